@@ -1,0 +1,147 @@
+//! What is running: locks, earlier renders, dumps, pins and the cluster, merged by rank.
+
+mod placement;
+mod snapshot;
+
+use std::collections::btree_map::Entry::{Occupied, Vacant};
+use std::collections::{BTreeMap, BTreeSet};
+
+pub use snapshot::{Entry, Rank, Snapshot, origins_of_items};
+
+use crate::error::{Error, Result};
+use crate::finding::{Finding, listed};
+use crate::object::{Id, Object};
+use crate::rule::Rule;
+use crate::yaml::Path;
+
+/// A baseline as it bears on one render.
+pub struct Baseline {
+    /// The id of each object of the render, with its namespace settled.
+    pub ids: Vec<Id>,
+    pub entries: BTreeMap<Id, Entry>,
+    /// False if there was no baseline at all, as opposed to one with nothing in it.
+    pub is_given: bool,
+    pub has_lock: bool,
+    /// Doubts about the baseline itself.
+    pub findings: Vec<Finding>,
+    kinds_held: BTreeSet<(String, String)>,
+}
+
+impl Baseline {
+    pub fn merge(render: &[Object], mut snapshots: Vec<Snapshot>, namespace: Option<&str>) -> Result<Self> {
+        let ids = placement::settle(render, &mut snapshots, namespace)?;
+        snapshots.sort_by_key(|snapshot| snapshot.rank);
+        let rendered: BTreeMap<_, _> = ids.iter().zip(render).collect();
+        let mut findings = unmatched(&snapshots, &rendered);
+        let (is_given, has_lock) =
+            (!snapshots.is_empty(), snapshots.iter().any(|snapshot| snapshot.has_lock));
+        let mut merged = BTreeMap::<Id, (Rank, Entry)>::new();
+        for snapshot in snapshots {
+            for (id, entry) in snapshot.entries {
+                let mut slot = match merged.entry(id) {
+                    Vacant(slot) => {
+                        slot.insert((snapshot.rank, entry));
+                        continue;
+                    }
+                    Occupied(slot) => slot,
+                };
+                let (rank, earlier) = slot.insert((snapshot.rank, entry));
+                let (id, later) = (slot.key(), &slot.get().1);
+                if earlier.selector().zip(later.selector()).is_some_and(|(one, other)| one != other) {
+                    if rank == snapshot.rank {
+                        return Err(disagreement(id, &earlier, later));
+                    }
+                    let in_render = rendered.get(id).filter(|_| snapshot.rank == Rank::Cluster);
+                    findings.extend(in_render.map(|object| stale(object, &earlier, later)));
+                }
+                slot.get_mut().1.complete_from(earlier);
+            }
+        }
+        let entries: BTreeMap<_, _> = merged.into_iter().map(|(id, (_, entry))| (id, entry)).collect();
+        let with_consumers = entries.iter().filter(|(_, entry)| entry.selectors.is_some());
+        let kinds_held = with_consumers.map(|(id, _)| (id.group.clone(), id.kind.clone())).collect();
+        Ok(Self { ids, entries, is_given, has_lock, findings, kinds_held })
+    }
+
+    /// The running counterpart of the render's object at `index`.
+    pub fn of(&self, index: usize) -> Option<&Entry> {
+        self.entries.get(&self.ids[index]).filter(|_| !self.ids[index].name.is_empty())
+    }
+
+    /// Whether it would show a consumer of this kind if one were running.
+    pub fn holds_kind_of(&self, id: &Id) -> bool {
+        self.kinds_held.contains(&(id.group.clone(), id.kind.clone()))
+    }
+}
+
+impl Entry {
+    fn complete_from(&mut self, lower: Self) {
+        match (&mut self.record, lower.record) {
+            (Some(record), Some(other)) => record.complete_from(other),
+            (None, Some(other)) => (self.record, self.origin) = (Some(other), lower.origin),
+            (_, None) => {}
+        }
+        self.selectors = self.selectors.take().or(lower.selectors);
+        self.pods = self.pods.take().or(lower.pods);
+    }
+}
+
+fn disagreement(id: &Id, one: &Entry, other: &Entry) -> Error {
+    let describe =
+        |entry: &Entry| format!("{} has {}", entry.origin, entry.selector().cloned().unwrap_or_default());
+    Error::new(format!(
+        "the baselines disagree on the selector of {id}: {}, but {}",
+        describe(one),
+        describe(other)
+    ))
+    .at(other.origin.locate(&Path::dotted("spec.selector")))
+    .help("give only the one that is running; `selector-guard check` can test a render against several")
+}
+
+fn stale(object: &Object, written: &Entry, live: &Entry) -> Finding {
+    let path = object.selector_path().unwrap_or_default();
+    Finding::about(
+        Rule::BaselineStale,
+        object,
+        &path,
+        format_args!("{} is out of date; the cluster's selector is used", written.origin),
+    )
+    .note("written", written.selector().cloned().unwrap_or_default())
+    .note("running", live.selector().cloned().unwrap_or_default())
+    .help("correct the pin, or renew the lock with `selector-guard lock --live --update --output FILE`")
+}
+
+fn unmatched(snapshots: &[Snapshot], rendered: &BTreeMap<&Id, &Object>) -> Vec<Finding> {
+    let mut findings = Vec::new();
+    if !rendered.values().any(|object| object.selector_path().is_some()) {
+        return findings;
+    }
+    let help = "check the names and namespaces in it, and `--namespace`";
+    // A namespace in a cluster holds much that has nothing to do with this render.
+    for snapshot in snapshots.iter().filter(|snapshot| snapshot.rank != Rank::Cluster) {
+        let workloads = snapshot.entries.iter().filter(|(_, entry)| entry.selector().is_some());
+        let (matched, missed): (Vec<_>, Vec<_>) = workloads.partition(|(id, _)| rendered.contains_key(id));
+        if snapshot.rank == Rank::Pins {
+            findings.extend(missed.iter().map(|(id, entry)| {
+                Finding {
+                    location: entry.origin.locate(&Path::dotted("name")),
+                    ..Finding::new(
+                        Rule::BaselineUnmatched,
+                        format!("the pin for {id} matches nothing in the render"),
+                    )
+                    .help(help)
+                }
+            }));
+        } else if matched.is_empty() && !missed.is_empty() {
+            let message = format!(
+                "no workload of the baseline {} is in the render, so it protects nothing",
+                snapshot.name
+            );
+            let names = missed.iter().map(|(id, _)| id);
+            findings.push(
+                Finding::new(Rule::BaselineUnmatched, message).note("it has", listed(names)).help(help),
+            );
+        }
+    }
+    findings
+}

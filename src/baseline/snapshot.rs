@@ -1,0 +1,174 @@
+//! What one baseline input says is running.
+
+use std::collections::{BTreeMap, HashSet};
+
+use serde_json::json;
+
+use crate::consumer::Consumer;
+use crate::error::{Error, Result};
+use crate::kinds::Kinds;
+use crate::labels::Labels;
+use crate::lock::Lock;
+use crate::object::{Id, Object, Origin};
+use crate::record::Record;
+use crate::selector::Selector;
+use crate::stream::Stream;
+use crate::typed;
+use crate::yaml::{Node, Path};
+
+/// From the lowest rank to the highest.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Rank {
+    File,
+    Pins,
+    Cluster,
+}
+
+#[derive(Clone)]
+pub struct Snapshot {
+    pub name: String,
+    pub rank: Rank,
+    pub has_lock: bool,
+    pub entries: Vec<(Id, Entry)>,
+}
+
+/// What is known of one object.
+#[derive(Clone)]
+pub struct Entry {
+    pub record: Option<Record>,
+    /// Its consumers, by path. `None` where the baseline cannot tell, as a pin cannot.
+    pub selectors: Option<BTreeMap<String, Selector>>,
+    /// The label sets among its Pods, where the baseline shows Pods.
+    pub pods: Option<Vec<Labels>>,
+    pub origin: Origin,
+}
+
+impl Snapshot {
+    /// `streams` is one file, or with `is_folder` those of a folder, where other YAML may lie too.
+    pub fn of_files(name: &str, streams: &[Stream], is_folder: bool, kinds: &Kinds) -> Result<Self> {
+        let mut objects = Vec::new();
+        let mut locked = Vec::new();
+        let mut has_lock = false;
+        for stream in streams {
+            let contents = if is_folder { stream.contents_if_any(kinds) } else { stream.contents(kinds) };
+            objects.extend(contents?.objects);
+            for origin in stream.roots_of_kind("SelectorLock") {
+                locked.extend(Lock::read(&origin)?.entries(&origin, kinds)?);
+                has_lock = true;
+            }
+        }
+        let mut snapshot = Self { has_lock, ..Self::of_objects(name, Rank::File, &objects, kinds) };
+        snapshot.entries.extend(locked);
+        Ok(snapshot)
+    }
+
+    /// `spec` is the node that has the `pins`.
+    pub fn of_pins(pins: &[Record], spec: &Origin, kinds: &Kinds) -> Result<Self> {
+        let entries = pins
+            .iter()
+            .zip(origins_of_items(spec, "pins"))
+            .map(|(pin, origin)| Entry::of_record(pin, origin, kinds));
+        Ok(Self {
+            name: "spec.pins".into(),
+            rank: Rank::Pins,
+            has_lock: false,
+            entries: entries.collect::<Result<_>>()?,
+        })
+    }
+
+    pub fn of_objects(name: &str, rank: Rank, objects: &[Object], kinds: &Kinds) -> Self {
+        let tracked = objects.iter().filter(|object| object.kind.is_tracked() && !object.is_hook());
+        let (owned, own): (Vec<&Object>, Vec<&Object>) =
+            tracked.partition(|object| object.controller(kinds).is_some());
+        let owners: BTreeMap<_, _> =
+            owned.iter().filter_map(|object| Some((&object.id, object.controller(kinds)?))).collect();
+        let present: HashSet<_> = own.iter().map(|object| &object.id).collect();
+        let mut pods = BTreeMap::<Id, (Vec<Labels>, &Origin)>::new();
+        for pod in owned.iter().filter(|object| object.kind.is("", "Pod") && is_running(object)) {
+            let parent = &owners[&pod.id];
+            let labels = pod.pod_labels().unwrap_or_default();
+            let owner =
+                owners.get(parent).cloned().or_else(|| owner_by_name(parent, &labels, &present, kinds));
+            let (label_sets, _) =
+                pods.entry(owner.unwrap_or_else(|| parent.clone())).or_insert((Vec::new(), &pod.origin));
+            let labels = labels.into_iter().filter(|(key, _)| !crate::labels::is_per_replica(key)).collect();
+            if !label_sets.contains(&labels) {
+                label_sets.push(labels);
+            }
+        }
+        let mut entry = |object: &Object| Entry {
+            record: Record::of(object),
+            selectors: Some(Consumer::selectors_of(object)),
+            // Only the cluster can show that a workload has no pods: a dump may just leave them out.
+            pods: pods
+                .remove(&object.id)
+                .map(|(label_sets, _)| label_sets)
+                .or((rank == Rank::Cluster && !object.kind.is("", "Pod")).then(Vec::new)),
+            origin: object.origin.clone(),
+        };
+        let mut entries: Vec<_> = own.iter().map(|object| (object.id.clone(), entry(object))).collect();
+        let strangers = pods.into_iter().map(|(id, (pods, origin))| {
+            (id, Entry { record: None, selectors: None, pods: Some(pods), origin: origin.clone() })
+        });
+        entries.extend(strangers);
+        Self { name: name.to_owned(), rank, has_lock: false, entries }
+    }
+}
+
+fn is_running(pod: &Object) -> bool {
+    !matches!(pod.body["status"]["phase"].as_str(), Some("Succeeded" | "Failed"))
+}
+
+/// A ReplicaSet is named after its owner and its pods' hash, so it need not be in the baseline itself.
+fn owner_by_name(parent: &Id, pod_labels: &Labels, present: &HashSet<&Id>, kinds: &Kinds) -> Option<Id> {
+    [("Deployment", "pod-template-hash"), ("Rollout", "rollouts-pod-template-hash")].iter().find_map(
+        |(kind, hash_key)| {
+            let name = parent.name.strip_suffix(pod_labels.get(*hash_key)?.as_str())?.strip_suffix('-')?;
+            let owner = Id::of(kinds.find(None, kind)?, name.to_owned(), parent.namespace.clone());
+            (parent.kind == "ReplicaSet" && present.contains(&owner)).then_some(owner)
+        },
+    )
+}
+
+/// One origin for each item of the list under `key`, and the parent's for as long as asked after that.
+pub fn origins_of_items(parent: &Origin, key: &str) -> impl Iterator<Item = Origin> {
+    let items = parent.node().and_then(|node| node.get(key)).and_then(Node::items).into_iter().flatten();
+    items.map(|item| parent.descend(item)).chain(std::iter::repeat(parent.clone()))
+}
+
+impl Entry {
+    /// From a pin or a lock, which people write and edit.
+    pub fn of_record(record: &Record, origin: Origin, kinds: &Kinds) -> Result<(Id, Self)> {
+        let refuse =
+            |message: String, field: &str| Error::new(message).at(origin.locate(&Path::dotted(field)));
+        let Some(kind) =
+            kinds.find(record.group.as_deref(), &record.kind).filter(|kind| kind.template.is_some())
+        else {
+            let nearest = typed::nearest(&record.kind, kinds.rows().map(|row| row.kind.as_str()))
+                .filter(|nearest| *nearest != record.kind);
+            let guess = nearest.map(|nearest| format!("did you mean `{nearest}`? ")).unwrap_or_default();
+            return Err(refuse(format!("`{}` is not a known workload kind", record.kind), "kind")
+                .help(guess + "`spec.kinds` adds further ones"));
+        };
+        let fault = record.selector.as_ref().and_then(|selector| {
+            Selector::fault_in(&json!(selector)).or(selector.is_empty().then(|| "it is empty".into()))
+        });
+        if let Some(fault) = fault {
+            return Err(refuse(
+                format!("no workload can be running with this selector: {fault}"),
+                "selector",
+            ));
+        }
+        let id = Id::of(kind, record.name.clone(), record.namespace.clone());
+        Ok((id, Self { record: Some(record.clone()), selectors: None, pods: None, origin }))
+    }
+
+    pub fn selector(&self) -> Option<&Selector> {
+        self.record.as_ref()?.selector.as_ref()
+    }
+
+    /// Its Pods' labels, or else its template's.
+    pub fn running(&self) -> Vec<Labels> {
+        self.pods.clone().unwrap_or_else(|| self.record.iter().filter_map(Record::template_labels).collect())
+    }
+}

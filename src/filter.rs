@@ -1,0 +1,132 @@
+//! The main job, from a parsed input to the text that is handed on.
+
+use crate::baseline::{Baseline, Snapshot};
+use crate::config::Config;
+use crate::error::{Error, Result};
+use crate::finding::Finding;
+use crate::object::Object;
+use crate::plan::{self, Injected, Plan, Repairs, Strippable};
+use crate::resource_list::ResourceList;
+use crate::source::Source;
+use crate::stream::{Contents, Stream};
+
+/// What came of a render.
+#[derive(Debug)]
+#[non_exhaustive]
+pub struct Outcome {
+    /// The manifests to apply. `None` if a finding is an error, except that a ResourceList comes
+    /// back with its items unchanged.
+    pub output: Option<String>,
+    /// What was repaired, and what should be looked at.
+    pub findings: Vec<Finding>,
+}
+
+/// Repairs `render`, a stream of manifests or a ResourceList.
+///
+/// `baseline` is what is running: an earlier render, a `kubectl get` dump or a lock. `config` is a
+/// `SelectorGuard` resource; it cannot name files or the cluster, since this does no I/O.
+///
+/// ```
+/// let deployment = |labels: &str| format!("
+/// apiVersion: apps/v1
+/// kind: Deployment
+/// metadata: {{name: web}}
+/// spec:
+///   selector: {{matchLabels: {labels}}}
+///   template: {{metadata: {{labels: {labels}}}}}
+/// ");
+/// let running = deployment("{app: web}");
+/// let outcome = selector_guard::repair(&deployment("{app: web, team: shop}"), Some(&running), None)?;
+///
+/// let output = outcome.output.unwrap();
+/// assert!(output.contains("selector: {matchLabels: {app: web}}"));
+/// assert!(output.contains("labels: {app: web, team: shop}"));
+/// assert_eq!(outcome.findings[0].rule(), "selector-pinned");
+/// # Ok::<(), selector_guard::Error>(())
+/// ```
+///
+/// # Errors
+///
+/// If an input cannot be read, or an object's counterpart in the baseline is ambiguous.
+pub fn repair(render: &str, baseline: Option<&str>, config: Option<&str>) -> Result<Outcome> {
+    repair_and_inspect(render, baseline, config, |_, _, _| ())
+}
+
+pub fn repair_and_inspect(
+    render: &str,
+    baseline: Option<&str>,
+    config: Option<&str>,
+    inspect: impl for<'a> FnOnce(&Plan<'a>, &'a [Object], &'a Baseline),
+) -> Result<Outcome> {
+    let given = config.map(|text| Config::from_source(Source::from_text("config", text)?)).transpose()?;
+    let stream = Stream::read(
+        Source::from_text("render", render)?,
+        &given.as_ref().unwrap_or(&Config::default()).kinds(),
+    )?;
+    let embedded = ResourceList::in_stream(&stream).map(|list| list.config()).transpose()?.flatten();
+    let config = given.or(embedded).unwrap_or_default();
+    if config.spec.live || !config.spec.baseline.is_empty() || config.spec.strip.common_labels == Some(true) {
+        let error = Error::new(
+            "`spec.live`, `spec.baseline` and `strip.commonLabels` need a cluster or files, and there are none here",
+        );
+        return Err(error.help("pass the baseline itself, or use `spec.pins` or `strip.keys`"));
+    }
+    let kinds = config.kinds();
+    let contents = stream.contents(&kinds)?;
+    let read = |text| {
+        Snapshot::of_files(
+            "baseline",
+            &[Stream::read(Source::from_text("baseline", text)?, &kinds)?],
+            false,
+            &kinds,
+        )
+    };
+    let snapshots = baseline.map(read).transpose()?.into_iter().chain(config.pins(&kinds)?).collect();
+    let baseline = Baseline::merge(&contents.objects, snapshots, config.spec.namespace.as_deref())?;
+    let plan = plan::plan(
+        &contents.objects,
+        &baseline,
+        &Strippable::new(&config.spec.strip.keys, Injected::default()),
+    );
+    inspect(&plan, &contents.objects, &baseline);
+    if config.spec.validate_only {
+        return Ok(validated(&stream, plan::check(&contents.objects, &baseline).0, &config));
+    }
+    repaired(&stream, &contents, plan.repairs, &config)
+}
+
+pub fn repaired(
+    stream: &Stream,
+    contents: &Contents,
+    mut repairs: Repairs,
+    config: &Config,
+) -> Result<Outcome> {
+    config.apply_rules(&mut repairs.findings);
+    if repairs.findings.iter().any(Finding::is_error) {
+        return Ok(refused(stream, repairs.findings));
+    }
+    let bodies = repairs.changed_bodies(&contents.objects);
+    let changes = bodies.iter().map(|(index, body)| (&contents.slots[*index], body));
+    let output = match ResourceList::in_stream(stream) {
+        Some(list) => list.reply(changes, &repairs.findings)?,
+        None => stream.rewrite(changes)?,
+    };
+    Ok(Outcome { output: Some(output), findings: repairs.findings })
+}
+
+pub fn refused(stream: &Stream, findings: Vec<Finding>) -> Outcome {
+    Outcome {
+        output: ResourceList::in_stream(stream).and_then(|list| list.reply([], &findings).ok()),
+        findings,
+    }
+}
+
+/// A plain stream is handed on whole, since Helm deletes whatever a post-renderer leaves out.
+pub fn validated(stream: &Stream, mut findings: Vec<Finding>, config: &Config) -> Outcome {
+    config.apply_rules(&mut findings);
+    let output = match ResourceList::in_stream(stream) {
+        Some(list) => Some(list.reply_without_items(&findings)),
+        None => (!findings.iter().any(Finding::is_error)).then(|| stream.source.text.clone()),
+    };
+    Outcome { output, findings }
+}

@@ -1,0 +1,61 @@
+//! Stdin to stdout: the KRM function, the legacy exec plugin and the Helm post-renderer.
+
+use crate::error::Result;
+use crate::filter::{self, Outcome};
+use crate::foreign;
+use crate::host::cli::Options;
+use crate::host::delivery::{self, Audience, Response};
+use crate::host::settings::Settings;
+use crate::host::{Host, files};
+use crate::resource_list::ResourceList;
+use crate::stream::Stream;
+
+pub fn run(host: &dyn Host, options: &Options, response: &mut Response) -> Result<()> {
+    let is_plugin = delivery::is_helm_plugin(host);
+    let may_be_unheard = !options.is_relayed();
+    if is_plugin && may_be_unheard {
+        response.audience = Audience::Helm;
+    }
+    // First of all, so that whoever writes to stdin is not cut off by a mistake in an option.
+    let source = files::read(host, "-")?;
+    let is_from_helm = is_plugin || foreign::is_from_helm(&source.text);
+    if is_from_helm && may_be_unheard && delivery::is_run_by_helm(host) {
+        response.audience = Audience::Helm;
+    }
+    let mut settings = Settings::read(host, options)?;
+    let stream = Stream::read(source, &settings.kinds)?;
+    let outcome = guard(&mut settings, &stream, is_from_helm, response);
+    let Outcome { output, findings } =
+        outcome.unwrap_or_else(|error| filter::refused(&stream, vec![error.into()]));
+    response.output = stream.source.encode(output.unwrap_or_default());
+    response.findings = findings;
+    // The process ends here, and freeing a large input value by value would only cost time.
+    std::mem::forget(stream);
+    Ok(())
+}
+
+fn guard(
+    settings: &mut Settings,
+    stream: &Stream,
+    mut is_from_helm: bool,
+    response: &mut Response,
+) -> Result<Outcome> {
+    if let Some(list) = ResourceList::in_stream(stream) {
+        settings.become_function_entry(|| list.config())?;
+        // Whatever chart the items came from, it is not Helm that applies them.
+        is_from_helm = false;
+    }
+    let contents = stream.contents(&settings.kinds)?;
+    let snapshots = settings.snapshots(&contents.objects, is_from_helm, response)?;
+    if settings.config.spec.validate_only {
+        let (findings, _) = super::check::against_each(&contents.objects, snapshots)?;
+        let outcome = filter::validated(stream, findings, &settings.config);
+        return Ok(if settings.options.is_legacy_plugin {
+            Outcome { output: None, ..outcome }
+        } else {
+            outcome
+        });
+    }
+    let (repairs, _) = settings.repairs(&contents.objects, snapshots)?;
+    filter::repaired(stream, &contents, repairs, &settings.config)
+}

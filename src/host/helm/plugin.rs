@@ -1,0 +1,95 @@
+//! Helm 4 takes a post-renderer only as a plugin: this makes one, and finds the user's.
+
+use std::ffi::OsString;
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use anyhow::Context;
+use serde::Deserialize;
+use serde_json::json;
+
+use super::{POST_RENDER, Program};
+use crate::yaml;
+
+pub const NAME: &str = "selector-guard-live";
+/// Helm splits a plugin's command at blanks before it expands variables, so the path travels in one.
+pub const EXECUTABLE_VARIABLE: &str = "SELECTOR_GUARD_EXECUTABLE";
+
+/// Returns the value of `HELM_PLUGINS` that adds it to the `installed` ones.
+pub fn install_in(folder: &Path, installed: &str) -> anyhow::Result<OsString> {
+    let command = json!({"command": format!("${{{EXECUTABLE_VARIABLE}}}"), "args": [POST_RENDER]});
+    let manifest = json!({
+        "apiVersion": "v1",
+        "type": "postrenderer/v1",
+        "name": NAME,
+        "version": env!("CARGO_PKG_VERSION"),
+        "runtime": "subprocess",
+        "runtimeConfig": {"platformCommand": [command]},
+    });
+    fs::create_dir_all(folder.join(NAME))?;
+    fs::write(folder.join(NAME).join("plugin.yaml"), yaml::to_block(&manifest))?;
+    Ok(std::env::join_paths(std::env::split_paths(installed).chain([folder.to_owned()]))?)
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Manifest {
+    name: String,
+    runtime_config: RuntimeConfig,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct RuntimeConfig {
+    platform_command: Vec<PlatformCommand>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct PlatformCommand {
+    os: String,
+    arch: String,
+    command: String,
+    args: Vec<String>,
+}
+
+/// How Helm would run the installed plugin of this name.
+pub fn find(name: &str, installed: &str) -> anyhow::Result<Program> {
+    let folders =
+        std::env::split_paths(installed).filter_map(|folder| fs::read_dir(folder).ok()).flatten().flatten();
+    let read = |folder: PathBuf| {
+        Some((serde_yaml::from_slice::<Manifest>(&fs::read(folder.join("plugin.yaml")).ok()?).ok()?, folder))
+    };
+    let found = folders.filter_map(|entry| read(entry.path())).find(|(manifest, _)| manifest.name == name);
+    let (manifest, folder) =
+        found.with_context(|| format!("Helm has no post-renderer plugin `{name}` that runs a command"))?;
+    let (os, arch) = go_platform();
+    let commands = manifest.runtime_config.platform_command.into_iter().rev();
+    let fitting = commands.filter(|command| {
+        ["", os].contains(&command.os.as_str()) && ["", arch].contains(&command.arch.as_str())
+    });
+    let chosen = fitting.max_by_key(|command| (!command.os.is_empty(), !command.arch.is_empty()));
+    let chosen = chosen.with_context(|| format!("the plugin `{name}` has no command for this platform"))?;
+    let environment = vec![
+        ("HELM_PLUGIN_NAME".to_owned(), name.to_owned()),
+        ("HELM_PLUGIN_DIR".to_owned(), folder.display().to_string()),
+    ];
+    let lookup = |variable: &str| {
+        let own = environment.iter().find(|(key, _)| key == variable).map(|(_, value)| value.clone());
+        Some(own.or_else(|| std::env::var(variable).ok()).unwrap_or_default())
+    };
+    let words = chosen.command.split(' ').chain(chosen.args.iter().map(String::as_str));
+    let words =
+        words.map(|word| shellexpand::env_with_context_no_errors(word, lookup).into_owned()).collect();
+    Ok(Program { words, environment })
+}
+
+fn go_platform() -> (&'static str, &'static str) {
+    let in_go = |name| match name {
+        "macos" => "darwin",
+        "x86_64" => "amd64",
+        "aarch64" => "arm64",
+        same => same,
+    };
+    (in_go(std::env::consts::OS), in_go(std::env::consts::ARCH))
+}

@@ -1,0 +1,103 @@
+//! Label maps: their syntax, and what certain keys are known to mean.
+
+use std::collections::BTreeMap;
+
+use serde_json::Value;
+
+pub type Labels = BTreeMap<String, String>;
+
+/// The text of a scalar, whatever type YAML gave it.
+pub fn text_of(value: &Value) -> Option<String> {
+    match value {
+        Value::String(text) => Some(text.clone()),
+        Value::Null => Some(String::new()),
+        Value::Bool(_) | Value::Number(_) => Some(value.to_string()),
+        Value::Array(_) | Value::Object(_) => None,
+    }
+}
+
+pub fn read(value: &Value) -> Result<Labels, String> {
+    let entry = |(key, value): (&String, &Value)| {
+        Ok((key.clone(), text_of(value).ok_or_else(|| format!("the value of `{key}` must be a string"))?))
+    };
+    match value {
+        Value::Null => Ok(Labels::new()),
+        Value::Object(map) => map.iter().map(entry).collect(),
+        _ => Err("labels must be a mapping".into()),
+    }
+}
+
+/// Why the API server would refuse this as a label map.
+pub fn fault_in(value: &Value) -> Option<String> {
+    match value {
+        Value::Object(map) => {
+            map.iter().find_map(|(key, value)| fault_in_key(key).or_else(|| fault_in_value(key, value)))
+        }
+        other => read(other).err(),
+    }
+}
+
+pub fn fault_in_key(key: &str) -> Option<String> {
+    let is_domain_part =
+        |part: &str| is_name(part, "-") && !part.bytes().any(|byte| byte.is_ascii_uppercase());
+    let (has_valid_prefix, name) = match key.split_once('/') {
+        Some((prefix, name)) => (prefix.len() <= 253 && prefix.split('.').all(is_domain_part), name),
+        None => (true, key),
+    };
+    (!has_valid_prefix || name.len() > 63 || !is_name(name, "-_."))
+        .then(|| format!("`{key}` is not a valid label key"))
+}
+
+pub fn fault_in_value(key: &str, value: &Value) -> Option<String> {
+    match value {
+        Value::Null => None,
+        Value::String(text) if text.is_empty() || (text.len() <= 63 && is_name(text, "-_.")) => None,
+        Value::String(text) => Some(format!("`{text}` is not a valid value for `{key}`")),
+        other => Some(format!("the value of `{key}` reads as {other}, not as a string; quote it")),
+    }
+}
+
+fn is_name(text: &str, inner_punctuation: &str) -> bool {
+    let is_alphanumeric = |character: char| character.is_ascii_alphanumeric();
+    text.starts_with(is_alphanumeric)
+        && text.ends_with(is_alphanumeric)
+        && text.chars().all(|character| is_alphanumeric(character) || inner_punctuation.contains(character))
+}
+
+/// Added to each pod of a StatefulSet, so that a selector can pick one replica.
+pub fn is_per_replica(key: &str) -> bool {
+    matches!(key, "statefulset.kubernetes.io/pod-name" | "apps.kubernetes.io/pod-index")
+}
+
+/// Written by the Job controller into the Job's own template.
+pub fn is_added_to_jobs(key: &str) -> bool {
+    matches!(key.trim_start_matches("batch.kubernetes.io/"), "controller-uid" | "job-name")
+}
+
+/// Might change with a release. Generous, as it only rules a label out as a bridge.
+pub fn may_be_volatile(key: &str) -> bool {
+    ["version", "chart", "hash", "checksum", "revision"].iter().any(|word| key.contains(word))
+}
+
+/// Is all but sure to change with a release. `version: v1` names a track, as in Istio, and is not.
+pub fn is_volatile(key: &str, value: &str) -> bool {
+    let name = key.rsplit('/').next().unwrap_or(key);
+    let is_release_number =
+        value.as_bytes().windows(3).any(|three| matches!(three, [b'0'..=b'9', b'.', b'0'..=b'9']));
+    key == "app.kubernetes.io/version"
+        || key.contains("checksum")
+        || (may_be_volatile(name) && is_release_number)
+}
+
+/// Shared by everything that one tool installs.
+pub fn is_generic(key: &str) -> bool {
+    matches!(key, "app.kubernetes.io/managed-by" | "managed-by" | "heritage")
+}
+
+/// The entries that every one of the maps has.
+pub fn shared<'a>(maps: impl IntoIterator<Item = &'a Labels>) -> Labels {
+    let mut maps = maps.into_iter();
+    let mut shared = maps.next().cloned().unwrap_or_default();
+    maps.for_each(|other| shared.retain(|key, value| other.get(key) == Some(value)));
+    shared
+}

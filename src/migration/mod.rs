@@ -1,0 +1,112 @@
+//! Plans the move of running workloads to new selectors. `host::migrate` carries it out.
+//!
+//! The consumers first take selectors that hold for the old pods and the new alike. Then each
+//! workload is deleted without its pods and created again, adopts them, and replaces them by its own
+//! rollout strategy. Last, the consumers take their final selectors.
+
+mod bridge;
+mod moves;
+mod replacement;
+mod steps;
+mod wish;
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+pub use replacement::{has_rolled_out, replacement};
+pub use steps::Step;
+pub use wish::Wish;
+
+use crate::kinds::Kinds;
+use crate::labels::Labels;
+use crate::object::{Id, Object};
+use crate::record::Claim;
+use crate::selector::Selector;
+
+/// The keys of the temporary labels begin with this.
+pub const BRIDGE_PREFIX: &str = "selector-guard.dev/bridge-";
+
+/// Why a migration is not begun, or cannot go on.
+pub struct Refusal {
+    pub reason: String,
+    pub help: &'static str,
+}
+
+/// All that is needed to finish, even when a workload no longer exists. A journal holds one.
+#[derive(Default, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Migration {
+    pub moves: Vec<Move>,
+    pub switches: Vec<Switch>,
+}
+
+/// One workload's change of selector.
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct Move {
+    pub id: Id,
+    pub from: Selector,
+    pub to: Selector,
+    pub labels_before: Labels,
+    pub labels_after: Labels,
+    /// Carried by its pods meanwhile, where no other label identifies the old and the new ones.
+    pub bridge: Labels,
+    /// The claim templates' new metadata.
+    pub claims: Vec<Claim>,
+    /// New values for the selectors inside its template, by JSON pointer.
+    pub terms: BTreeMap<String, Value>,
+    /// The object as it was last seen before its deletion.
+    pub original: Value,
+    /// Who managed its fields before the migration touched any.
+    pub managed_fields: Value,
+}
+
+/// One consumer's way from its old selector to its new one.
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct Switch {
+    pub id: Id,
+    pub pointer: String,
+    pub before: Value,
+    pub meanwhile: Value,
+    pub after: Value,
+    pub managed_fields: Value,
+}
+
+impl Migration {
+    /// `live` is the workloads, Pods and consumers in the cluster; `render` may be empty.
+    pub fn plan(wishes: &[Wish], render: &[Object], live: &[Object], kinds: &Kinds) -> Result<Self, Refusal> {
+        let mut moves = moves::plan(wishes, render, live)?;
+        if moves.is_empty() {
+            return Ok(Self::default());
+        }
+        let pods = bridge::Pods::of(live, &moves, kinds);
+        moves::refuse_overlaps(&moves, live, &pods)?;
+        let switches = bridge::plan(&mut moves, render, live, &pods)?;
+        Ok(Self { moves, switches })
+    }
+}
+
+impl Move {
+    pub fn uid(&self) -> &str {
+        self.original["metadata"]["uid"].as_str().unwrap_or_default()
+    }
+
+    /// The labels of one of its pods, revisions or ReplicaSets, brought over to the new selector.
+    pub fn relabelled(&self, labels: &Labels) -> Labels {
+        let mut labels = labels.clone();
+        labels.retain(|key, _| self.labels_after.contains_key(key) || !self.labels_before.contains_key(key));
+        let changed =
+            self.labels_after.iter().filter(|(key, value)| self.labels_before.get(*key) != Some(value));
+        labels.extend(changed.chain(&self.bridge).map(|(key, value)| (key.clone(), value.clone())));
+        self.to.satisfied_by(&labels, &self.labels_after)
+    }
+
+    /// No label changes its value or goes, so the new ones can be given while the old controller runs.
+    pub fn only_adds_labels(&self) -> bool {
+        self.from.matches(&self.labels_after)
+            && self.labels_before.iter().all(|(key, value)| self.labels_after.get(key) == Some(value))
+    }
+}

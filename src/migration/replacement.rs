@@ -1,0 +1,60 @@
+//! What a workload's own fields say: the object that replaces it, and whether its rollout is done.
+
+use serde_json::{Map, Value, json};
+
+use super::Move;
+use crate::yaml::{Path, Step};
+
+/// The original, with nothing changed but what the new selector needs.
+pub fn replacement(planned: &Move) -> Value {
+    const KEPT: [&str; 6] = ["name", "namespace", "labels", "annotations", "ownerReferences", "finalizers"];
+    let original = &planned.original;
+    let metadata: Map<_, _> = KEPT
+        .iter()
+        .filter_map(|field| Some(((*field).to_owned(), original["metadata"].get(field)?.clone())))
+        .collect();
+    let mut object = json!({"apiVersion": "apps/v1", "kind": planned.id.kind, "metadata": metadata, "spec": original["spec"]});
+    let labels =
+        planned.labels_after.iter().chain(&planned.bridge).map(|(key, value)| (key.clone(), json!(value)));
+    Path::dotted("spec.selector").set(&mut object, json!(planned.to));
+    Path::dotted("spec.template.metadata.labels").set(&mut object, labels.collect());
+    for (pointer, selector) in &planned.terms {
+        object.pointer_mut(pointer).into_iter().for_each(|term| *term = selector.clone());
+    }
+    for (index, claim) in planned.claims.iter().enumerate() {
+        let metadata = Path::dotted("spec.volumeClaimTemplates").with(Step::Index(index)).join("metadata");
+        metadata.join("labels").set(&mut object, json!(claim.labels));
+        metadata.join("annotations").set(&mut object, json!(claim.annotations));
+    }
+    object
+}
+
+/// As `kubectl rollout status` judges it. The error says what is outstanding.
+pub fn has_rolled_out(workload: &Value) -> Result<(), String> {
+    let (spec, status) = (&workload["spec"], &workload["status"]);
+    let count = |value: &Value| value.as_i64().unwrap_or(0);
+    if count(&status["observedGeneration"]) < count(&workload["metadata"]["generation"]) {
+        return Err("its controller has not seen the last change".into());
+    }
+    let (wanted, updated, available, present) = if workload["kind"] == "DaemonSet" {
+        (
+            &status["desiredNumberScheduled"],
+            &status["updatedNumberScheduled"],
+            &status["numberAvailable"],
+            &status["currentNumberScheduled"],
+        )
+    } else {
+        (&spec["replicas"], &status["updatedReplicas"], &status["availableReplicas"], &status["replicas"])
+    };
+    let [wanted, updated, available, present] = [wanted, updated, available, present].map(count);
+    let strategy = &spec["updateStrategy"];
+    let to_update = if strategy["type"] == "OnDelete" {
+        0
+    } else {
+        wanted - count(&strategy["rollingUpdate"]["partition"])
+    };
+    if updated >= to_update && available >= wanted && present <= wanted {
+        return Ok(());
+    }
+    Err(format!("{wanted} pods wanted, {present} present, {updated} up to date, {available} available"))
+}

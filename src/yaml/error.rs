@@ -1,0 +1,36 @@
+//! Why a document cannot be read or edited.
+
+use super::parse::{MAX_ALIASED_VALUES, MAX_DEPTH, MAX_VALUES};
+
+#[derive(Debug)]
+pub struct Error {
+    /// A byte offset in the whole stream.
+    pub offset: usize,
+    pub cause: Cause,
+}
+
+#[derive(Debug, PartialEq, Eq, thiserror::Error)]
+pub enum Cause {
+    #[error("invalid YAML: {0}")]
+    Syntax(String),
+    #[error("a key must be a string, not a mapping or a list")]
+    ComplexKey,
+    #[error("`<<` can only merge a mapping or a list of mappings")]
+    BadMerge,
+    #[error("an alias refers to a node that contains it")]
+    AliasCycle,
+    #[error("nesting is deeper than the limit of {MAX_DEPTH} levels")]
+    TooDeep,
+    #[error("a document holds more than the limit of {MAX_VALUES} values")]
+    TooManyValues,
+    #[error("aliases expand past the limit of {MAX_ALIASED_VALUES} values")]
+    TooManyAliases,
+    #[error("this document cannot be edited without changing something else in it")]
+    Unverified,
+}
+
+impl Cause {
+    pub fn at(self, offset: usize) -> Error {
+        Error { offset, cause: self }
+    }
+}

@@ -1,0 +1,111 @@
+//! What must hold for any input. The fuzzers in `fuzz/` call this, and so do the tests of their finds.
+
+use serde_json::{Value, json};
+
+use super::{Budget, Document, Path, Step, documents, sole_value_of, splice};
+
+/// Documents lie in order within the stream, and a sniffed kind is the parsed one.
+pub fn check_split(stream: &str) {
+    let mut end = 0;
+    for range in documents(stream, 0..stream.len()) {
+        assert!(end <= range.start && range.start < range.end);
+        end = range.end;
+        let sniffed = sole_value_of(&stream[range.clone()], "kind", "items");
+        let Ok(document) = Document::parse(stream, range, &mut Budget::default()) else { continue };
+        if let (Some(sniffed), Some(parsed)) =
+            (sniffed, document.root.get("kind").and_then(|kind| kind.as_str()))
+        {
+            // A plain scalar may go on, with a blank, on the next line; no kind has one.
+            assert!(
+                parsed == sniffed || parsed.contains([' ', '\n']),
+                "sniffed {sniffed:?}, parsed {parsed:?}"
+            );
+        }
+    }
+}
+
+/// Makes the edit that `choice` picks in each document. False if one had to be refused.
+pub fn check_splice(stream: &str, choice: [u8; 2]) -> bool {
+    let mut all_edited = true;
+    for range in documents(stream, 0..stream.len()) {
+        let Ok(document) = Document::parse(stream, range.clone(), &mut Budget::default()) else { continue };
+        let before = document.root.value();
+        let mut paths = Vec::new();
+        collect_paths(&before, &Path::default(), &mut paths);
+        let Some(path) = paths.get(usize::from(choice[0]) % paths.len().max(1)) else { continue };
+        let mut wanted = before.clone();
+        edit(&mut wanted, path, choice[1]);
+        let Ok(edited) = splice(stream, &document, &[(Path::default(), &wanted)]) else {
+            all_edited = false;
+            continue;
+        };
+        // Read again in its place, since a neighbouring marker could change what the text means.
+        let whole = format!("{}{edited}{}", &stream[..range.start], &stream[range.end..]);
+        let ranges = documents(&whole, 0..whole.len());
+        assert_eq!(ranges.len(), documents(stream, 0..stream.len()).len(), "a document was lost or made");
+        let again = ranges.into_iter().find(|other| other.end > range.start).expect("the edited document");
+        assert_eq!(
+            Document::parse(&whole, again, &mut Budget::default()).expect("valid YAML").root.value(),
+            wanted
+        );
+    }
+    all_edited
+}
+
+fn collect_paths(value: &Value, here: &Path, paths: &mut Vec<Path>) {
+    let children: Vec<(Step, &Value)> = match value {
+        Value::Object(map) => map.iter().map(|(key, child)| (Step::Key(key.clone()), child)).collect(),
+        Value::Array(items) => {
+            items.iter().enumerate().map(|(index, child)| (Step::Index(index), child)).collect()
+        }
+        _ => return,
+    };
+    for (step, child) in children {
+        if paths.len() < 256 {
+            paths.push(here.with(step.clone()));
+            collect_paths(child, &here.with(step), paths);
+        }
+    }
+}
+
+fn edit(root: &mut Value, path: &Path, choice: u8) {
+    let mut parent = path.parent().get(root).clone();
+    match (choice % 6, &mut parent) {
+        (0, Value::Array(items)) => drop(items.remove(0)),
+        (0, _) => return path.set(root, Value::Null),
+        (1, Value::Array(items)) => items.push(json!({"key": "on", "values": ["1.0"]})),
+        (1, Value::Object(map)) => drop(map.insert("yes".into(), "a: #b\n'".into())),
+        (2, _) => return path.set(root, "plain".into()),
+        (3, _) => return path.set(root, "010".into()),
+        (4, _) => return path.set(root, json!({"matchLabels": {"a": "b"}, "list": [{"c": []}]})),
+        _ => return path.set(root, json!({})),
+    }
+    path.parent().set(root, parent);
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const STYLES: [&str; 9] = [
+        "a:\n  b: c # one\n  # two\n  d: 'e'\nf:\n- g: h\n  i: \"j\"\n-   - k\n    - l\nm:\nn: {}\no: []",
+        "a: &x\n  b: &y c\n  d: e\nf: *x # c\ng:\n  <<: *x\n  d: *y\nh: {<<: [*x, {z: 1}], b: q}\ni: [*y, *x]\n",
+        "{\r\n\t\"a\": {\r\n\t\t\"b\": \"c\",\r\n\t\t\"d\": [1, 2]\r\n\t},\r\n\t\"e\": null\r\n}\r\n",
+        "a: {b: c, # one\n    d: e, # two\n    f: [g: h, i,],\n    j: , k}\n",
+        "a:\r\n  b: |+\r\n    text\r\n\r\n  c: !!str 1\r\nd: >-\r\n  folded\r\n",
+        "--- # c\n  a: 1\n  a: 2\n  ? b\n  : c\n  ? d\n...\n---\ne:\n  f: g\n",
+        "a: \"b\"#c\nd: [-f, -]\ne: \"it\\'s\"\n",
+        "a:\n  b: old\n  <<: {b: merged, c: d}\n",
+        "\u{feff}a: b\nc:\n  é: ü\n",
+    ];
+
+    #[test]
+    fn every_edit_of_every_style_goes_through() {
+        for style in STYLES {
+            check_split(style);
+            for choice in (0..32).flat_map(|path| (0..6).map(move |edit| [path, edit])) {
+                assert!(check_splice(style, choice), "{choice:?} was refused in {style:?}");
+            }
+        }
+    }
+}

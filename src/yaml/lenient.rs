@@ -1,0 +1,64 @@
+//! Spellings that Helm and kubectl accept and the parser does not.
+//!
+//! The parser is shown a copy in which they are masked by text of the same length, so every offset
+//! still holds for the original, which is the one that gets edited.
+
+use super::text::{byte, line_end};
+
+#[derive(Clone, Copy)]
+pub enum Spelling {
+    /// `"a"#comment`
+    TouchingComment,
+    /// `[-f, -]`
+    LoneDash,
+    /// `"it\'s"`
+    EscapedApostrophe,
+    /// JSON may hold DEL and the C1 controls as they are.
+    Control(char),
+}
+
+/// Masks the spelling that the parser stopped at. False if that is not what is there.
+pub fn mask(text: &mut String, at: usize, spelling: Spelling) -> bool {
+    let (end, masked) = match (spelling, byte(text, at)) {
+        (Spelling::TouchingComment, Some(b'#')) => (line_end(text, at), " ".repeat(line_end(text, at) - at)),
+        (Spelling::LoneDash, Some(b'-')) => (at + 1, "_".to_owned()),
+        (Spelling::Control(control), _) if text[at..].starts_with(control) => {
+            (at + control.len_utf8(), "_".repeat(control.len_utf8()))
+        }
+        (Spelling::EscapedApostrophe, Some(b'"')) => return mask_apostrophes(text, at + 1),
+        _ => return false,
+    };
+    text.replace_range(at..end, &masked);
+    true
+}
+
+fn mask_apostrophes(text: &mut String, mut at: usize) -> bool {
+    let mut found = false;
+    while let Some(next) = byte(text, at).filter(|next| *next != b'"') {
+        if next == b'\\' && byte(text, at + 1) == Some(b'\'') {
+            text.replace_range(at + 1..at + 2, "0");
+            found = true;
+        }
+        at += if next == b'\\' { 2 } else { 1 };
+    }
+    found
+}
+
+/// A scalar's value from the masked text, put right again.
+pub fn unmask(value: &str, original: &str) -> String {
+    if original.starts_with('"') {
+        value.replace('\0', "'")
+    } else if original == "-" {
+        original.into()
+    } else {
+        value.into()
+    }
+}
+
+/// YAML 1.1 ends a line at three more characters. `None` if the text has none of them.
+pub fn with_plain_line_breaks(text: &str) -> Option<String> {
+    const BREAKS: [(&str, &str); 3] = [("\u{85}", " \n"), ("\u{2028}", "  \n"), ("\u{2029}", "  \n")];
+    let has_any = !text.is_ascii() && BREAKS.iter().any(|(unusual, _)| text.contains(unusual));
+    has_any
+        .then(|| BREAKS.iter().fold(text.to_owned(), |text, (unusual, plain)| text.replace(unusual, plain)))
+}

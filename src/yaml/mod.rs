@@ -1,0 +1,27 @@
+//! YAML as Kubernetes reads it, and edits that leave every other byte alone.
+//!
+//! Nothing here knows what a manifest is.
+
+mod emit;
+mod error;
+#[cfg(any(test, fuzzing))]
+pub mod fuzz;
+mod lenient;
+mod node;
+mod parse;
+mod path;
+mod scalar;
+mod sniff;
+mod splice;
+mod split;
+mod text;
+mod verify;
+
+pub use emit::{to_block, to_flow};
+pub use error::{Cause, Error};
+pub use node::Node;
+pub use parse::{Budget, Document};
+pub use path::{Path, Step};
+pub use sniff::sole_value_of;
+pub use splice::splice;
+pub use split::documents;

@@ -1,0 +1,166 @@
+//! A parsed document: values, and where their bytes are.
+
+use std::ops::Range;
+use std::rc::Rc;
+
+use serde_json::{Map, Value};
+
+use super::path::{Path, Step};
+
+#[derive(Clone, Debug)]
+pub struct Node {
+    /// Just past the `:` or `-` that introduces the node, so before any anchor or tag.
+    pub(super) opening: usize,
+    /// The content, without what follows its last value.
+    pub(super) span: Range<usize>,
+    pub(super) anchor: Option<AnchorId>,
+    pub(super) data: Data,
+}
+
+pub(super) type AnchorId = std::num::NonZeroU32;
+
+#[derive(Clone, Debug)]
+pub(super) enum Data {
+    Scalar(Value, Quoting),
+    Mapping(Rc<[Member]>, Layout),
+    List(Rc<[Member]>, Layout),
+    Alias(Rc<Node>),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Quoting {
+    Plain,
+    Single,
+    Double,
+    /// `|` or `>`.
+    Block,
+    /// Omitted, or tagged: the span alone cannot take another value.
+    Irregular,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Layout {
+    Block,
+    Flow,
+    /// The `a: b` of `[a: b]`, a mapping with no braces.
+    Pair,
+}
+
+/// An entry of a mapping or an item of a list.
+#[derive(Debug)]
+pub(super) struct Member {
+    /// At the key, or at an item's dash.
+    pub start: usize,
+    pub key: Key,
+    pub value: Node,
+}
+
+#[derive(Debug, PartialEq, Eq)]
+pub(super) enum Key {
+    Name(Box<str>),
+    Merge,
+    Item,
+}
+
+impl Node {
+    pub fn span(&self) -> Range<usize> {
+        self.span.clone()
+    }
+
+    /// The data, with aliases and merge keys resolved. Of equal keys the last wins, merged or not.
+    pub fn value(&self) -> Value {
+        match &self.data {
+            Data::Scalar(value, _) => value.clone(),
+            Data::Alias(target) => target.value(),
+            Data::List(items, _) => items.iter().map(|item| item.value.value()).collect(),
+            Data::Mapping(entries, _) => {
+                let mut map = Map::new();
+                for entry in entries.iter() {
+                    match &entry.key {
+                        Key::Name(name) => map.extend([(name.to_string(), entry.value.value())]),
+                        Key::Merge | Key::Item => map.extend(merged(entry.value.value())),
+                    }
+                }
+                map.into()
+            }
+        }
+    }
+
+    pub fn get(&self, key: &str) -> Option<&Node> {
+        self.entry(key).map(|entry| &entry.value)
+    }
+
+    pub fn as_str(&self) -> Option<&str> {
+        match self.resolved() {
+            Data::Scalar(value, _) => value.as_str(),
+            _ => None,
+        }
+    }
+
+    pub fn is_null(&self) -> bool {
+        matches!(self.resolved(), Data::Scalar(Value::Null, _))
+    }
+
+    pub fn is_mapping(&self) -> bool {
+        matches!(self.resolved(), Data::Mapping(..))
+    }
+
+    /// `None` unless it is a list.
+    pub fn items(&self) -> Option<impl DoubleEndedIterator<Item = &Node>> {
+        match self.resolved() {
+            Data::List(items, _) => Some(items.iter().map(|item| &item.value)),
+            _ => None,
+        }
+    }
+
+    /// The bytes of the value at `path` with its key, or of its nearest ancestor that exists.
+    pub fn span_of(&self, path: &Path) -> Range<usize> {
+        let members =
+            path.0.iter().scan(self, |node, step| node.member(step).inspect(|next| *node = &next.value));
+        members.last().map_or_else(|| self.span(), |member| member.start..member.value.span.end)
+    }
+
+    pub(super) fn find(&self, path: &Path) -> Option<&Node> {
+        path.0.iter().try_fold(self, |node, step| node.member(step).map(|member| &member.value))
+    }
+
+    pub(super) fn members(&self) -> &[Member] {
+        match &self.data {
+            Data::Mapping(members, _) | Data::List(members, _) => members,
+            Data::Scalar(..) | Data::Alias(_) => &[],
+        }
+    }
+
+    fn resolved(&self) -> &Data {
+        match &self.data {
+            Data::Alias(target) => &target.data,
+            data => data,
+        }
+    }
+
+    pub(super) fn member(&self, step: &Step) -> Option<&Member> {
+        match (step, self.resolved()) {
+            (Step::Key(key), _) => self.entry(key),
+            (Step::Index(index), Data::List(items, _)) => items.get(*index),
+            (Step::Index(_), _) => None,
+        }
+    }
+
+    fn entry(&self, key: &str) -> Option<&Member> {
+        let Data::Mapping(entries, _) = self.resolved() else { return None };
+        entries.iter().rev().find_map(|entry| match (&entry.key, entry.value.items()) {
+            (Key::Name(name), _) => (**name == *key).then_some(entry),
+            (_, Some(mut sources)) => sources.find_map(|source| source.entry(key)),
+            (_, None) => entry.value.entry(key),
+        })
+    }
+}
+
+/// The entries that `<<` brings in. In a list of mappings, the first wins.
+pub(super) fn merged(source: Value) -> Map<String, Value> {
+    match source {
+        Value::Object(map) => map,
+        Value::Array(sources) => sources.into_iter().rev().flat_map(merged).collect(),
+        _ => Map::new(),
+    }
+}

@@ -1,0 +1,103 @@
+//! The address of a value inside a document.
+
+use std::fmt;
+
+use serde_json::{Map, Value};
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Step {
+    Key(String),
+    Index(usize),
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Path(pub Vec<Step>);
+
+impl Path {
+    /// From keys joined by dots, such as `spec.selector`.
+    pub fn dotted(keys: &str) -> Self {
+        Self::default().join(keys)
+    }
+
+    pub fn join(&self, keys: &str) -> Self {
+        let added = keys.split('.').filter(|key| !key.is_empty()).map(|key| Step::Key(key.to_owned()));
+        Self(self.0.iter().cloned().chain(added).collect())
+    }
+
+    pub fn with(&self, step: Step) -> Self {
+        Self(self.0.iter().cloned().chain([step]).collect())
+    }
+
+    pub fn parent(&self) -> Self {
+        Self(self.0[..self.0.len().saturating_sub(1)].to_vec())
+    }
+
+    /// The values that a dotted pattern reaches, where `key[]` stands for each item of a list.
+    pub fn expand<'a>(pattern: &str, root: &'a Value) -> Vec<(Self, &'a Value)> {
+        let mut reached = vec![(Self::default(), root)];
+        for part in pattern.split('.').filter(|part| !part.is_empty()) {
+            let key = part.trim_end_matches("[]");
+            reached = reached
+                .iter()
+                .filter_map(|(path, value)| value.get(key).map(|next| (path.join(key), next)))
+                .collect();
+            if key != part {
+                let items = reached.iter().flat_map(|(path, list)| {
+                    let items = list.as_array().into_iter().flatten().enumerate();
+                    items.map(|(index, item)| (path.with(Step::Index(index)), item))
+                });
+                reached = items.collect();
+            }
+        }
+        reached
+    }
+
+    /// Null where there is nothing.
+    pub fn get<'a>(&self, root: &'a Value) -> &'a Value {
+        self.0.iter().fold(root, |value, step| match step {
+            Step::Key(key) => &value[key],
+            Step::Index(index) => &value[index],
+        })
+    }
+
+    /// Creates the mappings on the way. Null removes the key.
+    pub fn set(&self, root: &mut Value, value: Value) {
+        let mut here = root;
+        for (depth, step) in self.0.iter().enumerate() {
+            if here.is_null() && matches!(step, Step::Key(_)) {
+                *here = Map::new().into();
+            }
+            here = match (step, here) {
+                (Step::Key(key), Value::Object(map)) => {
+                    if value.is_null() && depth + 1 == self.0.len() {
+                        map.remove(key);
+                        return;
+                    }
+                    map.entry(key).or_insert(Value::Null)
+                }
+                (Step::Index(index), Value::Array(items)) if *index < items.len() => &mut items[*index],
+                _ => return,
+            };
+        }
+        *here = value;
+    }
+
+    /// As an RFC 6901 JSON pointer.
+    pub fn pointer(&self) -> String {
+        let part = |step: &Step| match step {
+            Step::Key(key) => format!("/{}", key.replace('~', "~0").replace('/', "~1")),
+            Step::Index(index) => format!("/{index}"),
+        };
+        self.0.iter().map(part).collect()
+    }
+}
+
+impl fmt::Display for Path {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.iter().enumerate().try_for_each(|(depth, step)| match step {
+            Step::Key(key) if depth == 0 => out.write_str(key),
+            Step::Key(key) => write!(out, ".{key}"),
+            Step::Index(index) => write!(out, "[{index}]"),
+        })
+    }
+}

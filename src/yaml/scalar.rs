@@ -1,0 +1,94 @@
+//! What an unquoted scalar means. Kubernetes reads YAML 1.1, so every hazard of that is here.
+
+use serde_json::{Number, Value};
+
+/// The value of an unquoted scalar, as kubectl reads it.
+pub fn resolve(text: &str) -> Value {
+    non_string(text).unwrap_or_else(|| text.into())
+}
+
+fn non_string(text: &str) -> Option<Value> {
+    match text {
+        "" | "~" | "null" | "Null" | "NULL" => Some(Value::Null),
+        "y" | "Y" | "yes" | "Yes" | "YES" | "on" | "On" | "ON" | "true" | "True" | "TRUE" => {
+            Some(true.into())
+        }
+        "n" | "N" | "no" | "No" | "NO" | "off" | "Off" | "OFF" | "false" | "False" | "FALSE" => {
+            Some(false.into())
+        }
+        _ if text.starts_with(|first: char| first.is_ascii_digit() || "+-.".contains(first)) => {
+            let digits = if text.starts_with('.') { text.to_owned() } else { text.replace('_', "") };
+            integer(&digits).or_else(|| float(&digits)).map(Value::Number)
+        }
+        _ => None,
+    }
+}
+
+fn integer(text: &str) -> Option<Number> {
+    let unsigned = text.strip_prefix(['+', '-']).unwrap_or(text);
+    let (radix, digits) = match unsigned.as_bytes() {
+        [b'0', b'x' | b'X', ..] => (16, &unsigned[2..]),
+        [b'0', b'o' | b'O', ..] => (8, &unsigned[2..]),
+        [b'0', b'b' | b'B', ..] => (2, &unsigned[2..]),
+        [b'0', _, ..] => (8, &unsigned[1..]),
+        _ => (10, unsigned),
+    };
+    let magnitude = u64::from_str_radix(digits, radix).ok().filter(|_| !digits.starts_with('+'))?;
+    let sign = if text.starts_with('-') { -1 } else { 1 };
+    Number::from_i128(sign * i128::from(magnitude))
+}
+
+fn float(text: &str) -> Option<Number> {
+    let spelled_with_digits = text.bytes().all(|byte| byte.is_ascii_digit() || b"+-.eE".contains(&byte));
+    Number::from_f64(text.parse().ok().filter(|_| spelled_with_digits)?)
+}
+
+/// Whether every YAML reader, 1.1 or 1.2, takes the text for this very string when it is unquoted.
+pub fn is_safe_unquoted(text: &str) -> bool {
+    // Asking for a letter first rules out numbers, dates and base 60, in all their dialects.
+    text.starts_with(|first: char| first.is_ascii_alphabetic() || first == '$' || first == '/')
+        && text.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_./$".contains(&byte))
+        && non_string(&text.to_ascii_lowercase()).is_none()
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn scalars_are_typed_as_in_yaml_1_1() {
+        let read: Vec<_> = ["yes", "N", "~", "1_000", "010", "0x1f", "1e3", "08", "1.2.3", "-", "2024-01-01"]
+            .into_iter()
+            .map(resolve)
+            .collect();
+        assert_eq!(
+            json!(read),
+            json!([true, false, null, 1000, 8, 31, 1000.0, 8.0, "1.2.3", "-", "2024-01-01"])
+        );
+    }
+
+    #[test]
+    fn lookalikes_are_never_left_unquoted() {
+        for text in [
+            "",
+            "y",
+            "No",
+            "oN",
+            "null",
+            "~",
+            "1.0",
+            "1_000",
+            "2024-01-01",
+            "1:20",
+            "=",
+            "<<",
+            "a: b",
+            "a #b",
+        ] {
+            assert!(!is_safe_unquoted(text), "{text}");
+        }
+        assert!(is_safe_unquoted("app.kubernetes.io/name"));
+    }
+}

@@ -1,0 +1,63 @@
+//! Steps over lines, blanks and comments, by byte offset.
+
+use memchr::{memchr, memrchr};
+
+pub fn byte(text: &str, at: usize) -> Option<u8> {
+    text.as_bytes().get(at).copied()
+}
+
+pub fn line_start(text: &str, at: usize) -> usize {
+    let start = memrchr(b'\n', &text.as_bytes()[..at]).map_or(0, |newline| newline + 1);
+    if text[start..at].starts_with('\u{feff}') { start + '\u{feff}'.len_utf8() } else { start }
+}
+
+/// Where the line's break begins, be it `\n` or `\r\n`.
+pub fn line_end(text: &str, at: usize) -> usize {
+    memchr::memchr2(b'\r', b'\n', &text.as_bytes()[at..]).map_or(text.len(), |length| at + length)
+}
+
+pub fn next_line(text: &str, at: usize) -> usize {
+    memchr(b'\n', &text.as_bytes()[at..]).map_or(text.len(), |length| at + length + 1)
+}
+
+/// The next byte that is neither blank nor part of a comment.
+pub fn next_token(text: &str, mut at: usize) -> usize {
+    loop {
+        match byte(text, at) {
+            Some(b' ' | b'\t' | b'\r' | b'\n') => at += 1,
+            Some(b'#') => at = line_end(text, at),
+            _ => return at,
+        }
+    }
+}
+
+pub fn is_blank_or_end(text: &str, at: usize) -> bool {
+    matches!(byte(text, at), None | Some(b' ' | b'\t' | b'\r' | b'\n'))
+}
+
+/// The start of the line, if only blanks stand between it and `at`.
+pub fn indentation_start(text: &str, at: usize) -> Option<usize> {
+    let before = text[..at].trim_end_matches([' ', '\t']);
+    matches!(before, "" | "\u{feff}")
+        .then_some(before.len())
+        .or(before.ends_with('\n').then_some(before.len()))
+}
+
+/// The offsets of the lines that are not indented. Most of a manifest's lines are, so this skips by blocks.
+pub fn margin_lines(text: &str) -> impl Iterator<Item = usize> {
+    const BLOCK: usize = 64;
+    let bytes = text.as_bytes();
+    let opens_line = |(before, here): (&u8, &u8)| (*before == b'\n') & (*here != b' ');
+    let first = bytes.first().is_some_and(|byte| *byte != b' ').then_some(0);
+    let blocks = bytes.chunks(BLOCK).zip(bytes.get(1..).unwrap_or_default().chunks(BLOCK)).enumerate();
+    // A fold, unlike `any`, has no early exit and so compiles to vector instructions.
+    let rest = blocks
+        .filter(move |(_, (before, here))| {
+            before.iter().zip(*here).fold(false, |any, pair| any | opens_line(pair))
+        })
+        .flat_map(move |(block, (before, here))| {
+            let pairs = before.iter().zip(here).enumerate();
+            pairs.filter(move |(_, pair)| opens_line(*pair)).map(move |(index, _)| block * BLOCK + index + 1)
+        });
+    first.into_iter().chain(rest)
+}
