@@ -1,8 +1,8 @@
 //! The `SelectorGuard` resource, or a ConfigMap that stands in for it.
 
-use std::collections::BTreeMap;
 use std::rc::Rc;
 
+use indexmap::IndexMap;
 use serde::de::{Error as _, IgnoredAny};
 use serde::{Deserialize, Deserializer};
 use serde_json::{Value, json};
@@ -32,7 +32,7 @@ struct SelectorGuard {
     #[cfg_attr(test, schemars(extend("const" = "SelectorGuard")))]
     kind: Option<String>,
     #[serde(rename = "metadata")]
-    #[cfg_attr(test, schemars(with = "Option<BTreeMap<String, Value>>"))]
+    #[cfg_attr(test, schemars(with = "Option<IndexMap<String, Value>>"))]
     _metadata: Option<IgnoredAny>,
     #[serde(default)]
     spec: Spec,
@@ -51,7 +51,7 @@ pub struct Spec {
     /// The namespace of objects that name none.
     pub namespace: Option<String>,
     /// Raises a rule to `error`, or turns it `off`. Errors cannot be lowered.
-    pub rules: BTreeMap<Rule, Level>,
+    pub rules: IndexMap<Rule, Level>,
     /// Reads the baseline from the cluster, which outranks pins.
     pub live: bool,
     /// For an entry under `validators:`. Reports as `check` does, and returns no items.

@@ -2,12 +2,14 @@
 
 use serde_json::{Map, Value};
 
-/// Without what the API server would fill in or drop. Quantities stay as written.
+/// With its keys sorted, and without what the API server would fill in or drop. Quantities stay as written.
 pub fn pruned(value: &Value) -> Value {
     match value {
         Value::Object(map) => {
             let entries = map.iter().map(|(key, value)| (key.clone(), pruned(value)));
-            entries.filter(|(key, value)| !is_default(key, value, map)).collect()
+            let mut kept: Map<_, _> = entries.filter(|(key, value)| !is_default(key, value, map)).collect();
+            kept.sort_keys();
+            kept.into()
         }
         Value::Array(items) => items.iter().map(pruned).collect(),
         scalar => scalar.clone(),

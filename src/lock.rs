@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
@@ -30,9 +31,9 @@ pub struct Lock {
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 struct Consumers {
+    kind: String,
     #[serde(skip_serializing_if = "Option::is_none")]
     group: Option<String>,
-    kind: String,
     name: String,
     #[serde(skip_serializing_if = "Option::is_none")]
     namespace: Option<String>,
@@ -100,7 +101,7 @@ impl Lock {
         for listed in earlier.consumers.iter_mut().filter(|listed| listed.namespace.is_none()) {
             listed.namespace = place(&listed.kind, &listed.name);
         }
-        let fresh: BTreeMap<_, _> =
+        let fresh: IndexMap<_, _> =
             self.workloads.iter().map(|record| (record_key(record), record.selector.clone())).collect();
         earlier.workloads.retain(|record| {
             fresh
@@ -123,13 +124,8 @@ impl Lock {
     }
 
     pub fn to_yaml(&self) -> String {
-        let section = |name: &str, entries: Vec<serde_json::Value>| {
-            let body: String = entries.into_iter().map(entry_to_yaml).collect();
-            if body.is_empty() { format!("{name}: []\n") } else { format!("{name}:\n{body}") }
-        };
-        let workloads = section("workloads", self.workloads.iter().map(|record| json!(record)).collect());
-        let consumers = section("consumers", self.consumers.iter().map(|listed| json!(listed)).collect());
-        format!("{HEADER}apiVersion: {API_VERSION}\nkind: SelectorLock\n{workloads}{consumers}")
+        let lock = json!({"apiVersion": API_VERSION, "kind": "SelectorLock", "workloads": self.workloads, "consumers": self.consumers});
+        HEADER.to_owned() + &yaml::to_block(&lock)
     }
 }
 
@@ -143,14 +139,4 @@ impl Consumers {
     fn key(&self) -> Key {
         (self.namespace.clone(), self.kind.clone(), self.name.clone(), self.group.clone())
     }
-}
-
-/// A list item that begins by saying which object it is, so that a diff's context shows that.
-fn entry_to_yaml(mut entry: serde_json::Value) -> String {
-    let mut take = |field: &str| Some(yaml::to_block(&json!({field: entry.as_object_mut()?.remove(field)?})));
-    let leading: String =
-        ["kind", "group", "name", "namespace", "selector"].into_iter().filter_map(&mut take).collect();
-    let rest = if entry == json!({}) { String::new() } else { yaml::to_block(&entry) };
-    let lines = leading.lines().chain(rest.lines()).enumerate();
-    lines.map(|(index, line)| format!("  {} {line}\n", if index == 0 { '-' } else { ' ' })).collect()
 }

@@ -13,7 +13,6 @@ use crate::yaml::{Node, Path};
 
 pub const IGNORE_ANNOTATION: &str = "selector-guard.dev/ignore";
 
-/// The namespace comes last, so that in a sorted map namesakes are neighbours.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct Id {
     pub kind: String,

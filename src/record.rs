@@ -18,10 +18,10 @@ use crate::yaml::Path;
 #[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct Record {
+    pub kind: String,
     /// Needed only where two API groups have a kind of this name.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub group: Option<String>,
-    pub kind: String,
     pub name: String,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub namespace: Option<String>,

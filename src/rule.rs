@@ -18,7 +18,7 @@ pub enum Severity {
 
 macro_rules! rules {
     ($($severity:ident { $($rule:ident = $name:literal,)* })*) => {
-        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
         #[cfg_attr(test, derive(schemars::JsonSchema))]
         pub enum Rule { $($(#[serde(rename = $name)] $rule,)*)* }
 

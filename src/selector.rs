@@ -161,7 +161,7 @@ impl Requirement {
 
     fn read(value: &Value) -> Result<Self, String> {
         let key = value.get("key").and_then(labels::text_of).ok_or("an expression has no `key`")?;
-        let operator = Operator::deserialize(&value["operator"])
+        let operator = crate::typed::read(&value["operator"], |_| None)
             .map_err(|_| format!("the operator for `{key}` must be In, NotIn, Exists or DoesNotExist"))?;
         let values = match &value["values"] {
             Value::Null => Some(Vec::new()),

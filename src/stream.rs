@@ -1,6 +1,5 @@
 //! The objects in one input, and that input again with some of them changed.
 
-use std::collections::BTreeMap;
 use std::ops::Range;
 use std::rc::Rc;
 
@@ -170,15 +169,15 @@ impl Stream {
 
     /// The text, with these values spliced in.
     pub fn rewrite<'a>(&self, changes: impl IntoIterator<Item = (&'a Slot, &'a Value)>) -> Result<String> {
-        let mut by_document = BTreeMap::<usize, Vec<_>>::new();
+        let mut by_document = vec![Vec::new(); self.documents.len()];
         for (slot, value) in changes {
-            by_document.entry(slot.document).or_default().push((slot.path.clone(), value));
+            by_document[slot.document].push((slot.path.clone(), value));
         }
         let text = &self.source.text;
         let (mut output, mut copied) = (String::with_capacity(text.len() + text.len() / 64), 0);
-        for (document, wanted) in
-            by_document.iter().filter_map(|(index, wanted)| Some((self.documents[*index].as_ref()?, wanted)))
-        {
+        for (document, wanted) in self.documents.iter().zip(&by_document).filter_map(|(document, wanted)| {
+            Some((document.as_ref().filter(|_| !wanted.is_empty())?, wanted))
+        }) {
             output += &text[copied..document.range.start];
             output += &yaml::splice(text, document, wanted).map_err(|error| {
                 let error =

@@ -3,10 +3,10 @@
 mod placement;
 mod snapshot;
 
-use std::collections::btree_map::Entry::{Occupied, Vacant};
-use std::collections::{BTreeMap, BTreeSet};
-
 pub use snapshot::{Entry, Rank, Snapshot, origins_of_items};
+
+use indexmap::map::Entry::{Occupied, Vacant};
+use indexmap::{IndexMap, IndexSet};
 
 use crate::error::{Error, Result};
 use crate::finding::{Finding, listed};
@@ -18,24 +18,24 @@ use crate::yaml::Path;
 pub struct Baseline {
     /// The id of each object of the render, with its namespace settled.
     pub ids: Vec<Id>,
-    pub entries: BTreeMap<Id, Entry>,
+    pub entries: IndexMap<Id, Entry>,
     /// False if there was no baseline at all, as opposed to one with nothing in it.
     pub is_given: bool,
     pub has_lock: bool,
     /// Doubts about the baseline itself.
     pub findings: Vec<Finding>,
-    kinds_held: BTreeSet<(String, String)>,
+    kinds_held: IndexSet<(String, String)>,
 }
 
 impl Baseline {
     pub fn merge(render: &[Object], mut snapshots: Vec<Snapshot>, namespace: Option<&str>) -> Result<Self> {
         let ids = placement::settle(render, &mut snapshots, namespace)?;
         snapshots.sort_by_key(|snapshot| snapshot.rank);
-        let rendered: BTreeMap<_, _> = ids.iter().zip(render).collect();
+        let rendered: IndexMap<_, _> = ids.iter().zip(render).collect();
         let mut findings = unmatched(&snapshots, &rendered);
         let (is_given, has_lock) =
             (!snapshots.is_empty(), snapshots.iter().any(|snapshot| snapshot.has_lock));
-        let mut merged = BTreeMap::<Id, (Rank, Entry)>::new();
+        let mut merged = IndexMap::<Id, (Rank, Entry)>::new();
         for snapshot in snapshots {
             for (id, entry) in snapshot.entries {
                 let mut slot = match merged.entry(id) {
@@ -57,7 +57,7 @@ impl Baseline {
                 slot.get_mut().1.complete_from(earlier);
             }
         }
-        let entries: BTreeMap<_, _> = merged.into_iter().map(|(id, (_, entry))| (id, entry)).collect();
+        let entries: IndexMap<_, _> = merged.into_iter().map(|(id, (_, entry))| (id, entry)).collect();
         let with_consumers = entries.iter().filter(|(_, entry)| entry.selectors.is_some());
         let kinds_held = with_consumers.map(|(id, _)| (id.group.clone(), id.kind.clone())).collect();
         Ok(Self { ids, entries, is_given, has_lock, findings, kinds_held })
@@ -111,7 +111,7 @@ fn stale(object: &Object, written: &Entry, live: &Entry) -> Finding {
     .help("correct the pin, or renew the lock with `selector-guard lock --live --update --output FILE`")
 }
 
-fn unmatched(snapshots: &[Snapshot], rendered: &BTreeMap<&Id, &Object>) -> Vec<Finding> {
+fn unmatched(snapshots: &[Snapshot], rendered: &IndexMap<&Id, &Object>) -> Vec<Finding> {
     let mut findings = Vec::new();
     if !rendered.values().any(|object| object.selector_path().is_some()) {
         return findings;

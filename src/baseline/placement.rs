@@ -1,6 +1,6 @@
 //! Settles the namespace of objects that name none, so that a render and a baseline can be matched.
 
-use std::collections::{BTreeSet, HashMap};
+use indexmap::{IndexMap, IndexSet};
 
 use super::Snapshot;
 use crate::error::{Error, Result};
@@ -8,7 +8,7 @@ use crate::finding::listed;
 use crate::object::{Id, Object, Origin};
 use crate::yaml::Path;
 
-type Namesakes = HashMap<Id, BTreeSet<Option<String>>>;
+type Namesakes = IndexMap<Id, IndexSet<Option<String>>>;
 
 /// Rewrites the snapshots' ids in place, and returns the render's. A namespace may stay unknown.
 pub fn settle(render: &[Object], snapshots: &mut [Snapshot], default: Option<&str>) -> Result<Vec<Id>> {

@@ -1,7 +1,8 @@
 //! What one baseline input says is running.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::BTreeMap;
 
+use indexmap::{IndexMap, IndexSet};
 use serde_json::json;
 
 use crate::consumer::Consumer;
@@ -80,10 +81,10 @@ impl Snapshot {
         let tracked = objects.iter().filter(|object| object.kind.is_tracked() && !object.is_hook());
         let (owned, own): (Vec<&Object>, Vec<&Object>) =
             tracked.partition(|object| object.controller(kinds).is_some());
-        let owners: BTreeMap<_, _> =
+        let owners: IndexMap<_, _> =
             owned.iter().filter_map(|object| Some((&object.id, object.controller(kinds)?))).collect();
-        let present: HashSet<_> = own.iter().map(|object| &object.id).collect();
-        let mut pods = BTreeMap::<Id, (Vec<Labels>, &Origin)>::new();
+        let present: IndexSet<_> = own.iter().map(|object| &object.id).collect();
+        let mut pods = IndexMap::<Id, (Vec<Labels>, &Origin)>::new();
         for pod in owned.iter().filter(|object| object.kind.is("", "Pod") && is_running(object)) {
             let parent = &owners[&pod.id];
             let labels = pod.pod_labels().unwrap_or_default();
@@ -101,7 +102,7 @@ impl Snapshot {
             selectors: Some(Consumer::selectors_of(object)),
             // Only the cluster can show that a workload has no pods: a dump may just leave them out.
             pods: pods
-                .remove(&object.id)
+                .swap_remove(&object.id)
                 .map(|(label_sets, _)| label_sets)
                 .or((rank == Rank::Cluster && !object.kind.is("", "Pod")).then(Vec::new)),
             origin: object.origin.clone(),
@@ -120,7 +121,7 @@ fn is_running(pod: &Object) -> bool {
 }
 
 /// A ReplicaSet is named after its owner and its pods' hash, so it need not be in the baseline itself.
-fn owner_by_name(parent: &Id, pod_labels: &Labels, present: &HashSet<&Id>, kinds: &Kinds) -> Option<Id> {
+fn owner_by_name(parent: &Id, pod_labels: &Labels, present: &IndexSet<&Id>, kinds: &Kinds) -> Option<Id> {
     [("Deployment", "pod-template-hash"), ("Rollout", "rollouts-pod-template-hash")].iter().find_map(
         |(kind, hash_key)| {
             let name = parent.name.strip_suffix(pod_labels.get(*hash_key)?.as_str())?.strip_suffix('-')?;

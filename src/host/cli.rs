@@ -151,6 +151,7 @@ pub struct HelmArgs {
     pub arguments: Vec<String>,
     /// The options that came before it.
     #[arg(skip)]
+    #[cfg_attr(not(feature = "cluster"), expect(dead_code))]
     pub own: Vec<String>,
 }
 

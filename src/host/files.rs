@@ -60,7 +60,7 @@ fn files_in(host: &dyn Host, folder: &str) -> Result<Option<Vec<String>>> {
         if name.ends_with('/') {
             files.extend(files_in(host, &path)?.unwrap_or_default());
         } else if name.rsplit_once('.').is_some_and(|(_, extension)| {
-            ["yaml", "yml", "json"].contains(&extension.to_lowercase().as_str())
+            ["yaml", "yml", "json"].contains(&extension.to_ascii_lowercase().as_str())
         }) {
             files.push(path);
         }

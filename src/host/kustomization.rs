@@ -1,8 +1,9 @@
 //! Finds the keys that a kustomization injects into selectors. A function's input does not say.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 use std::path::{Component, Path, PathBuf};
 
+use indexmap::IndexSet;
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 
@@ -20,7 +21,7 @@ const FILE_NAMES: [&str; 3] = ["kustomization.yaml", "kustomization.yml", "Kusto
 const MAX_DEPTH: usize = 40;
 
 type Keys = BTreeSet<String>;
-type Pairs = Option<BTreeMap<String, IgnoredAny>>;
+type Pairs = Option<serde_json::Map<String, serde_json::Value>>;
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
@@ -55,8 +56,8 @@ struct FieldSpec {
 impl LabelSet {
     fn selector_keys(self) -> Keys {
         let reaches_selectors = self.include_selectors
-            || self.fields.iter().any(|field| field.path.to_lowercase().contains("selector"));
-        self.pairs.filter(|_| reaches_selectors).unwrap_or_default().into_keys().collect()
+            || self.fields.iter().any(|field| field.path.to_ascii_lowercase().contains("selector"));
+        self.pairs.filter(|_| reaches_selectors).unwrap_or_default().into_iter().map(|(key, _)| key).collect()
     }
 }
 
@@ -66,8 +67,8 @@ pub fn injected_keys(host: &dyn Host, kinds: &Kinds) -> Result<Option<(Injected,
         host,
         kinds,
         injected: Injected::default(),
-        unread: BTreeSet::new(),
-        visited: BTreeSet::new(),
+        unread: IndexSet::new(),
+        visited: IndexSet::new(),
     };
     if walk.load(Path::new("."), 0)?.is_none() {
         return Ok(None);
@@ -89,8 +90,8 @@ struct Walk<'a> {
     host: &'a dyn Host,
     kinds: &'a Kinds,
     injected: Injected,
-    unread: BTreeSet<String>,
-    visited: BTreeSet<(PathBuf, Keys)>,
+    unread: IndexSet<String>,
+    visited: IndexSet<(PathBuf, Keys)>,
 }
 
 impl Walk<'_> {
@@ -127,7 +128,8 @@ impl Walk<'_> {
     /// A component's labels reach the resources of the kustomization that lists it.
     fn keys_of(&self, folder: &Path, depth: usize) -> Result<Keys> {
         let kustomization = self.load(folder, depth)?.unwrap_or_default();
-        let mut keys: Keys = kustomization.common_labels.unwrap_or_default().into_keys().collect();
+        let mut keys: Keys =
+            kustomization.common_labels.unwrap_or_default().into_iter().map(|(key, _)| key).collect();
         keys.extend(kustomization.labels.into_iter().flat_map(LabelSet::selector_keys));
         for component in &kustomization.components {
             keys.extend(self.keys_of(&joined(folder, component), depth + 1)?);

@@ -38,7 +38,7 @@ impl Wish {
 
     pub fn parse(workload: &str, selector: &str, namespace: &str) -> Result<Self> {
         let (kind, name) = workload.split_once('/').unwrap_or_default();
-        let kind = match kind.to_lowercase().trim_end_matches(".apps") {
+        let kind = match kind.to_ascii_lowercase().trim_end_matches(".apps") {
             _ if name.is_empty() => None,
             "deployment" | "deployments" | "deploy" => Some(MIGRATABLE[0]),
             "statefulset" | "statefulsets" | "sts" => Some(MIGRATABLE[1]),

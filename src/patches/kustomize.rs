@@ -33,11 +33,11 @@ pub fn write(patches: Vec<Value>, existing: Option<Rc<Source>>) -> Result<String
             "apiVersion": "builtin",
             "kind": "PatchTransformer",
             "metadata": {"name": format!("selector-guard-{}", short_hash(patch, 10))},
+            "target": patch["target"],
+            "patch": patch["patch"],
         });
         let separator = if text.ends_with('\n') { "---\n" } else { "\n---\n" };
-        let parts = [transformer, json!({"target": patch["target"]}), json!({"patch": patch["patch"]})];
-        text += &(separator.to_owned() + &parts.map(|part| yaml::to_block(&part)).concat())
-            .replace('\n', newline);
+        text += &(separator.to_owned() + &yaml::to_block(&transformer)).replace('\n', newline);
     }
     Ok(text)
 }

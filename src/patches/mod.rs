@@ -3,9 +3,9 @@
 mod flux;
 mod kustomize;
 
-use std::collections::BTreeMap;
 use std::rc::Rc;
 
+use indexmap::IndexMap;
 use serde_json::{Value, json};
 
 use crate::error::Result;
@@ -24,7 +24,7 @@ pub enum Host {
 
 /// The text of the patch file. Whatever `existing` has stays, since the render may rest on it.
 pub fn write(host: Host, render: &[Object], edits: &[Edit], existing: Option<Rc<Source>>) -> Result<String> {
-    let mut by_object = BTreeMap::<usize, Vec<&Edit>>::new();
+    let mut by_object = IndexMap::<usize, Vec<&Edit>>::new();
     edits.iter().for_each(|edit| by_object.entry(edit.object).or_default().push(edit));
     let patches =
         by_object.into_iter().flat_map(|(index, edits)| patches_for(&render[index], &edits)).collect();

@@ -1,5 +1,7 @@
 //! Chooses the selector that a consumer needs once the pods' labels have been repaired.
 
+use indexmap::IndexSet;
+
 use super::census::{Census, Member, Members, Phase};
 use crate::consumer::Scope;
 use crate::labels::{self, Labels};
@@ -195,6 +197,6 @@ fn value_in<'l>(labels: &'l Option<Labels>, key: &str) -> Option<&'l String> {
 }
 
 fn distinct(values: impl Iterator<Item = String>) -> Vec<String> {
-    let mut seen = std::collections::HashSet::new();
+    let mut seen = IndexSet::new();
     values.filter(|value| seen.insert(value.clone())).collect()
 }

@@ -1,7 +1,8 @@
 //! Every set of pods, indexed by label, so that asking what a selector selects is not a scan.
 
-use std::collections::{BTreeSet, HashMap, HashSet};
+use std::collections::BTreeSet;
 
+use indexmap::{IndexMap, IndexSet};
 use kube_core::SelectorExt;
 
 use super::workload::Workload;
@@ -35,10 +36,10 @@ pub struct Member<'a> {
 pub struct Census<'a> {
     /// The render's workloads in their order, then those that only the baseline has.
     pub members: Vec<Member<'a>>,
-    by_label: HashMap<(String, String), Vec<usize>>,
-    by_namespace: HashMap<Option<String>, Vec<usize>>,
+    by_label: IndexMap<(String, String), Vec<usize>>,
+    by_namespace: IndexMap<Option<String>, Vec<usize>>,
     /// Of the namespaces that the render defines.
-    namespace_labels: HashMap<&'a str, Labels>,
+    namespace_labels: IndexMap<&'a str, Labels>,
 }
 
 impl Member<'_> {
@@ -63,7 +64,7 @@ impl<'a> Census<'a> {
         };
         let mut members: Vec<_> =
             workloads.iter().map(|workload| member(workload.id, workload.running, Some(workload))).collect();
-        let rendered: HashSet<_> = baseline.ids.iter().collect();
+        let rendered: IndexSet<_> = baseline.ids.iter().collect();
         let others = baseline.entries.iter().filter(|(id, _)| !rendered.contains(id));
         members.extend(
             others
@@ -71,9 +72,9 @@ impl<'a> Census<'a> {
                 .filter(|member| !member.running.is_empty()),
         );
 
-        let (mut by_label, mut by_namespace) = (HashMap::<_, Vec<_>>::new(), HashMap::<_, Vec<_>>::new());
+        let (mut by_label, mut by_namespace) = (IndexMap::<_, Vec<_>>::new(), IndexMap::<_, Vec<_>>::new());
         for (index, member) in members.iter().enumerate() {
-            let pairs: BTreeSet<_> =
+            let pairs: IndexSet<_> =
                 member.running.iter().chain(&member.rendered).chain(&member.repaired).flatten().collect();
             pairs.into_iter().for_each(|(key, value)| {
                 by_label.entry((key.clone(), value.clone())).or_default().push(index)

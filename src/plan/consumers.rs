@@ -1,7 +1,8 @@
 //! Follows a repair through to every other selector over the same pods.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::BTreeMap;
 
+use indexmap::IndexMap;
 use serde_json::{Value, json};
 
 use super::Repairs;
@@ -37,7 +38,7 @@ pub fn follow_through<'a>(
     repairs: &mut Repairs,
 ) -> Vec<Resolution<'a>> {
     let stripper = ConsumerStripper::new(strippable, census, workloads, render);
-    let mut solutions = HashMap::new();
+    let mut solutions = IndexMap::new();
     let mut resolutions = Vec::new();
     for (index, object) in render.iter().enumerate() {
         for mut resolution in Resolution::all_in(index, object, baseline, &mut repairs.findings) {
@@ -245,7 +246,7 @@ impl<'a> Resolution<'a> {
             return None;
         }
         let Id { kind, group, name, namespace } = self.id;
-        let resource = format!("{kind}.{group}").trim_end_matches('.').to_lowercase();
+        let resource = format!("{kind}.{group}").trim_end_matches('.').to_ascii_lowercase();
         let patch = json!([{"op": "replace", "path": self.consumer.path.pointer(), "value": self.consumer.write(&self.result)}]).to_string();
         let place = namespace.iter().flat_map(|namespace| ["--namespace", namespace]);
         let cluster = baseline.entries.get(self.id)?.origin.kubectl_options().iter().map(String::as_str);

@@ -16,8 +16,7 @@ mod strippable;
 mod validate;
 mod workload;
 
-use std::collections::BTreeMap;
-
+use indexmap::IndexMap;
 use serde_json::Value;
 
 pub use check::check;
@@ -86,8 +85,8 @@ fn unprotected(findings: &[Finding]) -> Finding {
 
 impl Repairs {
     /// The new bodies of the objects that change, by index.
-    pub fn changed_bodies(&self, render: &[Object]) -> BTreeMap<usize, Value> {
-        let mut bodies = BTreeMap::new();
+    pub fn changed_bodies(&self, render: &[Object]) -> IndexMap<usize, Value> {
+        let mut bodies = IndexMap::new();
         for Edit { object, path, value } in &self.edits {
             path.set(bodies.entry(*object).or_insert_with(|| render[*object].body.clone()), value.clone());
         }

@@ -1,6 +1,6 @@
 //! Finds workloads whose selector, through a repair, takes in another workload's pods.
 
-use std::collections::HashMap;
+use indexmap::IndexMap;
 
 use super::Repairs;
 use super::census::{Census, Phase};
@@ -22,7 +22,7 @@ pub fn report(
     if !workloads.iter().any(Workload::needs_repair) {
         return;
     }
-    let mut autoscalers = HashMap::<_, Vec<_>>::new();
+    let mut autoscalers = IndexMap::<_, Vec<_>>::new();
     for (object, id) in render.iter().zip(&baseline.ids).filter(|(object, _)| !object.is_ignored()) {
         let Some(path) = object.kind.scale_target.as_deref().map(Path::dotted) else { continue };
         let target = path.get(&object.body);

@@ -1,6 +1,6 @@
 //! Takes injected keys out of selectors, where that changes nothing about what they select.
 
-use std::collections::HashSet;
+use indexmap::IndexSet;
 
 use super::Repairs;
 use super::census::{Census, Members, Phase};
@@ -88,7 +88,7 @@ pub struct ConsumerStripper<'s, 'a> {
     census: &'s Census<'a>,
     stripped_workloads: Members,
     /// The Services that the render has endpoints for.
-    with_endpoints: HashSet<(&'a str, Option<&'a str>)>,
+    with_endpoints: IndexSet<(&'a str, Option<&'a str>)>,
 }
 
 impl<'s, 'a> ConsumerStripper<'s, 'a> {
@@ -139,7 +139,7 @@ impl<'s, 'a> ConsumerStripper<'s, 'a> {
 
     fn is_meant_to_have_no_selector(&self, service: &Object, running: Option<&Entry>) -> bool {
         service.body["spec"]["type"] == "ExternalName"
-            || self.with_endpoints.contains(&(&service.id.name, service.id.namespace.as_deref()))
+            || self.with_endpoints.contains(&(service.id.name.as_str(), service.id.namespace.as_deref()))
             || running
                 .and_then(|entry| entry.selectors.as_ref())
                 .is_some_and(|selectors| selectors.is_empty())

@@ -1,7 +1,8 @@
 //! Which keys are to be kept out of selectors.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::BTreeSet;
 
+use indexmap::IndexMap;
 use wildmatch::WildMatch;
 
 use crate::consumer::Consumer;
@@ -19,7 +20,7 @@ pub struct Strippable {
 #[derive(Default)]
 pub struct Injected {
     /// By kind and name.
-    sources: HashMap<(String, String), SourceObject>,
+    sources: IndexMap<(String, String), SourceObject>,
     /// Added to whatever could not be read, such as a remote base.
     unseen: BTreeSet<String>,
 }
@@ -28,7 +29,7 @@ pub struct Injected {
 struct SourceObject {
     added: BTreeSet<String>,
     /// By the selector's path.
-    own: BTreeMap<String, BTreeSet<String>>,
+    own: IndexMap<String, BTreeSet<String>>,
 }
 
 impl SourceObject {

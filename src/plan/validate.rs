@@ -1,7 +1,6 @@
 //! Makes sure that each workload's selector is valid and selects its own pods.
 
-use std::collections::HashMap;
-
+use indexmap::IndexMap;
 use serde_json::json;
 
 use super::Repairs;
@@ -140,7 +139,7 @@ fn check_borrowed_templates(workloads: &mut [Workload], repairs: &mut Repairs) {
     if !workloads.iter().any(|workload| workload.object.template_lender().is_some()) {
         return;
     }
-    let templates: HashMap<_, _> = workloads
+    let templates: IndexMap<_, _> = workloads
         .iter()
         .filter(|workload| workload.id.kind == "Deployment")
         .filter_map(|workload| {

@@ -1,10 +1,10 @@
 //! Builds a document's nodes from the parser's events, within fixed limits.
 
-use std::collections::HashMap;
 use std::ops::Range;
 use std::rc::Rc;
 
 use granit_parser::{ErrorKind, Event, Parser, ScalarStyle, ScanError, StructureStyle, Tag};
+use indexmap::IndexMap;
 use serde_json::Value;
 
 use super::error::{Cause, Error};
@@ -140,7 +140,7 @@ struct Builder<'a> {
     cursor: usize,
     open: Vec<Open>,
     members: Vec<Member>,
-    anchors: HashMap<AnchorId, (Rc<Node>, Size)>,
+    anchors: IndexMap<AnchorId, (Rc<Node>, Size)>,
     values: usize,
     aliased: usize,
     root: Option<Node>,

@@ -70,7 +70,7 @@ impl Path {
             here = match (step, here) {
                 (Step::Key(key), Value::Object(map)) => {
                     if value.is_null() && depth + 1 == self.0.len() {
-                        map.remove(key);
+                        map.shift_remove(key);
                         return;
                     }
                     map.entry(key).or_insert(Value::Null)

@@ -38,9 +38,16 @@ fn integer(text: &str) -> Option<Number> {
     Number::from_i128(sign * i128::from(magnitude))
 }
 
+/// Respelled as JSON, whose parser is linked in anyway; the standard library's would add its tables.
 fn float(text: &str) -> Option<Number> {
-    let spelled_with_digits = text.bytes().all(|byte| byte.is_ascii_digit() || b"+-.eE".contains(&byte));
-    Number::from_f64(text.parse().ok().filter(|_| spelled_with_digits)?)
+    let unsigned = text.strip_prefix(['+', '-']).unwrap_or(text);
+    let (mantissa, exponent) = unsigned.split_once(['e', 'E']).unwrap_or((unsigned, "0"));
+    let (whole, fraction) = mantissa.split_once('.').unwrap_or((mantissa, ""));
+    let digits = [whole, fraction].concat();
+    let sign = if text.starts_with('-') { "-" } else { "" };
+    let whole = Some(whole.trim_start_matches('0')).filter(|whole| !whole.is_empty()).unwrap_or("0");
+    let is_number = !digits.is_empty() && digits.bytes().all(|byte| byte.is_ascii_digit());
+    is_number.then(|| format!("{sign}{whole}.{fraction}0e{exponent}").parse().ok())?
 }
 
 /// Whether every YAML reader, 1.1 or 1.2, takes the text for this very string when it is unquoted.

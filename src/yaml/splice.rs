@@ -1,8 +1,8 @@
 //! Gives parts of a document new values by rewriting as few bytes as it can, and proves the result.
 
-use std::collections::{BTreeSet, HashMap};
 use std::ops::Range;
 
+use indexmap::{IndexMap, IndexSet};
 use serde_json::{Map, Value};
 
 use super::emit;
@@ -34,7 +34,7 @@ pub fn splice(stream: &str, document: &Document, wanted: &[(Path, &Value)]) -> R
         byte(stream, first_break) == Some(b'\r') || text[..document.root.span.start].ends_with("\r\n");
     let newline = if uses_crlf { "\r\n" } else { "\n" };
     let mut splicer =
-        Splicer { text, newline, as_json: document.is_json, edits: Vec::new(), anchors: HashMap::new() };
+        Splicer { text, newline, as_json: document.is_json, edits: Vec::new(), anchors: IndexMap::new() };
     for (path, value) in wanted {
         splicer.put(&document.root, path, value).ok_or_else(unverified)?;
     }
@@ -62,7 +62,7 @@ struct Splicer<'a> {
     as_json: bool,
     edits: Vec<(Range<usize>, String)>,
     /// What the anchors passed so far now stand for; `None` for one that was deleted.
-    anchors: HashMap<AnchorId, Option<Value>>,
+    anchors: IndexMap<AnchorId, Option<Value>>,
 }
 
 impl Splicer<'_> {
@@ -172,8 +172,8 @@ impl Splicer<'_> {
         wanted: &'w Map<String, Value>,
     ) -> (Vec<Fate<'w>>, Vec<Added<'w>>) {
         let mut fates = vec![Fate::Removed; entries.len()];
-        let mut settled = BTreeSet::new();
-        let mut overridden = BTreeSet::new();
+        let mut settled = IndexSet::new();
+        let mut overridden = IndexSet::new();
         // Backwards, since of equal keys the last one counts.
         for (entry, fate) in entries.iter().zip(&mut fates).rev() {
             if let Key::Name(name) = &entry.key {

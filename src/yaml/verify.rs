@@ -1,13 +1,12 @@
 //! Compares an edited document with what was intended.
 
-use std::collections::HashMap;
-
+use indexmap::IndexMap;
 use serde_json::Value;
 
 use super::node::{Data, Member, Node};
 use super::path::Path;
 
-type Replaced<'a> = HashMap<*const Node, &'a Value>;
+type Replaced<'a> = IndexMap<*const Node, &'a Value>;
 
 /// Whether `after` has the wanted values at their paths, and is `before` everywhere else.
 pub fn differs_only_by(before: &Node, after: &Node, wanted: &[(Path, &Value)]) -> bool {

@@ -1,6 +1,6 @@
 //! `check`: would this render be accepted as it is?
 
-use std::collections::HashSet;
+use indexmap::IndexSet;
 
 use crate::baseline::Baseline;
 use crate::error::Result;
@@ -25,7 +25,7 @@ pub fn run(settings: &Settings, paths: &[String], response: &mut Response) -> Re
 pub fn against_each(render: &[Object], snapshots: Snapshots) -> Result<(Vec<Finding>, usize)> {
     let Snapshots { files, overrides, namespace } = snapshots;
     let releases: Vec<_> = if files.is_empty() { vec![None] } else { files.into_iter().map(Some).collect() };
-    let (mut findings, mut compared, mut reported) = (Vec::new(), HashSet::new(), HashSet::new());
+    let (mut findings, mut compared, mut reported) = (Vec::new(), IndexSet::new(), IndexSet::new());
     for release in releases {
         let baseline = Baseline::merge(
             render,
@@ -42,7 +42,7 @@ pub fn against_each(render: &[Object], snapshots: Snapshots) -> Result<(Vec<Find
         }));
         compared.extend(indices);
     }
-    let known: HashSet<_> = compared.iter().map(|index| &render[*index].id).collect();
+    let known: IndexSet<_> = compared.iter().map(|index| &render[*index].id).collect();
     findings.retain(|finding| {
         finding.rule != Rule::WorkloadUnlocked
             || finding.subject.as_ref().is_none_or(|subject| !known.contains(&subject.id))

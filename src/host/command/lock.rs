@@ -1,7 +1,8 @@
 //! `lock`: records a render as it will be applied.
 
-use std::collections::HashMap;
 use std::rc::Rc;
+
+use indexmap::IndexMap;
 
 use crate::baseline::Snapshot;
 use crate::error::{Error, Result};
@@ -49,7 +50,7 @@ pub fn run(settings: &Settings, arguments: &LockArgs, response: &mut Response) -
     let applied: Vec<_> = applied
         .map(|(index, (object, id))| Object {
             id,
-            body: bodies.remove(&index).unwrap_or(object.body),
+            body: bodies.swap_remove(&index).unwrap_or(object.body),
             ..object
         })
         .collect();
@@ -60,7 +61,7 @@ pub fn run(settings: &Settings, arguments: &LockArgs, response: &mut Response) -
     };
     let lock = match &existing {
         Some((_, earlier)) if !arguments.update => {
-            let namespaces: HashMap<_, _> = applied
+            let namespaces: IndexMap<_, _> = applied
                 .iter()
                 .map(|Object { id: Id { kind, name, namespace, .. }, .. }| {
                     ((kind.as_str(), name.as_str()), namespace.clone())

@@ -152,7 +152,7 @@ fn is_confirmed(host: &dyn Host) -> bool {
         && File::open(TERMINAL_DEVICE)
             .and_then(|terminal| BufReader::new(terminal).read_line(&mut answer))
             .is_ok()
-        && matches!(answer.trim().to_lowercase().as_str(), "y" | "yes")
+        && matches!(answer.trim().to_ascii_lowercase().as_str(), "y" | "yes")
 }
 
 fn say(host: &dyn Host, line: &str) -> Result<()> {

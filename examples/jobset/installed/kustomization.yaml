@@ -1,0 +1,3 @@
+namespace: kubeflow-system
+resources:
+  - controller.yaml

@@ -1,0 +1,4 @@
+resources:
+  - ../upstream
+transformers:
+  - selector-guard.yaml

@@ -1,0 +1,15 @@
+apiVersion: selector-guard.dev/v1alpha1
+kind: SelectorGuard
+metadata:
+  name: stable-selectors
+  annotations:
+    config.kubernetes.io/function: |
+      exec:
+        path: selector-guard
+spec:
+  pins:
+    - kind: Deployment
+      name: jobset-controller-manager
+      selector:
+        matchLabels:
+          control-plane: controller-manager

@@ -1,0 +1,6 @@
+resources:
+  - ../base
+commonLabels:
+  app: pytorch-operator
+transformers:
+  - selector-guard.yaml

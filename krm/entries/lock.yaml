@@ -1,0 +1,11 @@
+# Keeps the selectors that a lock records. List it last under `transformers:`.
+apiVersion: selector-guard.dev/v1alpha1
+kind: SelectorGuard
+metadata:
+  name: stable-selectors
+  annotations:
+    config.kubernetes.io/function: |
+      exec:
+        path: selector-guard
+spec:
+  baseline: [selectors.lock.yaml]

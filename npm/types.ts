@@ -1,0 +1,69 @@
+export interface Input {
+  /** The manifests about to be applied, or a ResourceList. */
+  render: string;
+  /** What is running: an earlier render, a `kubectl get` dump or a lock. */
+  baseline?: string | undefined;
+  /** A `SelectorGuard` resource. It cannot name files or the cluster. */
+  config?: string | undefined;
+}
+
+export interface Outcome {
+  /** As on the command line: 0 is fine, 1 an error finding, 2 unusable input. */
+  exitCode: 0 | 1 | 2;
+  /** The manifests to apply, or `null` after a refusal. */
+  output: string | null;
+  findings: Finding[];
+  graph: Graph;
+}
+
+/** A result, as the KRM functions specification has it. */
+export interface Finding {
+  message: string;
+  severity: "info" | "warning" | "error";
+  resourceRef?: { apiVersion: string; kind: string; name: string; namespace?: string };
+  field?: { path: string; currentValue?: unknown; proposedValue?: unknown };
+  /** The path is `render`, `baseline` or `config`, unless the object's annotations name another. */
+  file?: { path: string; index?: number };
+  tags: {
+    rule: string;
+    help?: string;
+    line?: string;
+    column?: string;
+    /** Notes, such as `rendered` and `running`. */
+    [label: string]: string | undefined;
+  };
+}
+
+/** Which Services, budgets and policies select which workloads. */
+export interface Graph {
+  workloads: WorkloadNode[];
+  consumers: ConsumerNode[];
+}
+
+export interface WorkloadNode {
+  kind: string;
+  name: string;
+  running: boolean;
+  rendered: boolean;
+  /** The API server would refuse it as rendered. */
+  refused: boolean;
+  /** And there is no repair. */
+  blocked: boolean;
+}
+
+export interface ConsumerNode {
+  kind: string;
+  name: string;
+  /** Of the selector within the object. */
+  path: string;
+  running: Link[];
+  rendered: Link[];
+  repaired: Link[];
+}
+
+export interface Link {
+  /** An index into `Graph.workloads`. */
+  workload: number;
+  /** It misses running pods of a workload that it is meant for, or selects one that it is not. */
+  broken: boolean;
+}
