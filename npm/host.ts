@@ -40,19 +40,23 @@ function readUpTo(descriptor: number, limit: number): Uint8Array {
 }
 
 function writeAll(descriptor: number, bytes: Uint8Array): void {
-  for (let written = 0; written < bytes.length; ) {
+  for (let written = 0; written < bytes.length;) {
     written += whenReady(() => fs.writeSync(descriptor, bytes, written));
   }
 }
 
 export const host = {
   read(path: string | undefined, limit: number): Uint8Array {
-    return path === undefined ? readUpTo(0, limit) : withFile(path, "r", (descriptor) => readUpTo(descriptor, limit));
+    return path === undefined
+      ? readUpTo(0, limit)
+      : withFile(path, "r", (descriptor) => readUpTo(descriptor, limit));
   },
 
   list(path: string): string[] | undefined {
     if (!fs.statSync(path).isDirectory()) return undefined;
-    return fs.readdirSync(path, { withFileTypes: true }).map((entry) => entry.name + (entry.isDirectory() ? "/" : ""));
+    return fs
+      .readdirSync(path, { withFileTypes: true })
+      .map((entry) => entry.name + (entry.isDirectory() ? "/" : ""));
   },
 
   replace(path: string, contents: Uint8Array): void {
@@ -81,9 +85,13 @@ export const host = {
       writeAll(channel, bytes);
       return;
     }
-    withFile(process.platform === "win32" ? "\\\\.\\CON" : "/dev/tty", fs.constants.O_WRONLY, (descriptor) => {
-      writeAll(descriptor, bytes);
-    });
+    withFile(
+      process.platform === "win32" ? "\\\\.\\CON" : "/dev/tty",
+      fs.constants.O_WRONLY,
+      (descriptor) => {
+        writeAll(descriptor, bytes);
+      },
+    );
   },
 
   isTerminal: (channel: number): boolean => isatty(channel),

@@ -18,6 +18,9 @@ mod error;
 mod filter;
 mod finding;
 mod foreign;
+#[cfg(any(test, fuzzing))]
+#[doc(hidden)]
+pub mod fuzz;
 #[cfg(test)]
 mod generated;
 mod host;
@@ -46,6 +49,3 @@ pub use finding::Finding;
 #[doc(hidden)]
 pub use host::native::main;
 pub use rule::Severity;
-#[cfg(fuzzing)]
-#[doc(hidden)]
-pub use yaml::fuzz;

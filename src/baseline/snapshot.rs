@@ -100,11 +100,7 @@ impl Snapshot {
         let mut entry = |object: &Object| Entry {
             record: Record::of(object),
             selectors: Some(Consumer::selectors_of(object)),
-            // Only the cluster can show that a workload has no pods: a dump may just leave them out.
-            pods: pods
-                .swap_remove(&object.id)
-                .map(|(label_sets, _)| label_sets)
-                .or((rank == Rank::Cluster && !object.kind.is("", "Pod")).then(Vec::new)),
+            pods: pods.swap_remove(&object.id).map(|(label_sets, _)| label_sets),
             origin: object.origin.clone(),
         };
         let mut entries: Vec<_> = own.iter().map(|object| (object.id.clone(), entry(object))).collect();
@@ -166,6 +162,11 @@ impl Entry {
 
     pub fn selector(&self) -> Option<&Selector> {
         self.record.as_ref()?.selector.as_ref()
+    }
+
+    /// Seen running, as opposed to having been rendered once.
+    pub fn is_observed(&self) -> bool {
+        self.pods.is_some() || matches!(self.origin, Origin::Cluster { .. })
     }
 
     /// Its Pods' labels, or else its template's.

@@ -73,8 +73,10 @@ impl Choice<'_, '_> {
             select(candidate, Phase::Repaired) == *self.targets
                 && strangers(candidate).is_subset(&as_rendered)
         });
+        // Others' old pods soon go, and a term chosen to avoid them would change back then, restarting its own.
+        let minds_strangers = !self.problem.in_template;
         let keeps_all = |candidate: &&Selector| {
-            strangers(candidate).is_empty() && covers(candidate, &Selector::default())
+            (!minds_strangers || strangers(candidate).is_empty()) && covers(candidate, &Selector::default())
         };
         // Where not every running pod can be selected, at least those that are selected today should be.
         let keeps_served =
@@ -119,7 +121,8 @@ impl Choice<'_, '_> {
             former.implies(term)
                 || doubtful.iter().all(|entry| entry.selector().is_some_and(|pinned| pinned.implies(term)))
         };
-        !candidate.requirements().all(|term| is_sure(&term))
+        let is_a_guess = self.problem.in_template && *candidate != self.problem.rendered;
+        is_a_guess || !candidate.requirements().all(|term| is_sure(&term))
     }
 
     /// The rendered keys, with the values that the targets' pods carry in these phases.

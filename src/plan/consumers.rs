@@ -12,7 +12,7 @@ use super::strip::{ConsumerStripper, removed_keys};
 use super::strippable::Strippable;
 use super::workload::Workload;
 use super::{pin, validate};
-use crate::baseline::Baseline;
+use crate::baseline::{Baseline, Entry};
 use crate::consumer::Consumer;
 use crate::finding::Finding;
 use crate::kinds::Form;
@@ -217,7 +217,7 @@ impl<'a> Resolution<'a> {
         // Pods that were seen running, and whose workload the render lacks, are someone else's: they stay.
         let is_outside = |index: &usize| {
             census.members[*index].rendered.is_none()
-                && census.members[*index].entry.is_some_and(|entry| entry.pods.is_some())
+                && census.members[*index].entry.is_some_and(Entry::is_observed)
         };
         let points_outside =
             census.select(&self.result, &self.problem.scope, Phase::Running).iter().any(is_outside);

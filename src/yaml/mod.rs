@@ -4,8 +4,6 @@
 
 mod emit;
 mod error;
-#[cfg(any(test, fuzzing))]
-pub mod fuzz;
 mod lenient;
 mod node;
 mod parse;

@@ -243,7 +243,7 @@ impl Builder<'_> {
             && self.text.get(span.clone()) != self.original.get(span.clone());
         let unmasked = was_masked.then(|| lenient::unmask(text, self.original.get(span).unwrap_or_default()));
         let text = if omitted { "" } else { unmasked.as_deref().unwrap_or(text) };
-        let core_tag = tag.and_then(Tag::core_suffix);
+        let core_tag = tag.filter(|tag| tag.handle() == "tag:yaml.org,2002:").map(Tag::suffix);
         let is_typed =
             matches!(core_tag, Some("int" | "float" | "bool" | "null")) || (is_plain && tag.is_none());
         let value = if is_typed { scalar::resolve(text) } else { text.into() };

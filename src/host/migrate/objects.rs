@@ -111,6 +111,9 @@ impl Located {
 
     /// This very object, and none of its dependents.
     pub fn delete(&self, cluster: &Cluster) -> Answer<()> {
+        if self.is_ending() {
+            return Ok(());
+        }
         let parameters = DeleteParams::orphan()
             .preconditions(Preconditions { uid: Some(self.uid().into()), resource_version: None });
         match cluster.send(|| Request::new(&self.collection).delete(self.name(), &parameters)) {

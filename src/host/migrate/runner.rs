@@ -105,9 +105,12 @@ impl Runner<'_> {
                 orphan.set_labels(self.cluster, &labels)?;
             }
         }
-        match objects::create(self.cluster, &planned.id, &replacement(planned), false) {
-            Ok(_) | Err(Failure { status: Some(409), .. }) => {}
-            Err(failure) => return Err(failure.into()),
+        if objects::find(self.cluster, &planned.id)?.is_none() {
+            match objects::create(self.cluster, &planned.id, &replacement(planned), false) {
+                // An operator was quicker.
+                Ok(_) | Err(Failure { status: Some(409), .. }) => {}
+                Err(failure) => return Err(failure.into()),
+            }
         }
         let selector = Selector::read(&self.workload(planned)?.body["spec"]["selector"]).unwrap_or_default();
         if selector == planned.to {

@@ -2,7 +2,8 @@
 
 use serde_json::{Value, json};
 
-use super::{Budget, Document, Path, Step, documents, sole_value_of, splice};
+use crate::report::{Format, Report};
+use crate::yaml::{Budget, Document, Path, Step, documents, sole_value_of, splice};
 
 /// Documents lie in order within the stream, and a sniffed kind is the parsed one.
 pub fn check_split(stream: &str) {
@@ -50,6 +51,22 @@ pub fn check_splice(stream: &str, choice: [u8; 2]) -> bool {
         );
     }
     all_edited
+}
+
+/// Whatever comes out can be shown, and a second run leaves it as it is.
+pub fn check_repair(render: &str, baseline: &str) {
+    let (output, findings) = match crate::repair(render, Some(baseline), None) {
+        Ok(outcome) => (outcome.output, outcome.findings),
+        Err(error) => (None, vec![error.into()]),
+    };
+    let text = Report { findings: &findings, compared: None, cluster: None }.render(Format::Text, false);
+    assert!(!text.chars().any(|character| character.is_control() && character != '\n'), "{text:?}");
+    if let Some(output) = output.filter(|output| !output.contains("ResourceList")) {
+        assert_eq!(
+            crate::repair(&output, Some(baseline), None).expect("its own output").output,
+            Some(output)
+        );
+    }
 }
 
 fn collect_paths(value: &Value, here: &Path, paths: &mut Vec<Path>) {

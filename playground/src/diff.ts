@@ -1,0 +1,31 @@
+import { Change, unifiedMergeView } from "@codemirror/merge";
+import { EditorState } from "@codemirror/state";
+import { EditorView } from "@codemirror/view";
+import { find } from "./dom";
+import { viewing } from "./editor";
+import type { Result } from "./worker";
+
+const view = new EditorView({ parent: find("#diff", HTMLElement) });
+
+export function showDiff({ render, output, changes }: Result): void {
+  const instead = find("#no-diff", HTMLElement);
+  instead.textContent =
+    output === null ? "There is no safe repair, so there is no output." : "Nothing needs to change.";
+  instead.hidden = changes.length > 0;
+  find("#diff", HTMLElement).hidden = !instead.hidden;
+  if (output === null || changes.length === 0) return;
+  const merge = unifiedMergeView({
+    original: render,
+    mergeControls: false,
+    highlightChanges: false,
+    collapseUnchanged: { margin: 4, minSize: 3 },
+    // The worker has done the comparing.
+    diffConfig: { override: () => changes.map((change) => new Change(...change)) },
+  });
+  view.setState(
+    EditorState.create({
+      doc: output,
+      extensions: [viewing("Repaired, as a diff"), EditorState.readOnly.of(true), merge],
+    }),
+  );
+}

@@ -1,0 +1,110 @@
+import { defaultKeymap, history, historyKeymap } from "@codemirror/commands";
+import { yaml } from "@codemirror/lang-yaml";
+import { syntaxHighlighting } from "@codemirror/language";
+import { lintGutter, setDiagnostics } from "@codemirror/lint";
+import { searchKeymap } from "@codemirror/search";
+import type { Extension, Line } from "@codemirror/state";
+import { EditorView, highlightActiveLine, keymap, lineNumbers, placeholder } from "@codemirror/view";
+import { classHighlighter } from "@lezer/highlight";
+import type { Finding } from "../../pkg/index.js";
+import { find } from "./dom";
+
+/** Shared with the diff. Colours come from the stylesheet, so that they follow the theme. */
+export function viewing(label: string): Extension {
+  return [
+    lineNumbers(),
+    yaml(),
+    syntaxHighlighting(classHighlighter),
+    EditorView.contentAttributes.of({ "aria-label": label, tabindex: "0" }),
+  ];
+}
+
+/** One input: an editor that also takes a file, opened or dropped. Tab is left to move the focus. */
+export class Editor {
+  readonly #view: EditorView;
+
+  constructor(card: HTMLElement, hint: string, onEdit: () => void, onTrouble: (message: string) => void) {
+    this.#view = new EditorView({
+      parent: find(".editor", HTMLElement, card),
+      extensions: [
+        viewing(find("h2", HTMLElement, card).textContent),
+        placeholder(hint),
+        history(),
+        highlightActiveLine(),
+        lintGutter(),
+        keymap.of([...defaultKeymap, ...historyKeymap, ...searchKeymap]),
+        EditorView.updateListener.of(({ docChanged }) => {
+          if (docChanged) onEdit();
+        }),
+      ],
+    });
+    const open = (file: File | undefined): void => {
+      file
+        ?.arrayBuffer()
+        .then(decode)
+        .then(
+          (text) => {
+            this.text = text;
+          },
+          () => {
+            onTrouble(`${file.name} could not be read as text.`);
+          },
+        );
+    };
+    const picker = find("input", HTMLInputElement, card);
+    find("button", HTMLButtonElement, card).addEventListener("click", () => picker.click());
+    picker.addEventListener("change", () => {
+      open(picker.files?.[0]);
+      picker.value = "";
+    });
+    card.addEventListener("dragover", (event) => event.preventDefault());
+    const drop = (event: DragEvent): void => {
+      if (!event.dataTransfer?.files.length) return;
+      event.preventDefault();
+      event.stopPropagation();
+      open(event.dataTransfer.files[0]);
+    };
+    // Ahead of CodeMirror, which would insert the file rather than replace the text.
+    card.addEventListener("drop", drop, { capture: true });
+  }
+
+  get text(): string {
+    return this.#view.state.doc.toString();
+  }
+
+  set text(text: string) {
+    const changes = { from: 0, to: this.#view.state.doc.length, insert: text };
+    this.#view.dispatch({ changes, selection: { anchor: 0 } });
+    this.#view.scrollDOM.scrollTo(0, 0);
+  }
+
+  mark(findings: Finding[]): void {
+    const diagnostics = findings.map(({ severity, message, tags }) => {
+      const { from, to, text } = this.#line(Number(tags.line));
+      return { from: to - text.trimStart().length || from, to, severity, message };
+    });
+    this.#view.dispatch(setDiagnostics(this.#view.state, diagnostics));
+  }
+
+  jumpTo(line: number): void {
+    const { from } = this.#line(line);
+    this.#view.dispatch({
+      selection: { anchor: from },
+      effects: EditorView.scrollIntoView(from, { y: "center" }),
+    });
+    this.#view.dom.scrollIntoView({ block: "nearest" });
+    this.#view.focus();
+  }
+
+  #line(number: number): Line {
+    const { doc } = this.#view.state;
+    return doc.line(Math.min(Math.max(number, 1), doc.lines));
+  }
+}
+
+/** PowerShell writes UTF-16. */
+function decode(buffer: ArrayBuffer): string {
+  const first = new Uint8Array(buffer).at(0);
+  const encoding = first === 0xff ? "utf-16le" : first === 0xfe ? "utf-16be" : "utf-8";
+  return new TextDecoder(encoding, { fatal: true }).decode(buffer);
+}

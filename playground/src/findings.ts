@@ -1,0 +1,55 @@
+import type { Finding } from "../../pkg/index.js";
+import { element, find, withCode } from "./dom";
+import { isField, type Field } from "./state";
+
+const MOST_SHOWN = 100;
+const ORDER = ["error", "warning", "info"];
+const NOTES = ["rendered", "running", "now", "selector", "pod-labels", "would-select"];
+
+/** The editor that a finding's line is in. */
+export function fieldOf({ file, tags, resourceRef }: Finding): Field | undefined {
+  if (tags.line === undefined) return undefined;
+  // An object's annotations may name a file of its own, but it was read from the render.
+  return !resourceRef && isField(file?.path) ? file.path : "render";
+}
+
+export function showFindings(findings: Finding[], jump: (field: Field, line: number) => void): void {
+  const sorted = findings.toSorted(
+    (one, other) => ORDER.indexOf(one.severity) - ORDER.indexOf(other.severity),
+  );
+  const items = sorted.slice(0, MOST_SHOWN).map((finding) => item(finding, jump));
+  if (findings.length === 0) items.push(element("li", "empty", "None."));
+  if (findings.length > MOST_SHOWN)
+    items.push(element("li", "empty", `And ${String(findings.length - MOST_SHOWN)} more.`));
+  find("#findings", HTMLElement).replaceChildren(...items);
+}
+
+function item(finding: Finding, jump: (field: Field, line: number) => void): HTMLElement {
+  const { severity, message, tags } = finding;
+  const head = element(
+    "div",
+    "head",
+    element("span", "severity", severity),
+    element("code", "rule", tags.rule),
+  );
+  const field = fieldOf(finding);
+  if (field) {
+    const place = { baseline: "running, line", render: "line", config: "config, line" }[field];
+    const button = element("button", "link", `${place} ${tags.line ?? ""}`);
+    button.addEventListener("click", () => jump(field, Number(tags.line)));
+    head.append(button);
+  }
+  const notes = NOTES.filter((label) => label in tags).flatMap((label) => [
+    element("dt", "", label.replace("-", " ")),
+    element("dd", "", tags[label]?.replaceAll(",", ", ") ?? ""),
+  ]);
+  const help = tags.help === undefined ? [] : [element("p", "help", ...withCode(tags.help))];
+  return element(
+    "li",
+    severity,
+    head,
+    element("p", "", ...withCode(message)),
+    element("dl", "", ...notes),
+    ...help,
+  );
+}

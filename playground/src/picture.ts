@@ -1,0 +1,126 @@
+import type { ConsumerNode, Graph, Link, WorkloadNode } from "../../pkg/index.js";
+import { counted, element, find } from "./dom";
+
+type Phase = "running" | "rendered" | "repaired";
+
+const PHASES: [Phase, string][] = [
+  ["running", "Running"],
+  ["rendered", "As rendered"],
+  ["repaired", "Repaired"],
+];
+const MOST_SHOWN = 12;
+/** The height of a row, as in the stylesheet. */
+const ROW = 46;
+
+export function showPicture(graph: Graph): void {
+  const isTroubled = ({ rendered, repaired }: ConsumerNode): boolean =>
+    [...rendered, ...repaired].some((link) => link.broken || graph.workloads[link.workload]?.refused);
+  const linked = graph.consumers.filter((consumer) => PHASES.some(([phase]) => consumer[phase].length > 0));
+  const consumers = troubledFirst(linked, isTroubled);
+  const selected = consumers.flatMap((consumer) =>
+    PHASES.flatMap(([phase]) => consumer[phase].map((link) => link.workload)),
+  );
+  // In their consumers' order, so that few links cross.
+  const workloads = troubledFirst(
+    [...new Set([...selected, ...graph.workloads.keys()])],
+    (index) => graph.workloads[index]?.refused === true,
+  );
+  const hidden = linked.length + graph.workloads.length - consumers.length - workloads.length;
+  const panels =
+    workloads.length === 0
+      ? []
+      : PHASES.map(([phase, title]) => panel(graph, phase, title, consumers, workloads));
+  const remark =
+    workloads.length === 0
+      ? "There are no workloads."
+      : hidden > 0
+        ? `Not drawn: ${counted(hidden, "other object")}.`
+        : "";
+  find("#picture", HTMLElement).replaceChildren(
+    ...panels,
+    ...(remark ? [element("p", "empty", remark)] : []),
+  );
+}
+
+function troubledFirst<T>(all: T[], isTroubled: (one: T) => boolean): T[] {
+  return all
+    .toSorted((one, other) => Number(isTroubled(other)) - Number(isTroubled(one)))
+    .slice(0, MOST_SHOWN);
+}
+
+function panel(
+  graph: Graph,
+  phase: Phase,
+  title: string,
+  consumers: ConsumerNode[],
+  workloads: number[],
+): HTMLElement {
+  const wires = svg("svg", {
+    viewBox: `0 0 100 ${String(ROW * Math.max(consumers.length, workloads.length))}`,
+    preserveAspectRatio: "none",
+    "aria-hidden": "true",
+  });
+  const left = consumers.map((consumer, row) => {
+    const links = consumer[phase];
+    wires.append(
+      ...links
+        .filter((link) => workloads.includes(link.workload))
+        .map((link) => wire(link, row, workloads.indexOf(link.workload))),
+    );
+    const isBroken = links.some((link) => link.broken);
+    const names = links.map((link) => graph.workloads[link.workload]?.name).join(", ");
+    const made = box(
+      consumer,
+      isBroken ? "cut off from running pods" : links.length === 0 ? "selects nothing" : "",
+      isBroken ? "broken" : links.length === 0 ? "absent" : "",
+    );
+    made.append(element("span", "for-readers", links.length > 0 ? `, selects ${names}` : ""));
+    return made;
+  });
+  const right = workloads
+    .flatMap((index) => graph.workloads[index] ?? [])
+    .map((workload) => workloadBox(workload, phase));
+  return element(
+    "figure",
+    phase,
+    element("figcaption", "", title),
+    element("div", "boxes", ...left),
+    wires,
+    element("div", "boxes", ...right),
+  );
+}
+
+function workloadBox(workload: WorkloadNode, phase: Phase): HTMLElement {
+  if (phase === "running" ? !workload.running : !workload.rendered)
+    return box(workload, phase === "running" ? "not running" : "not in the render", "absent");
+  if (phase === "rendered" && workload.refused) return box(workload, "refused by the server", "broken");
+  if (phase === "repaired" && workload.blocked) return box(workload, "no safe repair", "broken");
+  return phase === "repaired" && workload.refused
+    ? box(workload, "accepted", "mended")
+    : box(workload, "", "");
+}
+
+function box({ kind, name }: { kind: string; name: string }, state: string, className: string): HTMLElement {
+  const made = element(
+    "div",
+    `box ${className}`,
+    element("strong", "", name),
+    element("small", "", kind, element("em", "", state && ` · ${state}`)),
+  );
+  made.title = `${kind} ${name}${state && `: ${state}`}`;
+  return made;
+}
+
+function wire({ broken }: Link, fromRow: number, toRow: number): SVGElement {
+  const middle = (row: number): string => String((row + 0.5) * ROW);
+  return svg("path", {
+    class: broken ? "broken" : "",
+    d: `M0 ${middle(fromRow)} C50 ${middle(fromRow)} 50 ${middle(toRow)} 100 ${middle(toRow)}`,
+  });
+}
+
+function svg(tag: string, attributes: Record<string, string>): SVGElement {
+  const made = document.createElementNS("http://www.w3.org/2000/svg", tag);
+  for (const [name, value] of Object.entries(attributes)) made.setAttribute(name, value);
+  return made;
+}

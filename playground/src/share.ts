@@ -1,0 +1,48 @@
+import { withoutSecrets } from "./secrets";
+import { FIELDS, mapFields, type Texts } from "./state";
+
+const PREFIX = "#v1=";
+/** Browsers stop at about 2 MB of URL, and chat programs much sooner. */
+const MOST_SHARED_CHARACTERS = 1_000_000;
+/** A short link can inflate to far more than anyone shared. */
+const MOST_INFLATED_BYTES = 8 * MOST_SHARED_CHARACTERS;
+
+/** The fragment of a link, which browsers send to no server. */
+export async function toFragment(texts: Texts): Promise<{ fragment: string; secrets: number }> {
+  if (FIELDS.reduce((sum, field) => sum + texts[field].length, 0) > MOST_SHARED_CHARACTERS) {
+    throw new Error("This is too large for a link. Keep only the workloads and what selects them.");
+  }
+  const cleaned = mapFields((field) => withoutSecrets(texts[field]));
+  const json = JSON.stringify(mapFields((field) => cleaned[field].text));
+  const bytes = new Uint8Array(
+    await new Response(new Blob([json]).stream().pipeThrough(new CompressionStream("gzip"))).arrayBuffer(),
+  );
+  const base64 = btoa(Array.from(bytes, (byte) => String.fromCharCode(byte)).join(""));
+  return {
+    fragment: PREFIX + base64.replaceAll("+", "-").replaceAll("/", "_").replaceAll("=", ""),
+    secrets: FIELDS.reduce((sum, field) => sum + cleaned[field].removed, 0),
+  };
+}
+
+/** Rejects if the fragment is damaged. */
+export async function fromFragment(fragment: string): Promise<Texts> {
+  if (!fragment.startsWith(PREFIX)) throw new Error("not a share link");
+  const binary = atob(fragment.slice(PREFIX.length).replaceAll("-", "+").replaceAll("_", "/"));
+  const packed = new Blob([Uint8Array.from(binary, (character) => character.charCodeAt(0))]);
+  let inflated = 0;
+  const limit = new TransformStream<Uint8Array, Uint8Array>({
+    transform(chunk, controller): void {
+      inflated += chunk.length;
+      if (inflated > MOST_INFLATED_BYTES) throw new Error("too large");
+      controller.enqueue(chunk);
+    },
+  });
+  const state = (await new Response(
+    packed.stream().pipeThrough(new DecompressionStream("gzip")).pipeThrough(limit),
+  ).json()) as Record<string, unknown>;
+  return mapFields((field) => {
+    const text = state[field];
+    if (typeof text !== "string") throw new Error(`no ${field}`);
+    return text;
+  });
+}

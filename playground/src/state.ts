@@ -1,0 +1,14 @@
+export const FIELDS = ["baseline", "render", "config"] as const;
+
+export type Field = (typeof FIELDS)[number];
+
+/** The three editors' texts. */
+export type Texts = Record<Field, string>;
+
+export function isField(name: unknown): name is Field {
+  return FIELDS.some((field) => field === name);
+}
+
+export function mapFields<T>(make: (field: Field) => T): Record<Field, T> {
+  return { baseline: make("baseline"), render: make("render"), config: make("config") };
+}

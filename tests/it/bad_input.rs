@@ -1,0 +1,81 @@
+//! What cannot be used is named, with its file and line, and nothing is handed on.
+
+use crate::support::*;
+
+const DEPLOYMENT: &str = "apiVersion: apps/v1\nkind: Deployment\nmetadata:\n";
+
+#[test]
+fn the_message_names_the_cause_in_a_render_and_in_a_baseline() {
+    for (text, line, cause) in [
+        (format!("{DEPLOYMENT}  name: [web\n").into_bytes(), 4, "invalid YAML"),
+        (format!("{DEPLOYMENT}  name: *nowhere\n").into(), 4, "invalid YAML"),
+        (format!("{DEPLOYMENT}  name: {{{{ .Values.name }}}}\n").into(), 4, "unrendered template"),
+        (format!("{{{{- if .Values.on }}}}\n{DEPLOYMENT}").into(), 1, "unrendered template"),
+        (format!("{DEPLOYMENT}<<<<<<< ours\n  name: a\n").into(), 4, "merge conflict"),
+        ("NAME   READY   AGE\nweb    1/1     5d\n".into(), 1, "the table that `kubectl get` prints"),
+        ("Error: release: not found\n".into(), 1, "an error message"),
+        ("Error: no such chart\n".into(), 1, "an error message"),
+        ("No resources found in shop namespace.\n".into(), 1, "a message from `kubectl get`"),
+        ("# values\nreplicas: 3\n".into(), 2, "no `kind`"),
+        ("- kind: Deployment\n".into(), 1, "bare list"),
+        ("{\"kind\": \"Role\"}\n{\"kind\": \"Deployment\",\n".into(), 2, "invalid YAML"),
+        (b"kind: Role\n# caf\xe9\n".to_vec(), 2, "not UTF-8"),
+    ] {
+        let folder = Folder::new().with("old.yaml", &text);
+        folder.guard("", &text).is_unusable(cause).says(&format!("stdin:{line}:"));
+        folder.guard("--baseline old.yaml", "").is_unusable(cause).says(&format!("old.yaml:{line}:"));
+    }
+}
+
+#[test]
+fn broken_yaml_in_an_object_of_no_interest_passes() {
+    let render = "kind: ConfigMap\ndata:\n  a: [\n";
+    assert_eq!(Folder::new().guard("", render).exits(0).stdout, render);
+}
+
+#[test]
+fn a_missing_or_empty_baseline_is_no_first_install() {
+    let folder =
+        Folder::new().with("empty.yaml", "").with("first.yaml", "apiVersion: v1\nkind: List\nitems: []\n");
+    let render = stream(&[deployment("web", "app=web", "")]);
+    folder.guard("--baseline missing.yaml", &render).is_unusable("cannot read missing.yaml");
+    folder.guard("--baseline empty.yaml", &render).is_unusable("empty.yaml is empty");
+    assert_eq!(folder.guard("--baseline first.yaml", &render).exits(0).stderr, "");
+}
+
+#[test]
+fn a_mistake_in_the_config_is_pointed_at() {
+    for (spec, line, cause) in [
+        ("  namespace: a\n  basline: [a]", 4, "did you mean `baseline`"),
+        ("  strip:\n    key: [a]", 4, "did you mean `keys`"),
+        ("  baseline: a.yaml", 3, "expected a list"),
+        ("  pins:\n  - kind: Deploymnt\n    name: a", 4, "did you mean `Deployment`"),
+        ("  pins:\n  - kind: Deployment\n    name: a\n    selector: {app: a}", 6, "unknown field `app`"),
+        (
+            "  pins:\n  - kind: Deployment\n    name: a\n    selector: {matchLabels: {a: no}}",
+            6,
+            "needs quotes",
+        ),
+        ("  pins:\n  - kind: Deployment\n    name: a\n    selector: {}", 6, "it is empty"),
+        ("  kinds:\n  - {kind: Worker, selector: spec.selector}", 4, "needs a `template`"),
+    ] {
+        let folder = Folder::new().with("c.yaml", format!("kind: SelectorGuard\nspec:\n{spec}\n"));
+        folder.guard("--config c.yaml", "").is_unusable(cause).says(&format!("c.yaml:{line}:"));
+    }
+}
+
+#[test]
+fn an_empty_render_passes_the_filter_and_no_other_command() {
+    for render in ["", "\n", "---\n# nothing\n", "Pulled: example.com/chart:1\nDigest: sha256:00\n"] {
+        assert_eq!(Folder::new().guard("", render).exits(0).stdout, render);
+        Folder::new().guard("check", render).is_unusable("the render is empty");
+        Folder::new().guard("lock", render).is_unusable("the render is empty");
+    }
+}
+
+#[test]
+fn options_that_would_be_ignored_are_refused() {
+    Folder::new().guard("--context prod", "").is_unusable("without `--live`");
+    Folder::new().guard("chekc", "").is_unusable("check");
+    Folder::new().guard("explain selector-pined", "").is_unusable("did you mean `selector-pinned`");
+}

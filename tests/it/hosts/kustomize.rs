@@ -1,0 +1,161 @@
+//! As a kustomize function, validator and legacy plugin, and as patches.
+
+use serde_json::json;
+
+use super::rig::*;
+use crate::support::*;
+
+const BUILD: &str = "kustomize build --enable-alpha-plugins --enable-exec";
+
+fn entry(spec: &str) -> String {
+    std::fs::read_to_string(in_repository("krm/entries/strip.yaml")).unwrap() + spec
+}
+
+fn sh(folder: &Folder, line: &str) -> Run {
+    Run::of(folder.command("bash -o pipefail -c").arg(line), b"")
+}
+
+#[test]
+#[ignore = "needs kustomize"]
+fn the_examples_are_repaired_and_their_renders_are_current() {
+    for (example, installed) in [("pytorch-operator", "base"), ("jobset", "installed")] {
+        let path = in_repository("examples").join(example);
+        let run = |line: &str| Run::of(Folder::new().command(line).current_dir(&path), b"").exits(0).stdout;
+        let file = |name| std::fs::read_to_string(path.join(name)).unwrap();
+        assert_eq!(run(&format!("kustomize build {installed}")), file("running.yaml"));
+        // Without `--enable-exec`, kustomize skips the function and says nothing.
+        assert_eq!(run("kustomize build --enable-alpha-plugins overlay"), file("rendered.yaml"));
+        let selectors = |text: &str| {
+            objects(text).iter().map(|object| object["spec"]["selector"].clone()).collect::<Vec<_>>()
+        };
+        assert_eq!(selectors(&run(&format!("{BUILD} overlay"))), selectors(&file("running.yaml")));
+    }
+}
+
+fn layered() -> Folder {
+    let peers = json!([{"namespaceSelector": {}, "podSelector": matching("app=prometheus")}]);
+    let base = [
+        deployment("web", "app=web", ""),
+        deployment("own", "app=own,overlay=mine", ""),
+        service("web", "app=web"),
+        policy("p", matching("app=web"), peers),
+    ];
+    let transformer = "apiVersion: builtin\nkind: LabelTransformer\nmetadata: {name: l}\nlabels: {transformer: x}\nfieldSpecs:\n- {kind: Deployment, path: spec/selector/matchLabels}\n- {kind: Deployment, path: spec/template/metadata/labels}\n";
+    Folder::new()
+        .with("base/all.yaml", stream(&base))
+        .with("base/kustomization.yaml", "resources: [all.yaml]\nnamePrefix: a-\ncommonLabels: {base: x}\n")
+        .with("part/kustomization.yaml", "apiVersion: kustomize.config.k8s.io/v1alpha1\nkind: Component\nlabels: [{pairs: {part: x}, includeSelectors: true}]\n")
+        .with("overlay/labels.yaml", transformer)
+        .with("overlay/guard.yaml", entry(""))
+        .with("overlay/kustomization.yaml", "resources: [../base]\ncomponents: [../part]\nnamePrefix: b-\ncommonLabels: {overlay: mine}\ntransformers: [labels.yaml, guard.yaml]\n")
+}
+
+fn assert_only_source_keys_are_left(run: &Run) {
+    assert_eq!(run.selector("Deployment", "b-a-web"), matching("app=web"));
+    assert_eq!(run.selector("Deployment", "b-a-own"), matching("app=own,overlay=mine"));
+    assert_eq!(run.selector("Service", "b-a-web"), labels("app=web"));
+    assert_eq!(
+        run.pod_labels("Deployment", "b-a-web"),
+        labels("app=web,base=x,part=x,overlay=mine,transformer=x")
+    );
+    assert_eq!(
+        run.object("NetworkPolicy", "b-a-p")["spec"]["ingress"][0]["from"][0]["podSelector"],
+        matching("app=prometheus")
+    );
+}
+
+#[test]
+#[ignore = "needs kustomize"]
+fn injected_keys_are_found_through_bases_components_and_transformers() {
+    assert_only_source_keys_are_left(
+        &sh(&layered(), &format!("{BUILD} overlay")).exits(0).says("strip-unconfirmed"),
+    );
+}
+
+#[test]
+#[ignore = "needs kustomize"]
+fn it_runs_as_a_legacy_plugin_under_kubectl() {
+    let folder = layered().with("overlay/guard.yaml", stream(&[config(json!(null))]));
+    let home = "plugins/selector-guard.dev/v1alpha1/selectorguard";
+    let install = format!("mkdir -p {home} && ln -s \"$(command -v selector-guard)\" {home}/SelectorGuard");
+    assert_only_source_keys_are_left(&sh(&folder, &format!("{install} && KUSTOMIZE_PLUGIN_HOME=$PWD/plugins kubectl kustomize --enable-alpha-plugins overlay")).exits(0));
+}
+
+#[test]
+#[ignore = "needs kustomize"]
+fn a_validator_fails_the_build_only_on_a_change() {
+    for (selector, code) in [("app=web", 0), ("app=new", 1)] {
+        let folder = Folder::new()
+            .with("old.yaml", stream(&[deployment("web", "app=web", "")]))
+            .with("new.yaml", stream(&[deployment("web", selector, "")]))
+            .with("guard.yaml", entry("spec: {baseline: [old.yaml], validateOnly: true}"))
+            .with("kustomization.yaml", "resources: [new.yaml]\nvalidators: [guard.yaml]\n");
+        sh(&folder, BUILD).exits(code).says(if code == 0 {
+            "kind: Deployment"
+        } else {
+            "error[selector-changed]"
+        });
+    }
+}
+
+#[test]
+#[ignore = "needs kustomize"]
+fn patches_repair_with_no_plugin_and_refuse_to_hit_another_item() {
+    let release = |app: &str, peers: &[&str]| {
+        let peers = peers.iter().map(|peer| json!({"podSelector": matching(peer)})).collect();
+        let knative = service("web", "app=new").with("/apiVersion", "serving.knative.dev/v1");
+        vec![
+            service("web", app),
+            stateful_set("web", app, app, "1Gi"),
+            knative,
+            policy("p", matching(app), peers),
+        ]
+    };
+    let (old, new) = (release("app=old", &["app=old"]), release("app=new", &["app=new"]));
+    let folder = Folder::new().with("old.yaml", stream(&old)).with("new.yaml", stream(&new));
+    folder.guard("patches --for kustomize --baseline old.yaml --output patches.yaml new.yaml", "").exits(0);
+    // Flux hands its post-renderers' patches to kustomize's `patches:`.
+    let flux =
+        documents(&folder.guard("patches --for flux --baseline old.yaml new.yaml", "").exits(0).stdout)
+            .remove(0);
+    for listing in
+        [json!({"transformers": ["patches.yaml"]}), flux["spec"]["postRenderers"][0]["kustomize"].clone()]
+    {
+        folder.write("kustomization.yaml", listing.with("/resources", json!(["new.yaml"])).to_string());
+        folder.write("new.yaml", stream(&new));
+        let built = objects(&sh(&folder, "kubectl kustomize .").exits(0).stdout);
+        assert!(old.iter().all(|object| built.contains(object)), "{built:#?}");
+        folder.write("new.yaml", stream(&release("app=new", &["app=other", "app=new"])));
+        sh(&folder, "kubectl kustomize .").exits(1).says("test");
+    }
+}
+
+#[test]
+#[ignore = "needs a cluster"]
+fn an_upgrade_that_the_server_refuses_goes_through() {
+    let rig = Rig::new();
+    let render = |tag, more: &str| {
+        rig.folder.write("app.yaml", stream(&app("Deployment", "app=web", tag)));
+        rig.folder.write("kustomization.yaml", format!("resources: [app.yaml]\n{more}"));
+    };
+    let deploy = || rig.sh(&format!("{BUILD} | kubectl apply -f -")).exits(0);
+    render("1", "");
+    deploy();
+    rig.settle("deployment/web");
+    let (uid, mut watch) = (rig.get("deployments/web")["metadata"]["uid"].clone(), rig.watch("web"));
+
+    render("2", "commonLabels: {team: a}");
+    rig.sh("kustomize build | kubectl apply --dry-run=server -f -").exits(1).says("field is immutable");
+    rig.folder.write("guard.yaml", entry(""));
+    for tag in [BROKEN, BROKEN, "2", "3"] {
+        render(tag, "commonLabels: {team: a}\ntransformers: [guard.yaml]");
+        deploy();
+        if tag == BROKEN {
+            eventually("the rollout stalls", || rig.list("pods").len() > REPLICAS);
+        } else {
+            rig.settle("deployment/web");
+        }
+    }
+    assert_eq!((&rig.get("deployments/web")["metadata"]["uid"], watch.fewest()), (&uid, REPLICAS));
+    assert!(rig.list("pods").iter().all(|pod| pod["metadata"]["labels"]["team"] == "a"));
+}

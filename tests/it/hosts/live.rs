@@ -1,0 +1,164 @@
+//! The cluster as the baseline.
+
+use std::os::unix::fs::PermissionsExt;
+
+use serde_json::json;
+
+use super::rig::*;
+use crate::support::*;
+
+fn running_web() -> Rig {
+    let rig = Rig::new();
+    rig.apply(&app("Deployment", "app=web", "1")).exits(0);
+    rig.settle("deployment/web");
+    rig.folder.write("new.yaml", stream(&app("Deployment", "app=web,team=a", BROKEN)));
+    rig
+}
+
+#[test]
+#[ignore = "needs a cluster"]
+fn it_brings_the_endpoints_back_after_a_half_applied_upgrade() {
+    let rig = running_web();
+    rig.sh("kubectl apply -f new.yaml").exits(1).says("field is immutable");
+    eventually("the Service is cut off", || rig.ready_endpoints("web") == 0);
+    rig.sh("selector-guard --live < new.yaml | kubectl apply -f -").exits(0).says("half-applied");
+    eventually("the Service is back", || rig.ready_endpoints("web") == REPLICAS);
+}
+
+#[test]
+#[ignore = "needs a cluster"]
+fn every_command_reads_it_and_it_outranks_a_lock() {
+    let rig = running_web();
+    rig.sh("selector-guard check --live new.yaml")
+        .exits(1)
+        .says("selector-changed")
+        .says("read context local");
+    rig.sh("selector-guard patches --for flux --live new.yaml").exits(0).says("$patch: replace");
+    rig.sh("selector-guard lock --output lock.yaml --namespace $NS new.yaml").exits(0);
+    rig.folder.write("c.yaml", "spec: {live: true, baseline: [lock.yaml]}");
+    assert_eq!(
+        rig.sh("selector-guard --config c.yaml < new.yaml")
+            .exits(0)
+            .says("baseline-stale")
+            .selector("Deployment", "web"),
+        matching("app=web")
+    );
+    rig.sh("selector-guard lock --live --update --output lock.yaml new.yaml").exits(0);
+    assert_eq!(documents(&rig.folder.read("lock.yaml"))[0]["workloads"][0]["selector"], matching("app=web"));
+}
+
+#[test]
+#[ignore = "needs a cluster"]
+fn what_the_server_fills_in_is_no_change() {
+    let rig = Rig::new();
+    let container = json!({
+        "name": "main", "image": "example.com/seed", "ports": [{"containerPort": 80}], "resources": {"limits": {"cpu": 0.5, "memory": "1024Mi"}},
+        "env": [{"name": "A", "valueFrom": {"fieldRef": {"fieldPath": "metadata.name"}}}, {"name": "B", "value": ""}],
+        "livenessProbe": {"httpGet": {"port": 80}}, "volumeMounts": [{"name": "v", "mountPath": "/v", "readOnly": false}],
+    });
+    let seed = |labels| {
+        job("seed", labels)
+            .with("/spec/template/spec/containers/0", container.clone())
+            .with("/spec/template/spec/serviceAccountName", "a")
+            .with("/spec/template/spec/volumes", json!([{"name": "v", "secret": {"secretName": "s"}}]))
+    };
+    let render = |labels| [seed(labels), stateful_set("db", "app=db", labels, "1024Mi")];
+    rig.apply(&render("app=seed")).exits(0);
+    assert_eq!(rig.folder.guard("--live", stream(&render("app=seed"))).exits(0).rules(), [""; 0]);
+    let run = rig.folder.guard("--live", stream(&render("app=seed,team=a"))).exits(0);
+    assert_eq!(run.rules(), ["job-labels-pinned", "claim-metadata-pinned"]);
+    rig.apply(&objects(&run.stdout)).exits(0);
+}
+
+#[test]
+#[ignore = "needs a cluster"]
+fn a_missing_namespace_or_kind_is_a_first_install() {
+    let render = stream(&[
+        deployment("web", "app=web", ""),
+        workload("Rollout", "web", "app=x", "").with("/apiVersion", "argoproj.io/v1alpha1"),
+    ]);
+    let run =
+        Rig::new().folder.guard("--live --namespace not-there", &render).exits(0).says("namespace not-there");
+    assert_eq!((run.rules().len(), &run.stdout), (0, &render));
+}
+
+#[test]
+#[ignore = "needs a cluster"]
+fn a_custom_kind_is_found_by_discovery() {
+    let rig = Rig::new();
+    let version = json!({"name": "v1", "served": true, "storage": true, "schema": {"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": true}}});
+    let spec = json!({"group": "example.com", "scope": "Namespaced", "names": {"kind": "Goose", "plural": "geese"}, "versions": [version]});
+    rig.apply(&[object("apiextensions.k8s.io/v1", "CustomResourceDefinition", "geese.example.com", spec)])
+        .exits(0);
+    let goose = |version, selector| {
+        [workload("Goose", "web", selector, "").with("/apiVersion", format!("example.com/{version}"))]
+    };
+    eventually("the kind is served", || rig.apply(&goose("v1", "app=old")).code == 0);
+    rig.folder.write("c.yaml", "spec: {kinds: [{group: example.com, kind: Goose, selector: spec.selector, template: spec.template}]}");
+    assert_eq!(
+        rig.folder
+            .guard("--live --config c.yaml", stream(&goose("v2", "app=new")))
+            .exits(0)
+            .selector("Goose", "web"),
+        matching("app=old")
+    );
+}
+
+#[test]
+#[ignore = "needs a cluster"]
+fn listing_is_enough_and_a_forbidden_namespace_is_no_first_install() {
+    let rig = running_web();
+    rig.restrict_to(json!([{"apiGroups": ["", "apps"], "resources": ["pods", "services", "deployments"], "verbs": ["list"]}]));
+    rig.sh("selector-guard --live < new.yaml").exits(0).says("selector-pinned");
+    rig.sh("selector-guard --live --namespace default < new.yaml").is_unusable("forbidden");
+}
+
+#[test]
+#[ignore = "needs a cluster"]
+fn exec_credentials_work_and_a_stopped_server_is_exit_2() {
+    let rig = running_web();
+    let credential = json!({"apiVersion": "client.authentication.k8s.io/v1", "kind": "ExecCredential", "status": api().kubeconfig["users"][0]["user"]});
+    rig.folder.write("bin/login", format!("#!/bin/sh\necho '{credential}'\n"));
+    std::fs::set_permissions(rig.folder.path("bin/login"), PermissionsExt::from_mode(0o755)).unwrap();
+    rig.edit_kubeconfig(|config| {
+        config.with(
+            "/users/0/user",
+            json!({"exec": {"apiVersion": credential["apiVersion"], "command": "login"}}),
+        )
+    });
+    rig.sh("KUBECONFIG=missing:kubeconfig selector-guard --live < new.yaml").exits(0).says("selector-pinned");
+
+    let stopped = std::net::TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap();
+    rig.edit_kubeconfig(|config| config.with("/clusters/0/cluster/server", format!("https://{stopped}")));
+    rig.sh("selector-guard --live < new.yaml").is_unusable("cannot reach");
+    rig.sh("selector-guard --live --context other < new.yaml").is_unusable("no context `other`");
+    rig.sh("KUBECONFIG=missing selector-guard --live < new.yaml").is_unusable("there is no kubeconfig");
+}
+
+#[test]
+#[ignore = "needs a cluster"]
+fn it_only_lists_by_page_and_retries_a_bounded_number_of_times() {
+    let rig = running_web();
+    for index in 0..260 {
+        let filler = deployment(&format!("a{index}"), &format!("app=a{index}"), "")
+            .with("/spec/replicas", 0)
+            .with("/spec/paused", true);
+        api().call("POST", &format!("/apis/apps/v1/namespaces/{}/deployments", rig.namespace), filler);
+    }
+    let mut failures = vec![503, 500, 429];
+    let proxy = Proxy::start(&rig, move |_| failures.pop().map_or(Reaction::Forward, Reaction::Answer));
+    rig.sh("selector-guard --live --kubeconfig proxied < new.yaml").exits(0).says("selector-pinned");
+    let requests = proxy.requests();
+    assert!(
+        requests.iter().all(|line| line.starts_with("GET ") && line.contains(&rig.namespace)),
+        "{requests:#?}"
+    );
+    assert_eq!(
+        (requests.len(), requests.iter().filter(|line| line.contains("continue=")).count()),
+        (3 + 4, 1)
+    );
+
+    let proxy = Proxy::start(&rig, |_| Reaction::Answer(503));
+    rig.sh("selector-guard --live --kubeconfig proxied < new.yaml").is_unusable("HTTP 503");
+    assert_eq!(proxy.requests().len(), 5);
+}

@@ -1,0 +1,321 @@
+//! `migrate`.
+
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
+use std::sync::{Arc, Mutex};
+
+use serde_json::{Value, json};
+
+use super::helm::{helm_rig, write_chart};
+use super::rig::*;
+use super::terminal::at_a_terminal;
+use crate::support::*;
+
+const MIGRATE: &str = "selector-guard migrate new.yaml --yes --timeout 90s";
+
+fn prepare(kind: &str, old: &str, new: &str) -> Rig {
+    let rig = Rig::new();
+    rig.apply(&app(kind, old, "1")).exits(0);
+    rig.settle(&format!("{kind}/web"));
+    rig.folder.write("new.yaml", stream(&app(kind, new, "1")));
+    rig
+}
+
+fn plural(kind: &str) -> String {
+    kind.to_lowercase() + "s"
+}
+
+/// What a rollout of `app` may take away.
+fn floor(kind: &str) -> usize {
+    if kind == "Deployment" { REPLICAS } else { REPLICAS - 1 }
+}
+
+#[track_caller]
+fn assert_arrived(rig: &Rig, kind: &str, selector: &str) {
+    rig.settle(&format!("{kind}/web"));
+    eventually("no pod is left over", || rig.list("pods").len() == REPLICAS);
+    let workload = rig.get(&format!("{}/web", plural(kind)));
+    assert_eq!(
+        (&workload["spec"]["selector"], &rig.get("services/web")["spec"]["selector"]),
+        (&matching(selector), &labels(selector))
+    );
+    let children: Vec<_> =
+        ["replicasets", "controllerrevisions", "pods"].iter().flat_map(|plural| rig.list(plural)).collect();
+    let present: Vec<_> =
+        children.iter().chain([&workload]).map(|object| &object["metadata"]["uid"]).collect();
+    for child in &children {
+        assert!(
+            present.contains(&&child["metadata"]["ownerReferences"][0]["uid"]),
+            "{} is an orphan",
+            child["metadata"]["name"]
+        );
+    }
+    let mut everything = children
+        .iter()
+        .chain([&workload])
+        .map(|object| object.clone().with("/metadata/managedFields", json!(null)));
+    assert_eq!(
+        everything.find(|object| object.to_string().contains("selector-guard")),
+        None,
+        "a bridge label is left"
+    );
+    rig.sh("ls selector-guard-migration-*").exits(2);
+}
+
+fn migrates(kind: &str) {
+    for (old, new) in [
+        ("app=web", "app=web,team=a"),
+        ("app=web,team=a", "app=web"),
+        ("app=web", "app=shop"),
+        ("app=web,tier=a", "app=web,tier=b"),
+    ] {
+        let rig = prepare(kind, old, new);
+        let claims = || {
+            rig.list("persistentvolumeclaims")
+                .iter()
+                .map(|claim| claim["metadata"]["uid"].clone())
+                .collect::<Vec<_>>()
+        };
+        rig.apply(&[budget("outside-the-render", matching(old))]).exits(0);
+        let (claims_before, mut watch) = (claims(), rig.watch("web"));
+        rig.sh(MIGRATE).exits(0).says("lock --update");
+        assert_arrived(&rig, kind, new);
+        assert_eq!(
+            (claims(), claims_before.len()),
+            (claims_before, if kind == "StatefulSet" { REPLICAS } else { 0 })
+        );
+        eventually("the budget has its pods", || {
+            rig.get("poddisruptionbudgets/outside-the-render")["status"]["currentHealthy"] == REPLICAS
+                || kind == "DaemonSet"
+        });
+
+        rig.sh("kubectl apply -f new.yaml").exits(0);
+        rig.apply(&app(kind, new, "2")).exits(0);
+        assert_arrived(&rig, kind, new);
+        assert!(
+            rig.list("pods").iter().all(|pod| pod["spec"]["containers"][0]["image"] == "example.com/app:2")
+        );
+        assert!(watch.fewest() >= floor(kind), "{old} to {new}: down to {}", watch.fewest());
+    }
+}
+
+#[test]
+#[ignore = "needs a cluster"]
+fn a_deployment_moves() {
+    migrates("Deployment");
+}
+
+#[test]
+#[ignore = "needs a cluster"]
+fn a_stateful_set_moves() {
+    migrates("StatefulSet");
+}
+
+#[test]
+#[ignore = "needs a cluster"]
+fn a_daemon_set_moves() {
+    migrates("DaemonSet");
+}
+
+fn is_write(request: &str) -> bool {
+    !request.starts_with("GET")
+        && !request.contains("dryRun")
+        && !request.contains("selfsubjectaccessreviews")
+}
+
+#[test]
+#[ignore = "needs a cluster"]
+fn it_only_plans_until_it_is_told_to_act() {
+    let rig = prepare("Deployment", "app=web", "app=shop");
+    let proxy = Proxy::start(&rig, |_| Reaction::Forward);
+    let line = "selector-guard migrate --kubeconfig proxied < new.yaml";
+    rig.sh(line).exits(0).says("1. roll out the temporary pod label").says("Nothing was changed");
+    at_a_terminal(&rig.folder, line, "n\n").exits(0).says("Go ahead?").says("Nothing was changed");
+    assert!(!proxy.requests().iter().any(|request| is_write(request)));
+    at_a_terminal(&rig.folder, line, "y\n").exits(0).says("Done.");
+    rig.sh(line).exits(0).says("Nothing to migrate");
+}
+
+/// Each run is killed as soon as the server has taken one write of it, so there is a kill after every write.
+#[test]
+#[ignore = "needs a cluster"]
+fn killed_after_each_write_it_resumes() {
+    for kind in ["Deployment", "StatefulSet", "DaemonSet"] {
+        for new in ["app=web,team=a", "app=shop"] {
+            let rig = prepare(kind, "app=web", new);
+            let mut watch = rig.watch("web");
+            let running = Arc::new(Mutex::new(None::<std::process::Child>));
+            let victim = running.clone();
+            let proxy = Proxy::start(&rig, move |request| {
+                let victim = victim.clone();
+                let kill = move || victim.lock().unwrap().as_mut().unwrap().kill().unwrap();
+                if is_write(request) { Reaction::ForwardThen(Box::new(kill)) } else { Reaction::Forward }
+            });
+            let mut kills = 0;
+            let status = loop {
+                let mut command = rig.folder.command(&format!("{MIGRATE} --kubeconfig proxied"));
+                running.lock().unwrap().replace(command.stdout(std::process::Stdio::null()).spawn().unwrap());
+                let mut ended = None;
+                eventually("it ends", || {
+                    ended = running.lock().unwrap().as_mut().unwrap().try_wait().unwrap();
+                    ended.is_some()
+                });
+                match ended.unwrap().code() {
+                    None if kills < 60 => kills += 1,
+                    code => break code,
+                }
+            };
+            assert_eq!(
+                (status, kills),
+                (Some(0), proxy.requests().iter().filter(|request| is_write(request)).count())
+            );
+            assert_arrived(&rig, kind, new);
+            assert!(
+                kills > 4 && watch.fewest() >= floor(kind),
+                "{kind} to {new}: {kills} kills, down to {}",
+                watch.fewest()
+            );
+        }
+    }
+}
+
+#[test]
+#[ignore = "needs a cluster"]
+fn an_operators_loop_succeeds_afterwards() {
+    for (kind, new) in [
+        ("Deployment", "app=web,team=a"),
+        ("Deployment", "app=shop"),
+        ("StatefulSet", "app=web,team=a"),
+        ("DaemonSet", "app=web,team=a"),
+    ] {
+        let rig = prepare(kind, "app=web", new);
+        let owner = rig.get("services/web");
+        let owners =
+            json!([{"apiVersion": "v1", "kind": "Service", "name": "web", "uid": owner["metadata"]["uid"]}]);
+        let wanted = app(kind, new, "1").remove(1).with("/metadata/ownerReferences", owners.clone());
+        let url = format!("/apis/apps/v1/namespaces/{}/{}", rig.namespace, plural(kind));
+        api().call("PATCH", &format!("{url}/web"), json!({"metadata": {"ownerReferences": owners}}));
+        let complaint = rig.apply(std::slice::from_ref(&wanted)).exits(1).stderr;
+        rig.folder.write("complaint", complaint.split_once("spec.selector: ").map_or(new, |(_, rest)| rest));
+        let (stop, successes) = (AtomicBool::new(false), AtomicUsize::new(0));
+        std::thread::scope(|scope| {
+            scope.spawn(|| {
+                while !stop.load(Ordering::SeqCst) {
+                    let applied = [("POST", url.clone()), ("PUT", format!("{url}/web"))]
+                        .map(|(method, url)| api().call(method, &url, wanted.clone()));
+                    successes.fetch_add(
+                        applied.iter().filter(|answer| answer["kind"] == kind).count(),
+                        Ordering::SeqCst,
+                    );
+                    std::thread::sleep(std::time::Duration::from_millis(20));
+                }
+            });
+            let run = rig.sh(&format!(
+                "selector-guard migrate {kind}/web --selector \"$(cat complaint)\" --yes --timeout 90s"
+            ));
+            stop.store(true, Ordering::SeqCst);
+            run.exits(0);
+        });
+        assert!(successes.into_inner() > 0);
+        rig.settle(&format!("{kind}/web"));
+        let workload = rig.get(&format!("{}/web", plural(kind)));
+        assert_eq!(
+            (&workload["spec"]["selector"], &workload["metadata"]["ownerReferences"]),
+            (&matching(new), &owners)
+        );
+        assert!(
+            rig.list("replicasets")
+                .iter()
+                .chain(&rig.list("pods"))
+                .all(|child| child["metadata"]["ownerReferences"].is_array())
+        );
+    }
+}
+
+#[test]
+#[ignore = "needs a cluster"]
+fn helm_keeps_its_release_and_the_live_replica_count_stays() {
+    for major in [3, 4] {
+        let rig = helm_rig(major);
+        let chart = |selector, tag| {
+            let mut objects = app("Deployment", selector, tag);
+            objects[1]["spec"].as_object_mut().unwrap().remove("replicas");
+            write_chart(&rig.folder, &objects);
+        };
+        chart("app=web", "1");
+        rig.sh("helm install web chart && kubectl scale deployment/web --replicas 3").exits(0);
+        rig.settle("deployment/web");
+        chart("app=shop", "2");
+        rig.sh("helm template web chart | selector-guard migrate --namespace $NS --yes && helm upgrade web chart").exits(0);
+        assert_arrived(&rig, "Deployment", "app=shop");
+        // A conflict here would mean that the migration had kept the field for itself.
+        write_chart(&rig.folder, &[service("web", "app=other")]);
+        rig.sh("helm upgrade web chart").exits(0);
+        assert!(rig.list("deployments").is_empty());
+    }
+}
+
+#[test]
+#[ignore = "needs a cluster"]
+fn it_refuses_before_any_change() {
+    let rig = prepare("Deployment", "app=web,team=a", "app=web");
+    let versions = || {
+        ["deployments/web", "services/web"]
+            .map(|resource| rig.get(resource)["metadata"]["generation"].clone())
+    };
+    let is_refused = |reason| {
+        let before = (versions(), rig.get("deployments/web")["metadata"]["uid"].clone());
+        rig.sh(MIGRATE).exits(1).says(reason);
+        assert_eq!((versions(), rig.get("deployments/web")["metadata"]["uid"].clone()), before);
+        rig.sh("ls selector-guard-migration-*").exits(2);
+    };
+    rig.apply(&[deployment("other", "app=web,team=b", "").with("/spec/replicas", 0)]).exits(0);
+    is_refused("would take the pods of Deployment");
+    rig.sh("kubectl delete deployment other").exits(0);
+    rig.apply(&app("Deployment", "app=web,team=a", BROKEN)).exits(0);
+    is_refused("rollout under way");
+    rig.apply(&app("Deployment", "app=web,team=a", "1")).exits(0);
+    rig.settle("deployment/web");
+    rig.restrict_to(
+        json!([{"apiGroups": ["*"], "resources": ["*"], "verbs": ["get", "list", "patch", "delete"]}]),
+    );
+    is_refused("may not create deployments");
+}
+
+#[test]
+#[ignore = "needs a cluster"]
+fn a_timeout_says_how_things_stand_and_the_same_command_goes_on() {
+    let rig = prepare("Deployment", "app=web", "app=web,team=a");
+    let mut watch = rig.watch("web");
+    rig.sh(&format!("kubectl create quota full --hard pods={REPLICAS}")).exits(0);
+    rig.sh("selector-guard migrate new.yaml --yes --timeout 5s")
+        .exits(1)
+        .says("timed out after 5s")
+        .says("The same command goes on from here");
+    rig.sh("kubectl delete quota full").exits(0);
+    rig.sh(MIGRATE).exits(0).says("Resuming");
+    assert_arrived(&rig, "Deployment", "app=web,team=a");
+    assert_eq!(watch.fewest(), REPLICAS);
+}
+
+/// The fixture is never to be rewritten: every later release must finish it.
+#[test]
+#[ignore = "needs a cluster"]
+fn a_journal_of_the_first_format_restores_a_deleted_workload() {
+    let rig = Rig::new();
+    rig.apply(&app("Deployment", "app=web", "1")[..1]).exits(0);
+    rig.folder.write("new.yaml", stream(&app("Deployment", "app=web,team=a", "1")));
+    let journal: Value = serde_json::from_str(
+        &include_str!("../../fixtures/journal-v1alpha1.json").replace("NAMESPACE", &rig.namespace),
+    )
+    .unwrap();
+    let journal = journal.with(
+        "/server",
+        format!("{}/", api().kubeconfig["clusters"][0]["cluster"]["server"].as_str().unwrap()),
+    );
+    rig.folder
+        .write("journal.json", journal.clone().with("/apiVersion", "selector-guard.dev/v2").to_string());
+    rig.sh(&format!("{MIGRATE} --journal journal.json")).exits(2).says("this release reads only");
+    rig.folder.write("journal.json", journal.to_string());
+    rig.sh(&format!("{MIGRATE} --journal journal.json")).exits(0).says("Resuming");
+    assert_arrived(&rig, "Deployment", "app=web,team=a");
+}

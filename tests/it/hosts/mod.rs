@@ -1,0 +1,14 @@
+//! Against the real kustomize, Helm 3 and 4, and Kubernetes control plane:
+//!
+//! ```sh
+//! eval "$(scripts/install-hosts)"
+//! scripts/with-cluster cargo test -- --include-ignored
+//! ```
+
+mod helm;
+mod kubectl;
+mod kustomize;
+mod live;
+mod migrate;
+mod rig;
+mod terminal;

@@ -1,0 +1,85 @@
+//! The life of a lock.
+
+use serde_json::{Value, json};
+
+use crate::support::*;
+
+const REFRESH: &str = "lock --output lock.yaml";
+
+fn platform(team: &str) -> Vec<Value> {
+    let secret = json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "s"}, "stringData": {"password": "hunter2"}});
+    let seed = job("seed", &format!("app=seed,{team}"))
+        .with("/spec/template/spec/containers/0/env", json!([{"name": "P", "value": "hunter2"}]));
+    let web = format!("app=web,{team}");
+    let peers = json!([{"podSelector": matching(&web)}]);
+    vec![
+        secret,
+        service("web", &web),
+        stateful_set("db", "app=db", team, "1Gi"),
+        deployment("web", &web, "canary=false"),
+        seed,
+        policy("p", matching("app=db"), peers),
+    ]
+}
+
+/// The fixture is never to be rewritten: every later release must open it.
+#[test]
+fn a_lock_of_the_first_format_is_as_good_as_its_render() {
+    let folder = Folder::new().with("lock.yaml", include_str!("../fixtures/lock-v1alpha1.yaml"));
+    let new = platform("team=a");
+    let (from_lock, from_render) =
+        (folder.guard("--baseline lock.yaml", stream(&new)).exits(0), upgrade(&platform(""), &new));
+    assert_eq!((&from_lock.stdout, from_lock.rules()), (&from_render.stdout, from_render.rules()));
+    assert_eq!(from_lock.rules().len(), 5);
+    folder.guard("lock --check --output lock.yaml", stream(&platform(""))).exits(0);
+    folder
+        .guard("--baseline lock.yaml", stream(&[stateful_set("db", "app=db", "", "2Gi")]))
+        .is_refused("immutable-field");
+}
+
+#[test]
+fn it_is_sorted_and_has_no_payload() {
+    let lock = |objects: &[Value]| Folder::new().guard("lock", stream(objects)).exits(0).stdout;
+    let reversed: Vec<_> = platform("").into_iter().rev().collect();
+    assert_eq!(lock(&platform("")), lock(&reversed));
+    assert!(!lock(&reversed).contains("hunter2") && !lock(&reversed).contains("example.com"));
+}
+
+#[test]
+fn a_refresh_adds_and_never_changes_a_selector_but_an_update_does() {
+    let folder = Folder::new();
+    let selectors = || {
+        documents(&folder.read("lock.yaml"))[0]["workloads"]
+            .as_array()
+            .unwrap()
+            .iter()
+            .map(|entry| entry["selector"].clone())
+            .collect::<Vec<_>>()
+    };
+    folder
+        .guard(REFRESH, stream(&[deployment("gone", "app=gone", ""), deployment("web", "app=web", "")]))
+        .exits(0);
+    let new = stream(&[deployment("api", "app=api", ""), deployment("web", "app=web,team=a", "")]);
+    folder.guard("--baseline lock.yaml", &new).exits(0).says("warning[workload-unlocked]: Deployment api");
+
+    folder.guard(&format!("{REFRESH} --check"), &new).exits(1).says("would change");
+    assert_eq!(selectors().len(), 2);
+    folder.guard(REFRESH, &new).exits(0);
+    assert_eq!(selectors(), ["app=api", "app=gone", "app=web"].map(matching));
+    folder.guard(&format!("{REFRESH} --check"), &new).exits(0);
+
+    folder.guard(&format!("{REFRESH} --update"), &new).exits(0);
+    assert_eq!(selectors(), ["app=api", "app=web,team=a"].map(matching));
+}
+
+#[test]
+fn a_newer_lock_or_another_file_is_neither_read_nor_overwritten() {
+    let render = stream(&platform(""));
+    let newer = "apiVersion: selector-guard.dev/v2\nkind: SelectorLock\nentries: []\n";
+    for (contents, cause) in [(newer, "upgrade selector-guard"), (&render, "not a SelectorLock")] {
+        let folder = Folder::new().with("lock.yaml", contents);
+        folder.guard(&format!("{REFRESH} --update"), &render).is_unusable(cause);
+        assert_eq!(folder.read("lock.yaml"), contents);
+    }
+    Folder::new().with("lock.yaml", newer).guard("--baseline lock.yaml", &render).is_unusable("lock.yaml:1");
+}

@@ -1,0 +1,20 @@
+//! The command, tested as its users run it. Tests that need kustomize, Helm or a cluster are in
+//! `hosts`, and are ignored unless asked for; `.ci/run` asks.
+
+mod bad_input;
+mod check;
+mod consumers;
+mod custom_kinds;
+mod examples;
+#[cfg(all(feature = "cluster", unix))]
+mod hosts;
+mod input_forms;
+mod krm;
+mod limits;
+mod lock;
+mod patches;
+mod pin;
+mod promises;
+mod reports;
+mod strip;
+mod support;
