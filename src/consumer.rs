@@ -33,7 +33,8 @@ impl<'a> Consumer<'a> {
     pub fn all_in(object: &'a Object) -> Vec<Self> {
         let mut found = Vec::new();
         let mut add = |path, written: &'a Value, form, reach, in_template| {
-            if !written.is_null() && !(form == Form::Labels && *written == json!({})) {
+            let is_unset = written.is_null() || (form == Form::Labels && *written == json!({}));
+            if !is_unset {
                 found.push(Self { path, written, form, in_template, reach, object });
             }
         };

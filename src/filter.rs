@@ -7,7 +7,7 @@ use crate::finding::Finding;
 use crate::object::Object;
 use crate::plan::{self, Injected, Plan, Repairs, Strippable};
 use crate::resource_list::ResourceList;
-use crate::source::Source;
+use crate::source::{Revision, Source};
 use crate::stream::{Contents, Stream};
 
 /// What came of a render.
@@ -89,10 +89,18 @@ pub fn repair_and_inspect(
         &Strippable::new(&config.spec.strip.keys, Injected::default()),
     );
     inspect(&plan, &contents.objects, &baseline);
-    if config.spec.validate_only {
-        return Ok(validated(&stream, plan::check(&contents.objects, &baseline).0, &config));
-    }
-    repaired(&stream, &contents, plan.repairs, &config)
+    let Filtered { output, findings } = if config.spec.validate_only {
+        validated(&stream, plan::check(&contents.objects, &baseline).0, &config)
+    } else {
+        repaired(&stream, &contents, plan.repairs, &config)?
+    };
+    Ok(Outcome { output: output.as_ref().map(Revision::text), findings })
+}
+
+/// An [`Outcome`] whose output has not been put together yet.
+pub struct Filtered {
+    pub output: Option<Revision>,
+    pub findings: Vec<Finding>,
 }
 
 pub fn repaired(
@@ -100,7 +108,7 @@ pub fn repaired(
     contents: &Contents,
     mut repairs: Repairs,
     config: &Config,
-) -> Result<Outcome> {
+) -> Result<Filtered> {
     config.apply_rules(&mut repairs.findings);
     if repairs.findings.iter().any(Finding::is_error) {
         return Ok(refused(stream, repairs.findings));
@@ -111,22 +119,22 @@ pub fn repaired(
         Some(list) => list.reply(changes, &repairs.findings)?,
         None => stream.rewrite(changes)?,
     };
-    Ok(Outcome { output: Some(output), findings: repairs.findings })
+    Ok(Filtered { output: Some(output), findings: repairs.findings })
 }
 
-pub fn refused(stream: &Stream, findings: Vec<Finding>) -> Outcome {
-    Outcome {
+pub fn refused(stream: &Stream, findings: Vec<Finding>) -> Filtered {
+    Filtered {
         output: ResourceList::in_stream(stream).and_then(|list| list.reply([], &findings).ok()),
         findings,
     }
 }
 
 /// A plain stream is handed on whole, since Helm deletes whatever a post-renderer leaves out.
-pub fn validated(stream: &Stream, mut findings: Vec<Finding>, config: &Config) -> Outcome {
+pub fn validated(stream: &Stream, mut findings: Vec<Finding>, config: &Config) -> Filtered {
     config.apply_rules(&mut findings);
     let output = match ResourceList::in_stream(stream) {
         Some(list) => Some(list.reply_without_items(&findings)),
-        None => (!findings.iter().any(Finding::is_error)).then(|| stream.source.text.clone()),
+        None => (!findings.iter().any(Finding::is_error)).then(|| stream.unchanged()),
     };
-    Outcome { output, findings }
+    Filtered { output, findings }
 }

@@ -100,6 +100,8 @@ fn recognise(source: &Source, range: Range<usize>, trouble: usize) -> Option<Err
 
 /// Helm 3 heads each document with its template's name, and Helm 4 annotates it for post-renderers.
 pub fn is_from_helm(text: &str) -> bool {
+    // Every document has the mark, so the first few will do.
+    let text = &text[..text.floor_char_boundary(1 << 20)];
     text.starts_with("# Source: ")
         || ["\n# Source: ", "postrenderer.helm.sh/postrender-filename"]
             .iter()

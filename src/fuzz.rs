@@ -3,16 +3,26 @@
 use serde_json::{Value, json};
 
 use crate::report::{Format, Report};
-use crate::yaml::{Budget, Document, Path, Step, documents, sole_value_of, splice};
+use crate::yaml::{Budget, Document, Node, Path, Step, documents, sole_value_of, splice};
 
-/// Documents lie in order within the stream, and a sniffed kind is the parsed one.
+/// Documents lie in order within the stream, and what is told without the parser is what the parser finds.
 pub fn check_split(stream: &str) {
     let mut end = 0;
     for range in documents(stream, 0..stream.len()) {
         assert!(end <= range.start && range.start < range.end);
         end = range.end;
         let sniffed = sole_value_of(&stream[range.clone()], "kind", "items");
-        let Ok(document) = Document::parse(stream, range, &mut Budget::default()) else { continue };
+        let Ok(document) = Document::parse(stream, range.clone(), &mut Budget::default(), &|_| true) else {
+            continue;
+        };
+        let items_of_interest = |document: &Document| {
+            let items = document.root.get("items").and_then(Node::items).into_iter().flatten();
+            let is_of_interest = |item: &Node| item.get("kind").and_then(Node::as_str) == Some("A");
+            items.map(|item| is_of_interest(item).then(|| item.value())).collect::<Vec<_>>()
+        };
+        let skimmed = Document::parse(stream, range, &mut Budget::default(), &|kind| kind == "A")
+            .expect("it parsed whole");
+        assert_eq!(items_of_interest(&skimmed), items_of_interest(&document));
         if let (Some(sniffed), Some(parsed)) =
             (sniffed, document.root.get("kind").and_then(|kind| kind.as_str()))
         {
@@ -29,7 +39,9 @@ pub fn check_split(stream: &str) {
 pub fn check_splice(stream: &str, choice: [u8; 2]) -> bool {
     let mut all_edited = true;
     for range in documents(stream, 0..stream.len()) {
-        let Ok(document) = Document::parse(stream, range.clone(), &mut Budget::default()) else { continue };
+        let Ok(document) = Document::parse(stream, range.clone(), &mut Budget::default(), &|_| true) else {
+            continue;
+        };
         let before = document.root.value();
         let mut paths = Vec::new();
         collect_paths(&before, &Path::default(), &mut paths);
@@ -46,7 +58,10 @@ pub fn check_splice(stream: &str, choice: [u8; 2]) -> bool {
         assert_eq!(ranges.len(), documents(stream, 0..stream.len()).len(), "a document was lost or made");
         let again = ranges.into_iter().find(|other| other.end > range.start).expect("the edited document");
         assert_eq!(
-            Document::parse(&whole, again, &mut Budget::default()).expect("valid YAML").root.value(),
+            Document::parse(&whole, again, &mut Budget::default(), &|_| true)
+                .expect("valid YAML")
+                .root
+                .value(),
             wanted
         );
     }
@@ -115,6 +130,21 @@ mod tests {
         "a:\n  b: old\n  <<: {b: merged, c: d}\n",
         "\u{feff}a: b\nc:\n  é: ü\n",
     ];
+
+    #[test]
+    fn skimming_a_list_changes_no_item_of_interest() {
+        for items in [
+            "- kind: B\n  a: |\n    kind: A\n- kind: A\n- kind: B\n",
+            "  - a: 1\r\n    kind: B\r\n# c\r\n  - kind: A\r\nrest: 1\r\n",
+            "- kind: B\n  a: \"x\n- kind: A\n  b: c\"\n- kind: A\n",
+            "- kind: B\n  a: 'it''s\n- kind: A\n  b: c'\n- kind: A\n",
+            "- kind: A\n  a: \"x\n- kind: B\n  b: c\n- y\"\n- kind: A\n",
+            "- kind: A\n  a: &x 1\n- kind: B\n  a: &x 2\n- kind: A\n  a: *x\n",
+            "- kind: B\n  kind: A\n- kind: B\n",
+        ] {
+            check_split(&format!("items:\n{items}"));
+        }
+    }
 
     #[test]
     fn every_edit_of_every_style_goes_through() {

@@ -92,7 +92,8 @@ impl Object {
         let path = Path::dotted(self.kind.selector.as_deref()?);
         let may_be_omitted = self.has_defaulted_selector() || self.template_lender().is_some();
         let is_generated = self.kind.is_job() && self.body["spec"]["manualSelector"] != true;
-        (!is_generated && !(may_be_omitted && path.get(&self.body).is_null())).then_some(path)
+        let is_omitted = may_be_omitted && path.get(&self.body).is_null();
+        (!is_generated && !is_omitted).then_some(path)
     }
 
     /// Before `apps/v1`, a missing selector was copied from the pod labels.

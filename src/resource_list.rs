@@ -8,6 +8,7 @@ use crate::finding::Finding;
 use crate::object::Origin;
 use crate::report;
 use crate::rule::Rule;
+use crate::source::Revision;
 use crate::stream::{Slot, Stream};
 use crate::yaml::{self, Node, Path};
 
@@ -30,19 +31,22 @@ impl<'a> ResourceList<'a> {
         &self,
         changes: impl IntoIterator<Item = (&'c Slot, &'c Value)>,
         findings: &[Finding],
-    ) -> Result<String> {
+    ) -> Result<Revision> {
         let slot = Slot { document: 0, path: Path::dotted("results") };
         let results = self.results(findings);
-        let changes = changes.into_iter().map(|(slot, value)| (slot, value));
-        self.stream.rewrite(changes.chain((!findings.is_empty()).then_some((&slot, &results))))
+        let mut changes = Vec::from_iter(changes);
+        changes.extend((!findings.is_empty()).then_some((&slot, &results)));
+        self.stream.rewrite(changes)
     }
 
     /// kustomize takes any item that a validator returns for a change, and fails.
-    pub fn reply_without_items(&self, findings: &[Finding]) -> String {
+    pub fn reply_without_items(&self, findings: &[Finding]) -> Revision {
         let api_version = self.field("apiVersion").map_or(json!("config.kubernetes.io/v1"), Node::value);
-        yaml::to_block(
-            &json!({"apiVersion": api_version, "kind": "ResourceList", "items": [], "results": self.results(findings)}),
-        )
+        let reply = json!({"apiVersion": api_version, "kind": "ResourceList", "items": [], "results": self.results(findings)});
+        Revision {
+            replacements: vec![(0..self.stream.source.text.len(), yaml::to_block(&reply))],
+            ..self.stream.unchanged()
+        }
     }
 
     /// Other functions' results stay; those of an earlier run of this one are replaced.

@@ -1,15 +1,17 @@
 //! One input's text, its encoding, and positions in it.
 
+use std::borrow::Cow;
 use std::cell::OnceCell;
 use std::fmt;
 use std::ops::Range;
 use std::rc::Rc;
 
-use serde::Serialize;
+use memchr::{memchr_iter, memrchr};
 
 use crate::error::{Error, Result};
 
 pub const MAX_BYTES: usize = 128 << 20;
+const BLOCK: usize = 1024;
 const EXCERPT_LINES: usize = 8;
 const EXCERPT_MARGIN: usize = 120;
 
@@ -18,7 +20,8 @@ pub struct Source {
     /// A byte-order mark stays in the text, so that it is written back.
     pub text: String,
     encoding: Encoding,
-    line_starts: OnceCell<Vec<usize>>,
+    /// At the start of each block of bytes: the line's number, and where that line began.
+    landmarks: OnceCell<Vec<(usize, usize)>>,
 }
 
 #[derive(Clone, Copy)]
@@ -28,17 +31,14 @@ enum Encoding {
 }
 
 /// A place in an input, with enough of its text to show it.
-#[derive(Clone, Debug, Serialize)]
-#[serde(rename_all = "camelCase")]
+#[derive(Clone, Debug)]
 pub struct Location {
     pub file: String,
     pub line: usize,
     pub column: usize,
     pub end_line: usize,
-    #[serde(skip)]
     pub excerpt: String,
     /// Within the excerpt.
-    #[serde(skip)]
     pub highlight: Range<usize>,
 }
 
@@ -60,18 +60,19 @@ impl Source {
             Encoding::Utf8 => decode_utf8(bytes),
             Encoding::Utf16 { big_endian } => decode_utf16(&bytes, big_endian),
         };
-        let source = Self { name: name.to_owned(), text, encoding, line_starts: OnceCell::new() };
-        let nul = memchr::memchr(0, source.text.as_bytes());
-        match nul.or((!is_whole).then_some(source.text.len())) {
-            Some(at) => Err(Error::new("this is not UTF-8 or UTF-16 text").at(source.locate(at..at))),
-            None => Ok(Rc::new(source)),
+        let source = Self { name: name.to_owned(), text, encoding, landmarks: OnceCell::new() };
+        let end = source.text.len();
+        if is_whole {
+            Ok(Rc::new(source))
+        } else {
+            Err(Error::new("this is not UTF-8 or UTF-16 text").at(source.locate(end..end)))
         }
     }
 
     /// `text` in the encoding that this input came in.
-    pub fn encode(&self, text: String) -> Vec<u8> {
+    pub fn encode<'t>(&self, text: &'t str) -> Cow<'t, [u8]> {
         match self.encoding {
-            Encoding::Utf8 => text.into_bytes(),
+            Encoding::Utf8 => text.as_bytes().into(),
             Encoding::Utf16 { big_endian: true } => text.encode_utf16().flat_map(u16::to_be_bytes).collect(),
             Encoding::Utf16 { big_endian: false } => text.encode_utf16().flat_map(u16::to_le_bytes).collect(),
         }
@@ -79,31 +80,67 @@ impl Source {
 
     pub fn locate(&self, span: Range<usize>) -> Location {
         let text = &self.text;
-        let starts = self.line_starts.get_or_init(|| {
-            [0].into_iter()
-                .chain(memchr::memchr_iter(b'\n', text.as_bytes()).map(|newline| newline + 1))
-                .collect()
-        });
-        let line_of = |at: usize| starts.partition_point(|start| *start <= at);
         let start = text.floor_char_boundary(span.start);
-        let (line, end_line) = (line_of(start), line_of(span.end.max(start)));
-        let last_shown = end_line.min(line + EXCERPT_LINES - 1);
-        let shown_end = starts.get(last_shown).map_or(text.len(), |next| next - 1);
+        let end = text.floor_char_boundary(span.end.max(start));
+        let (line, line_start) = self.line_at(start);
         // JSON often comes as one endless line.
-        let from = text.ceil_char_boundary(starts[line - 1].max(start.saturating_sub(EXCERPT_MARGIN)));
-        let end = text.floor_char_boundary(
-            span.end.clamp(start, shown_end).min(start + EXCERPT_LINES * EXCERPT_MARGIN),
-        );
-        let excerpt =
-            text[from..text.floor_char_boundary(shown_end.min(end + EXCERPT_MARGIN))].trim_end_matches('\r');
+        let from = text.ceil_char_boundary(line_start.max(start.saturating_sub(EXCERPT_MARGIN)));
+        let limit =
+            text.floor_char_boundary(end.min(start + EXCERPT_LINES * EXCERPT_MARGIN) + EXCERPT_MARGIN);
+        let mut line_ends = text[start..limit].match_indices('\n').map(|(at, _)| start + at).enumerate();
+        let to = line_ends
+            .find(|(index, at)| *at >= end || index + 1 == EXCERPT_LINES)
+            .map_or(limit, |(_, at)| at);
+        let excerpt = text[from..to].trim_end_matches('\r');
         Location {
             file: self.name.clone(),
             line,
-            column: from - starts[line - 1] + text[from..start].chars().count() + 1,
-            end_line,
+            column: from - line_start + text[from..start].chars().count() + 1,
+            end_line: self.line_at(end).0,
             excerpt: excerpt.to_owned(),
             highlight: (start - from).min(excerpt.len())..(end - from).min(excerpt.len()),
         }
+    }
+
+    /// The number of the line that an offset is in, and where that line begins.
+    fn line_at(&self, offset: usize) -> (usize, usize) {
+        let advance = |(line, line_start): (usize, usize), over: Range<usize>| {
+            let bytes = &self.text.as_bytes()[over.clone()];
+            (
+                line + memchr_iter(b'\n', bytes).count(),
+                memrchr(b'\n', bytes).map_or(line_start, |at| over.start + at + 1),
+            )
+        };
+        let landmarks = self.landmarks.get_or_init(|| {
+            let mut landmarks = vec![(1, 0)];
+            for block in 0..self.text.len() / BLOCK {
+                landmarks.push(advance(landmarks[block], block * BLOCK..(block + 1) * BLOCK));
+            }
+            landmarks
+        });
+        advance(landmarks[offset / BLOCK], offset - offset % BLOCK..offset)
+    }
+}
+
+/// A source with some parts replaced. It is kept in pieces, since most of a large input is only passed on.
+pub struct Revision {
+    pub source: Rc<Source>,
+    /// In order.
+    pub replacements: Vec<(Range<usize>, String)>,
+}
+
+impl Revision {
+    pub fn pieces(&self) -> impl Iterator<Item = &str> {
+        let (text, mut copied) = (&self.source.text, 0);
+        let tail = &text[self.replacements.last().map_or(0, |(range, _)| range.end)..];
+        let pairs = self.replacements.iter().flat_map(move |(range, replacement)| {
+            [&text[std::mem::replace(&mut copied, range.end)..range.start], replacement]
+        });
+        pairs.chain([tail])
+    }
+
+    pub fn text(&self) -> String {
+        self.pieces().collect()
     }
 }
 

@@ -9,7 +9,7 @@ use crate::error::{Error, Result};
 use crate::foreign;
 use crate::kinds::Kinds;
 use crate::object::{Object, Origin, group_of};
-use crate::source::Source;
+use crate::source::{Revision, Source};
 use crate::yaml::{self, Budget, Document, Node, Path, Step};
 
 /// Kinds that are parsed though no row of the table names them.
@@ -67,7 +67,7 @@ impl Stream {
             {
                 return Ok(None);
             }
-            let parsed = Document::parse(text, range.clone(), &mut budget);
+            let parsed = Document::parse(text, range.clone(), &mut budget, &is_of_interest);
             parsed.map(Some).map_err(|error| foreign::diagnose(&source, range, &error))
         };
         let ranges =
@@ -168,25 +168,26 @@ impl Stream {
     }
 
     /// The text, with these values spliced in.
-    pub fn rewrite<'a>(&self, changes: impl IntoIterator<Item = (&'a Slot, &'a Value)>) -> Result<String> {
+    pub fn rewrite<'a>(&self, changes: impl IntoIterator<Item = (&'a Slot, &'a Value)>) -> Result<Revision> {
         let mut by_document = vec![Vec::new(); self.documents.len()];
         for (slot, value) in changes {
             by_document[slot.document].push((slot.path.clone(), value));
         }
-        let text = &self.source.text;
-        let (mut output, mut copied) = (String::with_capacity(text.len() + text.len() / 64), 0);
-        for (document, wanted) in self.documents.iter().zip(&by_document).filter_map(|(document, wanted)| {
-            Some((document.as_ref().filter(|_| !wanted.is_empty())?, wanted))
-        }) {
-            output += &text[copied..document.range.start];
-            output += &yaml::splice(text, document, wanted).map_err(|error| {
+        let mut revision = self.unchanged();
+        for (document, wanted) in self.documents.iter().zip(&by_document) {
+            let Some(document) = document.as_ref().filter(|_| !wanted.is_empty()) else { continue };
+            let edited = yaml::splice(&self.source.text, document, wanted).map_err(|error| {
                 let error =
                     Error::new(error.cause.to_string()).at(self.source.locate(error.offset..error.offset));
                 error.help("write its selectors and labels out plainly, without anchors or `?` keys")
             })?;
-            copied = document.range.end;
+            revision.replacements.push((document.range.clone(), edited));
         }
-        Ok(output + &text[copied..])
+        Ok(revision)
+    }
+
+    pub fn unchanged(&self) -> Revision {
+        Revision { source: self.source.clone(), replacements: Vec::new() }
     }
 }
 

@@ -6,6 +6,7 @@ use crate::error::Error;
 use crate::finding::Finding;
 use crate::report::{Format, Report, inert};
 use crate::rule::Rule;
+use crate::source::Revision;
 
 /// Where findings go when Helm, which hides a post-renderer's stderr, is the caller.
 const HELM_REPORT: &str = "selector-guard-report.json";
@@ -17,6 +18,8 @@ const UNUSABLE: u8 = 2;
 #[derive(Default)]
 pub struct Response {
     pub output: Vec<u8>,
+    /// The filter's output.
+    pub manifests: Option<Revision>,
     pub findings: Vec<Finding>,
     /// How many workloads `check` compared.
     pub compared: Option<usize>,
@@ -44,7 +47,7 @@ pub fn deliver(host: &dyn Host, options: &Options, mut response: Response) -> u8
     if let Some(path) = options.report.as_deref().filter(|_| response.audience != Audience::Nobody) {
         let format = if options.format == Format::Sarif { Format::Sarif } else { Format::Json };
         if let Err(error) = files::write(host, path, response.report().render(format, false).as_bytes()) {
-            response.output.clear();
+            (response.output, response.manifests) = (Vec::new(), None);
             response.findings.push(error.into());
         }
     } else if response.audience == Audience::Helm {
@@ -59,7 +62,7 @@ pub fn deliver(host: &dyn Host, options: &Options, mut response: Response) -> u8
         response.output =
             response.report().render(options.format, uses_colour(host, Channel::Stdout)).into_bytes();
     }
-    if let Err(error) = host.write(Channel::Stdout, &response.output) {
+    if let Err(error) = response.write_output(host) {
         let _ = host.write(
             Channel::Stderr,
             format!("error: {}\n", files::cannot("write to", "stdout", &error)).as_bytes(),
@@ -82,6 +85,15 @@ pub fn deliver(host: &dyn Host, options: &Options, mut response: Response) -> u8
 }
 
 impl Response {
+    fn write_output(&self, host: &dyn Host) -> std::io::Result<()> {
+        let mut pieces = self
+            .manifests
+            .iter()
+            .flat_map(|revision| revision.pieces().map(|piece| revision.source.encode(piece)));
+        pieces.try_for_each(|bytes| host.write(Channel::Stdout, &bytes))?;
+        host.write(Channel::Stdout, &self.output)
+    }
+
     fn report(&self) -> Report<'_> {
         Report { findings: &self.findings, compared: self.compared, cluster: self.cluster.as_deref() }
     }

@@ -30,7 +30,7 @@ pub fn write(mut patches: Vec<Value>, existing: Option<Rc<Source>>) -> Result<St
             path.get(&release).as_array().into_iter().flatten().cloned().chain([renderer(patches)]).collect();
         path.set(&mut release, renderers);
     }
-    stream.rewrite([(&Slot { document, path: Path::default() }, &release)])
+    Ok(stream.rewrite([(&Slot { document, path: Path::default() }, &release)])?.text())
 }
 
 fn find_release(stream: &Stream) -> Result<(usize, Value)> {

@@ -9,6 +9,7 @@ mod node;
 mod parse;
 mod path;
 mod scalar;
+mod skim;
 mod sniff;
 mod splice;
 mod split;

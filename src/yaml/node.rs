@@ -6,6 +6,7 @@ use std::rc::Rc;
 use serde_json::{Map, Value};
 
 use super::path::{Path, Step};
+use super::scalar::Scalar;
 
 #[derive(Clone, Debug)]
 pub struct Node {
@@ -21,7 +22,7 @@ pub(super) type AnchorId = std::num::NonZeroU32;
 
 #[derive(Clone, Debug)]
 pub(super) enum Data {
-    Scalar(Value, Quoting),
+    Scalar(Scalar, Quoting),
     Mapping(Rc<[Member]>, Layout),
     List(Rc<[Member]>, Layout),
     Alias(Rc<Node>),
@@ -70,14 +71,14 @@ impl Node {
     /// The data, with aliases and merge keys resolved. Of equal keys the last wins, merged or not.
     pub fn value(&self) -> Value {
         match &self.data {
-            Data::Scalar(value, _) => value.clone(),
+            Data::Scalar(scalar, _) => scalar.value(),
             Data::Alias(target) => target.value(),
             Data::List(items, _) => items.iter().map(|item| item.value.value()).collect(),
             Data::Mapping(entries, _) => {
-                let mut map = Map::new();
+                let mut map = Map::with_capacity(entries.len());
                 for entry in entries.iter() {
                     match &entry.key {
-                        Key::Name(name) => map.extend([(name.to_string(), entry.value.value())]),
+                        Key::Name(name) => drop(map.insert(name.to_string(), entry.value.value())),
                         Key::Merge | Key::Item => map.extend(merged(entry.value.value())),
                     }
                 }
@@ -92,13 +93,13 @@ impl Node {
 
     pub fn as_str(&self) -> Option<&str> {
         match self.resolved() {
-            Data::Scalar(value, _) => value.as_str(),
+            Data::Scalar(scalar, _) => scalar.as_str(),
             _ => None,
         }
     }
 
     pub fn is_null(&self) -> bool {
-        matches!(self.resolved(), Data::Scalar(Value::Null, _))
+        matches!(self.resolved(), Data::Scalar(scalar, _) if scalar.value().is_null())
     }
 
     pub fn is_mapping(&self) -> bool {

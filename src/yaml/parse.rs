@@ -5,12 +5,12 @@ use std::rc::Rc;
 
 use granit_parser::{ErrorKind, Event, Parser, ScalarStyle, ScanError, StructureStyle, Tag};
 use indexmap::IndexMap;
-use serde_json::Value;
 
 use super::error::{Cause, Error};
 use super::lenient::{self, Spelling};
 use super::node::{AnchorId, Data, Key, Layout, Member, Node, Quoting};
-use super::scalar;
+use super::scalar::Scalar;
+use super::skim::skim;
 use super::text::{byte, is_blank_or_end, line_end, next_token};
 
 pub const MAX_DEPTH: usize = 200;
@@ -35,20 +35,47 @@ pub struct Document {
     pub root: Node,
     pub(super) has_aliases: bool,
     pub(super) is_json: bool,
+    /// The kinds of those of its `items` that have nothing but their kind here.
+    pub(super) skimmed_kinds: Vec<String>,
 }
 
 impl Document {
-    pub fn parse(stream: &str, range: Range<usize>, budget: &mut Budget) -> Result<Self, Error> {
+    /// Of the document's `items`, those whose kind is not of interest may be left unread.
+    pub fn parse(
+        stream: &str,
+        range: Range<usize>,
+        budget: &mut Budget,
+        is_of_interest: &dyn Fn(&str) -> bool,
+    ) -> Result<Self, Error> {
         let original = &stream[range.clone()];
         let first = next_token(original, 0);
         let is_json = byte(original, first) == Some(b'{')
             && byte(original, next_token(original, first + 1)) == Some(b'"');
+        let with_breaks = lenient::with_plain_line_breaks(original).filter(|_| !is_json);
         let mut attempt = |masked| parse_masking(original, masked, range.start, is_json, budget);
-        let (root, has_aliases) = match lenient::with_plain_line_breaks(original).filter(|_| !is_json) {
+        if let Some(mut skimmed) = skim(with_breaks.as_deref().unwrap_or(original), is_of_interest) {
+            match attempt(Some(std::mem::take(&mut skimmed.text))) {
+                // An alias may have meant an anchor in what was left out.
+                Ok((root, false)) if skimmed.is_borne_out_by(&root, range.start) => {
+                    return Ok(Self {
+                        range,
+                        root,
+                        has_aliases: false,
+                        is_json,
+                        skimmed_kinds: skimmed.kinds,
+                    });
+                }
+                Err(error) if !matches!(error.cause, Cause::Syntax(_) | Cause::AliasCycle) => {
+                    return Err(error);
+                }
+                _ => {}
+            }
+        }
+        let (root, has_aliases) = match with_breaks {
             Some(masked) => attempt(Some(masked)).or_else(|_| attempt(None)),
             None => attempt(None),
         }?;
-        Ok(Self { range, root, has_aliases, is_json })
+        Ok(Self { range, root, has_aliases, is_json, skimmed_kinds: Vec::new() })
     }
 }
 
@@ -246,11 +273,10 @@ impl Builder<'_> {
         let core_tag = tag.filter(|tag| tag.handle() == "tag:yaml.org,2002:").map(Tag::suffix);
         let is_typed =
             matches!(core_tag, Some("int" | "float" | "bool" | "null")) || (is_plain && tag.is_none());
-        let value = if is_typed { scalar::resolve(text) } else { text.into() };
         let is_merge_key = text == "<<" && (core_tag == Some("merge") || (is_plain && tag.is_none()));
         self.cursor = end;
         let size = Size { weight: 1 + text.len() / BYTES_PER_VALUE, height: 0 };
-        self.finish(head, Data::Scalar(value, quoting), size, is_merge_key)
+        self.finish(head, Data::Scalar(Scalar { text: text.into(), is_typed }, quoting), size, is_merge_key)
     }
 
     fn alias(&mut self, anchor_id: usize, span: Range<usize>) -> Result<(), Cause> {
@@ -346,11 +372,9 @@ impl Builder<'_> {
     }
 }
 
-/// JSON has only string keys, so `yes:` becomes `"true"` on the way to the server.
 fn key_of(data: Data) -> Result<Key, Cause> {
     match data {
-        Data::Scalar(Value::String(name), _) => Ok(Key::Name(name.into())),
-        Data::Scalar(other, _) => Ok(Key::Name(other.to_string().trim_end_matches(".0").into())),
+        Data::Scalar(scalar, _) => Ok(Key::Name(scalar.into_key())),
         Data::Alias(target) => key_of(target.data.clone()),
         Data::Mapping(..) | Data::List(..) => Err(Cause::ComplexKey),
     }

@@ -2,9 +2,31 @@
 
 use serde_json::{Number, Value};
 
-/// The value of an unquoted scalar, as kubectl reads it.
-pub fn resolve(text: &str) -> Value {
-    non_string(text).unwrap_or_else(|| text.into())
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Scalar {
+    pub text: Box<str>,
+    /// Unquoted, so that its type depends on its text.
+    pub is_typed: bool,
+}
+
+impl Scalar {
+    /// As kubectl reads it.
+    pub fn value(&self) -> Value {
+        self.non_string().unwrap_or_else(|| Value::from(&*self.text))
+    }
+
+    pub fn as_str(&self) -> Option<&str> {
+        self.non_string().is_none().then_some(&self.text)
+    }
+
+    /// JSON has only string keys, so `yes:` becomes `"true"` on the way to the server.
+    pub fn into_key(self) -> Box<str> {
+        self.non_string().map_or(self.text, |other| other.to_string().trim_end_matches(".0").into())
+    }
+
+    fn non_string(&self) -> Option<Value> {
+        self.is_typed.then(|| non_string(&self.text))?
+    }
 }
 
 fn non_string(text: &str) -> Option<Value> {
@@ -68,7 +90,7 @@ mod tests {
     fn scalars_are_typed_as_in_yaml_1_1() {
         let read: Vec<_> = ["yes", "N", "~", "1_000", "010", "0x1f", "1e3", "08", "1.2.3", "-", "2024-01-01"]
             .into_iter()
-            .map(resolve)
+            .map(|text| Scalar { text: text.into(), is_typed: true }.value())
             .collect();
         assert_eq!(
             json!(read),

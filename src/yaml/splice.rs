@@ -39,7 +39,8 @@ pub fn splice(stream: &str, document: &Document, wanted: &[(Path, &Value)]) -> R
         splicer.put(&document.root, path, value).ok_or_else(unverified)?;
     }
     let edited = splicer.apply(document.range.start).ok_or_else(unverified)?;
-    match Document::parse(&edited, 0..edited.len(), &mut Budget::default()) {
+    let was_read = |kind: &str| document.skimmed_kinds.iter().all(|skimmed| skimmed != kind);
+    match Document::parse(&edited, 0..edited.len(), &mut Budget::default(), &was_read) {
         Ok(result) if differs_only_by(&document.root, &result.root, wanted) => Ok(edited),
         _ => Err(unverified()),
     }
@@ -114,7 +115,7 @@ impl Splicer<'_> {
     fn reshape(&mut self, node: &Node, wanted: &Value) -> bool {
         let done = match (&node.data, wanted) {
             (Data::Alias(_), _) => self.meaning(node).as_ref() == Some(wanted),
-            (Data::Scalar(value, _), _) if value == wanted => true,
+            (Data::Scalar(scalar, _), _) if scalar.value() == *wanted => true,
             (Data::Scalar(_, quoting), Value::String(text)) => self.respell(node, *quoting, text),
             (Data::Mapping(entries, layout), Value::Object(map)) => {
                 let (fates, added) = self.match_entries(entries, map);
@@ -157,7 +158,7 @@ impl Splicer<'_> {
                 let is_as_before = |entry: &Member| self.meaning(&entry.value) == Some(entry.value.value());
                 entries.iter().all(is_as_before).then(|| node.value())
             }
-            Data::Scalar(value, _) => Some(value.clone()),
+            Data::Scalar(scalar, _) => Some(scalar.value()),
         }
     }
 

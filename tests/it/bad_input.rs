@@ -22,8 +22,8 @@ fn the_message_names_the_cause_in_a_render_and_in_a_baseline() {
         (b"kind: Role\n# caf\xe9\n".to_vec(), 2, "not UTF-8"),
     ] {
         let folder = Folder::new().with("old.yaml", &text);
-        folder.guard("", &text).is_unusable(cause).says(&format!("stdin:{line}:"));
-        folder.guard("--baseline old.yaml", "").is_unusable(cause).says(&format!("old.yaml:{line}:"));
+        folder.guard("", &text).rejects(cause).says(&format!("stdin:{line}:"));
+        folder.guard("--baseline old.yaml", "").rejects(cause).says(&format!("old.yaml:{line}:"));
     }
 }
 
@@ -38,8 +38,8 @@ fn a_missing_or_empty_baseline_is_no_first_install() {
     let folder =
         Folder::new().with("empty.yaml", "").with("first.yaml", "apiVersion: v1\nkind: List\nitems: []\n");
     let render = stream(&[deployment("web", "app=web", "")]);
-    folder.guard("--baseline missing.yaml", &render).is_unusable("cannot read missing.yaml");
-    folder.guard("--baseline empty.yaml", &render).is_unusable("empty.yaml is empty");
+    folder.guard("--baseline missing.yaml", &render).rejects("cannot read missing.yaml");
+    folder.guard("--baseline empty.yaml", &render).rejects("empty.yaml is empty");
     assert_eq!(folder.guard("--baseline first.yaml", &render).exits(0).stderr, "");
 }
 
@@ -60,7 +60,7 @@ fn a_mistake_in_the_config_is_pointed_at() {
         ("  kinds:\n  - {kind: Worker, selector: spec.selector}", 4, "needs a `template`"),
     ] {
         let folder = Folder::new().with("c.yaml", format!("kind: SelectorGuard\nspec:\n{spec}\n"));
-        folder.guard("--config c.yaml", "").is_unusable(cause).says(&format!("c.yaml:{line}:"));
+        folder.guard("--config c.yaml", "").rejects(cause).says(&format!("c.yaml:{line}:"));
     }
 }
 
@@ -68,14 +68,14 @@ fn a_mistake_in_the_config_is_pointed_at() {
 fn an_empty_render_passes_the_filter_and_no_other_command() {
     for render in ["", "\n", "---\n# nothing\n", "Pulled: example.com/chart:1\nDigest: sha256:00\n"] {
         assert_eq!(Folder::new().guard("", render).exits(0).stdout, render);
-        Folder::new().guard("check", render).is_unusable("the render is empty");
-        Folder::new().guard("lock", render).is_unusable("the render is empty");
+        Folder::new().guard("check", render).rejects("the render is empty");
+        Folder::new().guard("lock", render).rejects("the render is empty");
     }
 }
 
 #[test]
 fn options_that_would_be_ignored_are_refused() {
-    Folder::new().guard("--context prod", "").is_unusable("without `--live`");
-    Folder::new().guard("chekc", "").is_unusable("check");
-    Folder::new().guard("explain selector-pined", "").is_unusable("did you mean `selector-pinned`");
+    Folder::new().guard("--context prod", "").rejects("without `--live`");
+    Folder::new().guard("chekc", "").rejects("check");
+    Folder::new().guard("explain selector-pined", "").rejects("did you mean `selector-pinned`");
 }

@@ -57,7 +57,7 @@ fn a_budget_over_old_and_new_values_takes_both_and_a_service_cannot() {
         run.selector("PodDisruptionBudget", "all"),
         json!({"matchExpressions": [{"key": "app", "operator": "In", "values": ["old", "new"]}]})
     );
-    upgrade(&old, &new(service("all", "app=new"))).is_refused("consumer-conflict").says("Service all");
+    upgrade(&old, &new(service("all", "app=new"))).refuses("consumer-conflict").says("Service all");
 }
 
 #[test]
@@ -128,7 +128,7 @@ fn a_per_replica_key_stays() {
 #[test]
 fn a_consumer_with_no_target_must_not_gain_one() {
     let new = [deployment("web", "app=new", ""), service("stray", "app=old")];
-    upgrade(&web("app=old"), &new).is_refused("consumer-conflict");
+    upgrade(&web("app=old"), &new).refuses("consumer-conflict");
     upgrade(&[deployment("web", "app=old", ""), service("stray", "app=old")], &new).exits(0);
     upgrade(&[deployment("web", "app=old", "")], &new).exits(0);
 }

@@ -97,5 +97,5 @@ fn a_rollout_that_borrows_its_template_is_pinned_only_if_that_fits() {
             .exits(0);
     assert_eq!(run.object("Rollout", "web"), rollout("app=web"));
     upgrade(&[rollout("app=web")], &[rollout("app=new"), deployment("web", "app=new", "")])
-        .is_refused("selector-mismatch");
+        .refuses("selector-mismatch");
 }

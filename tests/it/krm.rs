@@ -91,9 +91,9 @@ fn rules_can_be_raised_or_turned_off_but_errors_not_lowered() {
             .guard("--config c.yaml", stream(&[]))
     };
     assert_eq!(with("{no-baseline: off}").exits(0).stderr, "");
-    with("{no-baseline: error}").is_refused("no-baseline");
-    with("{selector-mismatch: off}").is_unusable("cannot be lowered").says("c.yaml:2");
-    with("{no-basline: off}").is_unusable("did you mean `no-baseline`");
+    with("{no-baseline: error}").refuses("no-baseline");
+    with("{selector-mismatch: off}").rejects("cannot be lowered").says("c.yaml:2");
+    with("{no-basline: off}").rejects("did you mean `no-baseline`");
 }
 
 #[test]

@@ -34,7 +34,7 @@ fn input_past_a_limit_is_refused() {
     ] {
         Folder::new()
             .guard("", format!("apiVersion: apps/v1\nkind: Deployment\n{body}\n"))
-            .is_unusable(cause)
+            .rejects(cause)
             .says("stdin");
     }
 }

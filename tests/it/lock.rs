@@ -34,7 +34,7 @@ fn a_lock_of_the_first_format_is_as_good_as_its_render() {
     folder.guard("lock --check --output lock.yaml", stream(&platform(""))).exits(0);
     folder
         .guard("--baseline lock.yaml", stream(&[stateful_set("db", "app=db", "", "2Gi")]))
-        .is_refused("immutable-field");
+        .refuses("immutable-field");
 }
 
 #[test]
@@ -78,8 +78,8 @@ fn a_newer_lock_or_another_file_is_neither_read_nor_overwritten() {
     let newer = "apiVersion: selector-guard.dev/v2\nkind: SelectorLock\nentries: []\n";
     for (contents, cause) in [(newer, "upgrade selector-guard"), (&render, "not a SelectorLock")] {
         let folder = Folder::new().with("lock.yaml", contents);
-        folder.guard(&format!("{REFRESH} --update"), &render).is_unusable(cause);
+        folder.guard(&format!("{REFRESH} --update"), &render).rejects(cause);
         assert_eq!(folder.read("lock.yaml"), contents);
     }
-    Folder::new().with("lock.yaml", newer).guard("--baseline lock.yaml", &render).is_unusable("lock.yaml:1");
+    Folder::new().with("lock.yaml", newer).guard("--baseline lock.yaml", &render).rejects("lock.yaml:1");
 }

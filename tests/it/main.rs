@@ -12,6 +12,7 @@ mod input_forms;
 mod krm;
 mod limits;
 mod lock;
+mod packaging;
 mod patches;
 mod pin;
 mod promises;

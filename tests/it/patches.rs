@@ -54,6 +54,6 @@ fn a_refusal_writes_nothing() {
     let folder = folder();
     folder
         .guard("patches --for kustomize --output p.yaml", stream(&[deployment("web", "app=a", "app=b")]))
-        .is_refused("selector-mismatch");
+        .refuses("selector-mismatch");
     assert!(!folder.path("p.yaml").exists());
 }

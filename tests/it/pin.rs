@@ -74,7 +74,7 @@ fn other_immutable_fields_are_refused_by_name() {
         ("/spec/volumeClaimTemplates/0/metadata/name", "logs", "`spec.volumeClaimTemplates`"),
     ] {
         upgrade(std::slice::from_ref(&old), &[old.clone().with(pointer, value)])
-            .is_refused("immutable-field")
+            .refuses("immutable-field")
             .says(field)
             .says("old.yaml:2");
     }
@@ -106,7 +106,7 @@ fn hooks_and_ignored_workloads_stay_as_rendered() {
 #[test]
 fn a_conflicting_label_is_settled_only_by_a_baseline() {
     let new = [deployment("web", "app=web", "app=other")];
-    Folder::new().guard("", stream(&new)).is_refused("selector-mismatch");
+    Folder::new().guard("", stream(&new)).refuses("selector-mismatch");
     assert_eq!(
         upgrade(&[deployment("web", "app=web", "")], &new).exits(0).pod_labels("Deployment", "web"),
         labels("app=web")
@@ -126,7 +126,7 @@ fn invalid_selectors_are_refused() {
     ] {
         Folder::new()
             .guard("", stream(&[deployment("web", "app=web", "").with("/spec/selector", selector)]))
-            .is_refused("selector-invalid");
+            .refuses("selector-invalid");
     }
 }
 
@@ -147,7 +147,7 @@ fn an_object_without_a_namespace_matches_its_one_namesake() {
         folder.guard("--baseline one.yaml", &new).exits(0).selector("Service", "web"),
         labels("app=a")
     );
-    folder.guard("--baseline two.yaml", &new).is_unusable("ambiguous").says("stdin:5");
+    folder.guard("--baseline two.yaml", &new).rejects("ambiguous").says("stdin:5");
     assert_eq!(
         folder.guard("--baseline two.yaml --namespace b", &new).exits(0).selector("Service", "web"),
         labels("app=b")
@@ -176,7 +176,7 @@ fn pins_outrank_files_and_files_must_agree() {
         folder.guard("--baseline old --config pins.yaml", &new).exits(0).selector("Deployment", "web"),
         matching("app=pinned")
     );
-    folder.guard("--baseline old --baseline b.json", &new).is_unusable("disagree").says("old/a.yaml:2");
+    folder.guard("--baseline old --baseline b.json", &new).rejects("disagree").says("old/a.yaml:2");
 }
 
 #[test]
@@ -191,5 +191,5 @@ fn a_wider_selector_is_a_warning_until_an_autoscaler_counts_its_pods() {
         "web",
         json!({"scaleTargetRef": {"kind": "Deployment", "name": "web"}}),
     ));
-    upgrade(&old, &new).is_refused("consumer-conflict");
+    upgrade(&old, &new).refuses("consumer-conflict");
 }

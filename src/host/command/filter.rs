@@ -1,7 +1,7 @@
 //! Stdin to stdout: the KRM function, the legacy exec plugin and the Helm post-renderer.
 
 use crate::error::Result;
-use crate::filter::{self, Outcome};
+use crate::filter::{self, Filtered};
 use crate::foreign;
 use crate::host::cli::Options;
 use crate::host::delivery::{self, Audience, Response};
@@ -25,9 +25,9 @@ pub fn run(host: &dyn Host, options: &Options, response: &mut Response) -> Resul
     let mut settings = Settings::read(host, options)?;
     let stream = Stream::read(source, &settings.kinds)?;
     let outcome = guard(&mut settings, &stream, is_from_helm, response);
-    let Outcome { output, findings } =
+    let Filtered { output, findings } =
         outcome.unwrap_or_else(|error| filter::refused(&stream, vec![error.into()]));
-    response.output = stream.source.encode(output.unwrap_or_default());
+    response.manifests = output;
     response.findings = findings;
     // The process ends here, and freeing a large input value by value would only cost time.
     std::mem::forget(stream);
@@ -39,7 +39,7 @@ fn guard(
     stream: &Stream,
     mut is_from_helm: bool,
     response: &mut Response,
-) -> Result<Outcome> {
+) -> Result<Filtered> {
     if let Some(list) = ResourceList::in_stream(stream) {
         settings.become_function_entry(|| list.config())?;
         // Whatever chart the items came from, it is not Helm that applies them.
@@ -51,11 +51,13 @@ fn guard(
         let (findings, _) = super::check::against_each(&contents.objects, snapshots)?;
         let outcome = filter::validated(stream, findings, &settings.config);
         return Ok(if settings.options.is_legacy_plugin {
-            Outcome { output: None, ..outcome }
+            Filtered { output: None, ..outcome }
         } else {
             outcome
         });
     }
-    let (repairs, _) = settings.repairs(&contents.objects, snapshots)?;
-    filter::repaired(stream, &contents, repairs, &settings.config)
+    let (repairs, baseline) = settings.repairs(&contents.objects, snapshots)?;
+    let filtered = filter::repaired(stream, &contents, repairs, &settings.config);
+    std::mem::forget((contents, baseline));
+    filtered
 }

@@ -28,7 +28,7 @@ pub fn run(settings: &Settings, arguments: &PatchesArgs, response: &mut Response
         (None, _) => response.output = text.into_bytes(),
         (Some(path), None) => files::write(settings.host, path, text.as_bytes())?,
         (Some(path), Some(existing)) if existing.text != text => {
-            files::write(settings.host, path, &existing.encode(text))?
+            files::write(settings.host, path, &existing.encode(&text))?
         }
         (Some(_), Some(_)) => {}
     }

@@ -215,8 +215,8 @@ fn it_reads_the_cluster_that_helm_was_given() {
                 .says("info[selector-pinned]")
                 .says(&format!("namespace {}", rig.namespace));
         }
-        rig.sh("helm template web chart | selector-guard --live").is_unusable("needs `--namespace`");
-        rig.sh("helm template web chart | selector-guard --live -n $NS").is_unusable("needs `--context`");
+        rig.sh("helm template web chart | selector-guard --live").rejects("needs `--namespace`");
+        rig.sh("helm template web chart | selector-guard --live -n $NS").rejects("needs `--context`");
         rig.sh("helm template web chart | selector-guard --live -n $NS --context local")
             .exits(0)
             .says("selector-pinned");

@@ -110,7 +110,7 @@ fn listing_is_enough_and_a_forbidden_namespace_is_no_first_install() {
     let rig = running_web();
     rig.restrict_to(json!([{"apiGroups": ["", "apps"], "resources": ["pods", "services", "deployments"], "verbs": ["list"]}]));
     rig.sh("selector-guard --live < new.yaml").exits(0).says("selector-pinned");
-    rig.sh("selector-guard --live --namespace default < new.yaml").is_unusable("forbidden");
+    rig.sh("selector-guard --live --namespace default < new.yaml").rejects("forbidden");
 }
 
 #[test]
@@ -130,9 +130,9 @@ fn exec_credentials_work_and_a_stopped_server_is_exit_2() {
 
     let stopped = std::net::TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap();
     rig.edit_kubeconfig(|config| config.with("/clusters/0/cluster/server", format!("https://{stopped}")));
-    rig.sh("selector-guard --live < new.yaml").is_unusable("cannot reach");
-    rig.sh("selector-guard --live --context other < new.yaml").is_unusable("no context `other`");
-    rig.sh("KUBECONFIG=missing selector-guard --live < new.yaml").is_unusable("there is no kubeconfig");
+    rig.sh("selector-guard --live < new.yaml").rejects("cannot reach");
+    rig.sh("selector-guard --live --context other < new.yaml").rejects("no context `other`");
+    rig.sh("KUBECONFIG=missing selector-guard --live < new.yaml").rejects("there is no kubeconfig");
 }
 
 #[test]
@@ -159,6 +159,6 @@ fn it_only_lists_by_page_and_retries_a_bounded_number_of_times() {
     );
 
     let proxy = Proxy::start(&rig, |_| Reaction::Answer(503));
-    rig.sh("selector-guard --live --kubeconfig proxied < new.yaml").is_unusable("HTTP 503");
+    rig.sh("selector-guard --live --kubeconfig proxied < new.yaml").rejects("HTTP 503");
     assert_eq!(proxy.requests().len(), 5);
 }

@@ -117,13 +117,13 @@ impl Run {
     }
 
     #[track_caller]
-    pub fn is_refused(self, rule: &str) -> Self {
+    pub fn refuses(self, rule: &str) -> Self {
         assert_eq!(self.stdout, "");
         self.exits(1).says(&format!("error[{rule}]"))
     }
 
     #[track_caller]
-    pub fn is_unusable(self, cause: &str) -> Self {
+    pub fn rejects(self, cause: &str) -> Self {
         assert_eq!(self.stdout, "");
         self.exits(2).says(cause)
     }
