@@ -70,7 +70,7 @@ fn recognise(source: &Source, range: Range<usize>, trouble: usize) -> Option<Err
     lines.find_map(|(span, line)| {
         let words: Vec<_> = line.split_whitespace().take(2).collect();
         let is_near = span.start <= trouble
-            && source.text.get(span.end..trouble).is_none_or(|gap| gap.matches('\n').count() <= 1);
+            && source.text.get(span.end..trouble).is_none_or(|gap| gap.matches('\n').nth(1).is_none());
         let (cause, help) = match words[..] {
             [] => return None,
             [first, ..] if first.starts_with('#') => return None,

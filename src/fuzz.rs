@@ -147,6 +147,11 @@ mod tests {
     }
 
     #[test]
+    fn content_after_a_line_separator_in_a_comment_is_a_document() {
+        assert!(check_splice("a: b\n---\n# c\u{2028}d: e\n  f\n---\n# only\u{85}\n---\ng: h\n", [0, 3]));
+    }
+
+    #[test]
     fn every_edit_of_every_style_goes_through() {
         for style in STYLES {
             check_split(style);

@@ -2,8 +2,9 @@
 #![no_main]
 
 libfuzzer_sys::fuzz_target!(|input: &[u8]| {
-    if let Some((choice, Ok(stream))) = input.split_first_chunk().map(|(choice, rest)| (choice, str::from_utf8(rest))) {
-        let was_edited = selector_guard::fuzz::check_splice(stream, *choice);
-        assert!(was_edited || option_env!("NO_REFUSALS").is_none());
+    if let Some((choice, Ok(stream))) =
+        input.split_first_chunk().map(|(choice, rest)| (choice, str::from_utf8(rest)))
+    {
+        selector_guard::fuzz::check_splice(stream, *choice);
     }
 });

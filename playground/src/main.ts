@@ -15,7 +15,7 @@ const TYPING_PAUSE_MS = 150;
 const HINTS: Texts = {
   baseline: "Paste or drop what is running. Leave it empty for a first install.",
   render: "Paste or drop the manifests that you are about to apply.",
-  config: "spec:\n  strip:\n    keys: [app.kubernetes.io/part-of]",
+  config: "For example:\nspec:\n  strip:\n    keys: [app.kubernetes.io/part-of]",
 };
 
 const button = (id: string): HTMLButtonElement => find(`#${id}`, HTMLButtonElement);
@@ -127,7 +127,7 @@ function download(): void {
 }
 
 function setDark(isDark: boolean): void {
-  document.documentElement.style.colorScheme = isDark ? "dark" : "light";
+  document.documentElement.dataset.theme = isDark ? "dark" : "light";
   button("theme").ariaPressed = String(isDark);
 }
 

@@ -71,7 +71,7 @@ function panel(
     const names = links.map((link) => graph.workloads[link.workload]?.name).join(", ");
     const made = box(
       consumer,
-      isBroken ? "cut off from running pods" : links.length === 0 ? "selects nothing" : "",
+      isBroken ? "cut off from its pods" : links.length === 0 ? "selects nothing" : "",
       isBroken ? "broken" : links.length === 0 ? "absent" : "",
     );
     made.append(element("span", "for-readers", links.length > 0 ? `, selects ${names}` : ""));
@@ -105,7 +105,7 @@ function box({ kind, name }: { kind: string; name: string }, state: string, clas
     "div",
     `box ${className}`,
     element("strong", "", name),
-    element("small", "", kind, element("em", "", state && ` · ${state}`)),
+    element("small", "", kind, state && " · ", element("em", "", state)),
   );
   made.title = `${kind} ${name}${state && `: ${state}`}`;
   return made;

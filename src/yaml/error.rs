@@ -1,6 +1,6 @@
 //! Why a document cannot be read or edited.
 
-use super::parse::{MAX_ALIASED_VALUES, MAX_DEPTH, MAX_VALUES};
+use super::builder::{MAX_ALIASED_VALUES, MAX_DEPTH, MAX_VALUES};
 
 #[derive(Debug)]
 pub struct Error {

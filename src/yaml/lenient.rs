@@ -55,10 +55,15 @@ pub fn unmask(value: &str, original: &str) -> String {
     }
 }
 
-/// YAML 1.1 ends a line at three more characters. `None` if the text has none of them.
+/// YAML 1.1 ends a line at three more characters.
+const BREAKS: [(&str, &str); 3] = [("\u{85}", " \n"), ("\u{2028}", "  \n"), ("\u{2029}", "  \n")];
+
+pub fn has_unusual_line_break(text: &str) -> bool {
+    !text.is_ascii() && BREAKS.iter().any(|(unusual, _)| text.contains(unusual))
+}
+
+/// `None` if the text has no other kind.
 pub fn with_plain_line_breaks(text: &str) -> Option<String> {
-    const BREAKS: [(&str, &str); 3] = [("\u{85}", " \n"), ("\u{2028}", "  \n"), ("\u{2029}", "  \n")];
-    let has_any = !text.is_ascii() && BREAKS.iter().any(|(unusual, _)| text.contains(unusual));
-    has_any
+    has_unusual_line_break(text)
         .then(|| BREAKS.iter().fold(text.to_owned(), |text, (unusual, plain)| text.replace(unusual, plain)))
 }

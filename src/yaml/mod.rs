@@ -2,6 +2,7 @@
 //!
 //! Nothing here knows what a manifest is.
 
+mod builder;
 mod emit;
 mod error;
 mod lenient;
@@ -14,7 +15,6 @@ mod sniff;
 mod splice;
 mod split;
 mod text;
-mod verify;
 
 pub use emit::{to_block, to_flow};
 pub use error::{Cause, Error};

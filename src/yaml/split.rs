@@ -4,6 +4,7 @@ use std::ops::Range;
 
 use serde::de::IgnoredAny;
 
+use super::lenient::has_unusual_line_break;
 use super::text::{byte, is_blank_or_end, line_end, margin_lines, next_token};
 
 const BYTE_ORDER_MARK: char = '\u{feff}';
@@ -48,9 +49,10 @@ fn push_content(text: &str, mut range: Range<usize>, found: &mut Vec<Range<usize
         }
     };
     match byte(text, first) {
-        None => {}
+        // Unless a comment ends at a line break that only the parser knows.
+        None if !has_unusual_line_break(&text[range.clone()]) => {}
         Some(b'{') => found.extend(json_values(text, first).unwrap_or_else(|| vec![range])),
-        Some(_) => found.push(range),
+        _ => found.push(range),
     }
 }
 

@@ -3,8 +3,8 @@
 use indexmap::IndexMap;
 use serde_json::Value;
 
-use super::node::{Data, Member, Node};
-use super::path::Path;
+use crate::yaml::node::{Data, Member, Node};
+use crate::yaml::path::Path;
 
 type Replaced<'a> = IndexMap<*const Node, &'a Value>;
 

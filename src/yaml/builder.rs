@@ -1,0 +1,292 @@
+//! Builds a document's nodes from the parser's events, within fixed limits.
+
+use std::ops::Range;
+use std::rc::Rc;
+
+use granit_parser::{Event, Parser, ScalarStyle, ScanError, StructureStyle, Tag};
+use indexmap::IndexMap;
+
+use super::error::Cause;
+use super::lenient;
+use super::node::{AnchorId, Data, Key, Layout, Member, Node, Quoting};
+use super::scalar::Scalar;
+use super::text::{byte, is_blank_or_end, line_end, next_token};
+
+pub const MAX_DEPTH: usize = 200;
+pub const MAX_VALUES: usize = 2_000_000;
+pub const MAX_ALIASED_VALUES: usize = 1_000_000;
+/// A long string weighs as much as several values, or aliases could repeat it without bound.
+const BYTES_PER_VALUE: usize = 64;
+
+pub enum Stop {
+    Syntax(ScanError),
+    Refused(Cause),
+}
+
+impl From<Cause> for Stop {
+    fn from(cause: Cause) -> Self {
+        Self::Refused(cause)
+    }
+}
+
+/// How much a node comes to once its aliases are expanded.
+#[derive(Clone, Copy, Default)]
+struct Size {
+    weight: usize,
+    height: usize,
+}
+
+/// Where a node begins.
+#[derive(Clone, Copy)]
+struct Head {
+    member: usize,
+    opening: usize,
+    content: usize,
+    anchor: Option<AnchorId>,
+}
+
+/// A collection whose end has not come yet.
+struct Open {
+    head: Head,
+    layout: Layout,
+    is_mapping: bool,
+    /// Its members are the builder's from this index on.
+    first_member: usize,
+    key: Option<(usize, Key)>,
+    size: Size,
+}
+
+/// The events' spans leave out indicators, anchors and headers, and take in trailing comments. So
+/// the builder follows along in the text, and trusts a span only for where a scalar ends.
+#[derive(Default)]
+pub struct Builder<'a> {
+    text: &'a str,
+    original: &'a str,
+    base: usize,
+    pub cursor: usize,
+    open: Vec<Open>,
+    members: Vec<Member>,
+    anchors: IndexMap<AnchorId, (Rc<Node>, Size)>,
+    values: usize,
+    /// What aliases have added to the stream, this document included.
+    pub aliased: usize,
+    root: Option<Node>,
+}
+
+impl<'a> Builder<'a> {
+    /// `text` is `original`, or a masked copy of it, and begins at `base` in its stream.
+    pub fn new(text: &'a str, original: &'a str, base: usize, aliased: usize) -> Self {
+        Self { text, original, base, aliased, ..Self::default() }
+    }
+
+    pub fn build(&mut self) -> Result<Node, Stop> {
+        let options = granit_parser::options! {
+            block_scalar_eof_without_line_feed: true,
+            block_scalar_indent_at_least_one: true,
+            bom_inside_document_as_content: true,
+        };
+        for event in Parser::new_from_str_with_options(self.text, options) {
+            let (event, span) = event.map_err(Stop::Syntax)?;
+            let span = span.byte_range().unwrap_or_default();
+            match event {
+                Event::Scalar { value, style, anchor_id, tag, .. } => {
+                    let head = self.begin(anchor_id, tag.is_some());
+                    self.scalar(head, &value, style, tag.as_deref(), span)?;
+                }
+                Event::MappingStart { style, anchor_id, tag, .. } => {
+                    self.open(true, style, anchor_id, tag.is_some(), span)?
+                }
+                Event::SequenceStart { style, anchor_id, tag, .. } => {
+                    self.open(false, style, anchor_id, tag.is_some(), span)?
+                }
+                Event::MappingEnd { .. } | Event::SequenceEnd { .. } => self.close(span)?,
+                Event::Alias { anchor_id, .. } => self.alias(anchor_id, span)?,
+                Event::DocumentStart { explicit, .. } if explicit || self.root.is_some() => {
+                    return Err(Cause::Syntax(
+                        "a second document begins without `---` on a line of its own".into(),
+                    )
+                    .into());
+                }
+                _ => {}
+            }
+        }
+        let nothing = Data::Scalar(Scalar { text: "".into(), is_typed: true }, Quoting::Irregular);
+        Ok(self.root.take().unwrap_or(Node {
+            opening: self.base,
+            span: self.base..self.base,
+            anchor: None,
+            data: nothing,
+        }))
+    }
+
+    /// Steps over the indicator, anchor and tag that come before a node.
+    fn begin(&mut self, anchor_id: usize, tagged: bool) -> Head {
+        let parent = self.open.last().map(|open| (open.is_mapping, open.key.is_some(), open.layout));
+        if matches!(parent, Some((_, false, Layout::Flow))) {
+            self.step_over(b',');
+        }
+        let member = next_token(self.text, self.cursor);
+        match parent {
+            Some((true, true, _)) => self.step_over(b':'),
+            Some((true, false, _)) if is_blank_or_end(self.text, member + 1) => self.step_over(b'?'),
+            Some((false, _, Layout::Block)) => self.step_over(b'-'),
+            _ => {}
+        }
+        let opening = self.cursor;
+        let anchor = u32::try_from(anchor_id).ok().and_then(AnchorId::new);
+        for _ in 0..usize::from(anchor.is_some()) + usize::from(tagged) {
+            let start = next_token(self.text, self.cursor);
+            let property = &self.text[start..];
+            let verbatim_tag =
+                property.starts_with("!<").then(|| property.find('>')).flatten().map(|end| end + 1);
+            let length =
+                verbatim_tag.or_else(|| property.find([' ', '\t', '\r', '\n', ',', '[', ']', '{', '}']));
+            self.cursor = start + length.unwrap_or(property.len());
+        }
+        Head { member, opening, content: next_token(self.text, self.cursor), anchor }
+    }
+
+    fn step_over(&mut self, indicator: u8) {
+        let token = next_token(self.text, self.cursor);
+        if byte(self.text, token) == Some(indicator) {
+            self.cursor = token + 1;
+        }
+    }
+
+    fn scalar(
+        &mut self,
+        head: Head,
+        text: &str,
+        style: ScalarStyle,
+        tag: Option<&Tag>,
+        span: Range<usize>,
+    ) -> Result<(), Cause> {
+        let is_plain = matches!(style, ScalarStyle::Plain { .. });
+        let omitted = is_plain && span.is_empty();
+        let (quoting, end) = match style {
+            ScalarStyle::Literal { .. } | ScalarStyle::Folded { .. } => {
+                let last = self.text[..span.end].trim_end_matches([' ', '\t', '\r', '\n']).len();
+                (
+                    Quoting::Block,
+                    line_end(self.text, if text.trim().is_empty() { head.content } else { last }),
+                )
+            }
+            _ if omitted => (Quoting::Irregular, self.cursor),
+            _ if tag.is_some() => (Quoting::Irregular, span.end),
+            ScalarStyle::SingleQuoted { .. } => (Quoting::Single, span.end),
+            ScalarStyle::DoubleQuoted { .. } => (Quoting::Double, span.end),
+            _ => (Quoting::Plain, span.end),
+        };
+        let was_masked = !std::ptr::eq(self.text, self.original)
+            && self.text.get(span.clone()) != self.original.get(span.clone());
+        let unmasked = was_masked.then(|| lenient::unmask(text, self.original.get(span).unwrap_or_default()));
+        let text = if omitted { "" } else { unmasked.as_deref().unwrap_or(text) };
+        let core_tag = tag.filter(|tag| tag.handle() == "tag:yaml.org,2002:").map(Tag::suffix);
+        let is_typed =
+            matches!(core_tag, Some("int" | "float" | "bool" | "null")) || (is_plain && tag.is_none());
+        let is_merge_key = text == "<<" && (core_tag == Some("merge") || (is_plain && tag.is_none()));
+        self.cursor = end;
+        let size = Size { weight: 1 + text.len() / BYTES_PER_VALUE, height: 0 };
+        self.finish(head, Data::Scalar(Scalar { text: text.into(), is_typed }, quoting), size, is_merge_key)
+    }
+
+    fn alias(&mut self, anchor_id: usize, span: Range<usize>) -> Result<(), Cause> {
+        let head = self.begin(0, false);
+        // An anchor is only recorded at its node's end, so a missing one is still open.
+        let anchor = u32::try_from(anchor_id).ok().and_then(AnchorId::new);
+        let (target, size) =
+            anchor.and_then(|anchor| self.anchors.get(&anchor)).cloned().ok_or(Cause::AliasCycle)?;
+        self.aliased += size.weight;
+        if self.aliased > MAX_ALIASED_VALUES {
+            return Err(Cause::TooManyAliases);
+        }
+        if self.open.len() + size.height > MAX_DEPTH {
+            return Err(Cause::TooDeep);
+        }
+        self.cursor = span.end;
+        self.finish(head, Data::Alias(target), size, false)
+    }
+
+    fn open(
+        &mut self,
+        is_mapping: bool,
+        style: StructureStyle,
+        anchor_id: usize,
+        tagged: bool,
+        span: Range<usize>,
+    ) -> Result<(), Cause> {
+        let head = self.begin(anchor_id, tagged);
+        if self.open.len() == MAX_DEPTH {
+            return Err(Cause::TooDeep);
+        }
+        let layout = if style == StructureStyle::Block {
+            Layout::Block
+        } else if matches!(self.text.get(span.clone()), Some("{" | "[")) {
+            self.cursor = span.end;
+            Layout::Flow
+        } else {
+            Layout::Pair
+        };
+        let size = Size { weight: 1, height: 1 };
+        self.open.push(Open { head, layout, is_mapping, first_member: self.members.len(), key: None, size });
+        Ok(())
+    }
+
+    fn close(&mut self, span: Range<usize>) -> Result<(), Cause> {
+        let Some(open) = self.open.pop() else { return Ok(()) };
+        if open.layout == Layout::Flow {
+            self.cursor = span.end;
+        }
+        let members = self.members.drain(open.first_member..).collect();
+        let data = if open.is_mapping {
+            Data::Mapping(members, open.layout)
+        } else {
+            Data::List(members, open.layout)
+        };
+        self.finish(open.head, data, open.size, false)
+    }
+
+    /// Hands a node, which ends at the cursor, to the collection that it is in.
+    fn finish(&mut self, head: Head, data: Data, size: Size, is_merge_key: bool) -> Result<(), Cause> {
+        let span = self.base + head.content.min(self.cursor)..self.base + self.cursor;
+        let node = Node { opening: self.base + head.opening, span, anchor: head.anchor, data };
+        if let Some(anchor) = head.anchor {
+            self.anchors.insert(anchor, (Rc::new(node.clone()), size));
+        }
+        let Some(parent) = self.open.last_mut() else {
+            self.root = Some(node);
+            return Ok(());
+        };
+        parent.size = Size {
+            weight: parent.size.weight + size.weight,
+            height: parent.size.height.max(size.height + 1),
+        };
+        let start = self.base + head.member.min(self.cursor);
+        if parent.is_mapping && parent.key.is_none() {
+            let key = if is_merge_key { Ok(Key::Merge) } else { key_of(node.data) };
+            parent.key = Some((start, key.inspect_err(|_| self.cursor = head.member)?));
+            return Ok(());
+        }
+        let (start, key) = parent.key.take().unwrap_or((start, Key::Item));
+        let mergeable =
+            || node.is_mapping() || node.items().is_some_and(|mut items| items.all(Node::is_mapping));
+        if key == Key::Merge && !mergeable() {
+            self.cursor = start - self.base;
+            return Err(Cause::BadMerge);
+        }
+        self.values += 1;
+        if self.values > MAX_VALUES {
+            return Err(Cause::TooManyValues);
+        }
+        self.members.push(Member { start, key, value: node });
+        Ok(())
+    }
+}
+
+fn key_of(data: Data) -> Result<Key, Cause> {
+    match data {
+        Data::Scalar(scalar, _) => Ok(Key::Name(scalar.into_key())),
+        Data::Alias(target) => key_of(target.data.clone()),
+        Data::Mapping(..) | Data::List(..) => Err(Cause::ComplexKey),
+    }
+}

@@ -1,0 +1,171 @@
+//! Gives parts of a document new values by rewriting as few bytes as it can, and proves the result.
+
+mod layout;
+mod matching;
+mod verify;
+
+use std::ops::Range;
+
+use indexmap::IndexMap;
+use serde_json::Value;
+
+use self::matching::{Added, Fate, match_items};
+use self::verify::differs_only_by;
+use super::emit;
+use super::error::{Cause, Error};
+use super::node::{AnchorId, Data, Layout, Member, Node, Quoting};
+use super::parse::{Budget, Document};
+use super::path::{Path, Step};
+use super::text::{byte, line_end};
+
+/// The document's new text. No path may lie inside another, and only a key of the root may be new.
+pub fn splice(stream: &str, document: &Document, wanted: &[(Path, &Value)]) -> Result<String, Error> {
+    let whole;
+    // Through an alias an edit can reach anywhere, so such a document is compared from its root.
+    let wanted = if document.has_aliases {
+        let mut root = document.root.value();
+        for (path, value) in wanted {
+            path.set(&mut root, (*value).clone());
+        }
+        whole = root;
+        &[(Path::default(), &whole)]
+    } else {
+        wanted
+    };
+    let unverified = || Cause::Unverified.at(document.root.span.start);
+    let text = &stream[..document.range.end];
+    let (before, from_root) = text.split_at(document.root.span.start);
+    let uses_crlf = before.ends_with("\r\n") || byte(from_root, line_end(from_root, 0)) == Some(b'\r');
+    let newline = if uses_crlf { "\r\n" } else { "\n" };
+    let mut splicer =
+        Splicer { text, newline, as_json: document.is_json, edits: Vec::new(), anchors: IndexMap::new() };
+    for (path, value) in wanted {
+        splicer.put(&document.root, path, value).ok_or_else(unverified)?;
+    }
+    let edited = splicer.apply(document.range.start).ok_or_else(unverified)?;
+    let was_read = |kind: &str| document.skimmed_kinds.iter().all(|skimmed| skimmed != kind);
+    match Document::parse(&edited, 0..edited.len(), &mut Budget::default(), &was_read) {
+        Ok(result) if differs_only_by(&document.root, &result.root, wanted) => Ok(edited),
+        _ => Err(unverified()),
+    }
+}
+
+struct Splicer<'a> {
+    text: &'a str,
+    newline: &'static str,
+    as_json: bool,
+    edits: Vec<(Range<usize>, String)>,
+    /// What the anchors passed so far now stand for; `None` for one that was deleted.
+    anchors: IndexMap<AnchorId, Option<Value>>,
+}
+
+impl Splicer<'_> {
+    fn apply(mut self, mut copied: usize) -> Option<String> {
+        self.edits.sort_by_key(|(range, _)| (range.start, range.end));
+        let mut edited = String::with_capacity(self.text.len() - copied);
+        for (range, replacement) in &self.edits {
+            edited.push_str(self.text.get(copied..range.start)?);
+            edited.push_str(replacement);
+            copied = range.end;
+            // A comment may touch a closing quote or bracket, but would become part of a plain scalar.
+            if byte(self.text, copied) == Some(b'#')
+                && replacement.ends_with(|last: char| !last.is_whitespace())
+            {
+                edited.push(' ');
+            }
+        }
+        Some(edited + self.text.get(copied..)?)
+    }
+
+    fn put(&mut self, root: &Node, path: &Path, wanted: &Value) -> Option<()> {
+        let Some(last) = path.0.last() else {
+            if !self.reshape(root, wanted) {
+                self.edits.push((root.span(), emit::inline(wanted, self.as_json)));
+            }
+            return Some(());
+        };
+        let parent = root.find(&path.parent())?;
+        let (Data::Mapping(members, layout) | Data::List(members, layout)) = &parent.data else {
+            return None;
+        };
+        match (parent.member(last), last) {
+            (Some(member), _) => self.update(member, *layout, wanted),
+            (None, Step::Key(key)) => {
+                self.rearrange(
+                    parent,
+                    *layout,
+                    &vec![Fate::Untouched; members.len()],
+                    &[(Some(key), wanted)],
+                )
+                .then_some(())?;
+            }
+            (None, Step::Index(_)) => return None,
+        }
+        Some(())
+    }
+
+    fn update(&mut self, member: &Member, layout: Layout, wanted: &Value) {
+        if !self.reshape(&member.value, wanted) {
+            self.rewrite(member, layout, wanted);
+        }
+    }
+
+    /// Edits within the node. False, with nothing done, if it has to be written afresh.
+    fn reshape(&mut self, node: &Node, wanted: &Value) -> bool {
+        let done = match (&node.data, wanted) {
+            (Data::Alias(_), _) => self.meaning(node).as_ref() == Some(wanted),
+            (Data::Scalar(scalar, _), _) if scalar.value() == *wanted => true,
+            (Data::Scalar(_, quoting), Value::String(text)) => self.respell(node, *quoting, text),
+            (Data::Mapping(entries, layout), Value::Object(map)) => {
+                let (fates, added) = self.match_entries(entries, map);
+                self.rearrange(node, *layout, &fates, &added)
+            }
+            (Data::List(items, layout), Value::Array(values)) => {
+                let (fates, added) = match_items(items, values);
+                self.rearrange(node, *layout, &fates, &added)
+            }
+            _ => false,
+        };
+        if let Some(anchor) = node.anchor.filter(|_| done) {
+            self.anchors.insert(anchor, Some(wanted.clone()));
+        }
+        done
+    }
+
+    fn respell(&mut self, node: &Node, quoting: Quoting, text: &str) -> bool {
+        let spelled = match quoting {
+            Quoting::Single if text.chars().all(emit::is_printable) => {
+                format!("'{}'", text.replace('\'', "''"))
+            }
+            Quoting::Single | Quoting::Double => emit::inline(&text.into(), true),
+            Quoting::Plain => emit::inline(&text.into(), self.as_json),
+            Quoting::Block | Quoting::Irregular => return false,
+        };
+        self.edits.push((node.span(), spelled));
+        true
+    }
+
+    fn rearrange(&mut self, node: &Node, layout: Layout, fates: &[Fate], added: &[Added]) -> bool {
+        let members = node.members();
+        let is_kept = |index: &usize| !matches!(fates[*index], Fate::Removed);
+        let kept: Vec<usize> = (0..members.len()).filter(is_kept).collect();
+        let same_members = kept.len() == members.len() && added.is_empty();
+        let ends_up_empty = kept.is_empty() && added.is_empty();
+        if !same_members && (layout == Layout::Pair || (layout == Layout::Block && ends_up_empty)) {
+            return false;
+        }
+        for (member, fate) in members.iter().zip(fates) {
+            match fate {
+                Fate::Removed => self.forget_anchors(&member.value),
+                Fate::Becomes(value) => self.update(member, layout, value),
+                Fate::Untouched => {}
+            }
+        }
+        match layout {
+            _ if same_members => {}
+            Layout::Block => self.rearrange_block(members, &kept, added),
+            Layout::Flow | Layout::Pair => self.rearrange_flow(node, &kept, added),
+        }
+        true
+    }
+}
