@@ -188,7 +188,9 @@ fn read_config_map(data: &Value, origin: &Origin) -> Result<Spec> {
     let data = labels::read(data).map_err(|fault| Error::new(fault).at(locate("")))?;
     let mut spec = json!({});
     for (key, text) in &data {
-        let value = match key.as_str() {
+        let is_key_list = key == "strip" && !text.contains(':');
+        let field = if is_key_list { "strip.keys" } else { key };
+        let value = match field {
             "namespace" => json!(text),
             "strip.keys" | "baseline" if !text.starts_with(['[', '-']) => {
                 text.split([',', '\n']).map(str::trim).filter(|item| !item.is_empty()).collect()
@@ -199,7 +201,7 @@ fn read_config_map(data: &Value, origin: &Origin) -> Result<Spec> {
                 parsed.map(|root| root.value()).unwrap_or_default()
             }
         };
-        Path::dotted(key).set(&mut spec, value);
+        Path::dotted(field).set(&mut spec, value);
     }
     typed::read(&spec, |path| {
         locate(data.keys().find(|key| path.to_string().starts_with(*key)).map_or("", String::as_str))

@@ -39,7 +39,9 @@ pub struct Contents {
 impl Stream {
     /// Parses the documents that may hold an object of one of these kinds.
     pub fn read(source: Rc<Source>, kinds: &Kinds) -> Result<Self> {
-        Self::parse(source, |kind| kinds.find(None, kind).is_some() || OWN_KINDS.contains(&kind))
+        Self::parse(source, |kind| {
+            kinds.find(None, kind).is_some() || OWN_KINDS.iter().any(|own| own.eq_ignore_ascii_case(kind))
+        })
     }
 
     pub fn read_all(source: Rc<Source>) -> Result<Self> {

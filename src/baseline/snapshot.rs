@@ -5,12 +5,13 @@ use std::collections::BTreeMap;
 use indexmap::{IndexMap, IndexSet};
 use serde_json::json;
 
+use crate::config::API_VERSION;
 use crate::consumer::Consumer;
 use crate::error::{Error, Result};
 use crate::kinds::Kinds;
 use crate::labels::Labels;
 use crate::lock::Lock;
-use crate::object::{Id, Object, Origin};
+use crate::object::{Id, Object, Origin, group_of};
 use crate::record::Record;
 use crate::selector::Selector;
 use crate::stream::Stream;
@@ -52,7 +53,11 @@ impl Snapshot {
         let mut has_lock = false;
         for stream in streams {
             let contents = if is_folder { stream.contents_if_any(kinds) } else { stream.contents(kinds) };
-            objects.extend(contents?.objects);
+            let contents = contents?;
+            if contents.total == 1 && !is_folder {
+                refuse_own_non_lock(stream)?;
+            }
+            objects.extend(contents.objects);
             for origin in stream.roots_of_kind("SelectorLock") {
                 locked.extend(Lock::read(&origin)?.entries(&origin, kinds)?);
                 has_lock = true;
@@ -110,6 +115,19 @@ impl Snapshot {
         entries.extend(strangers);
         Self { name: name.to_owned(), rank, has_lock: false, entries }
     }
+}
+
+/// A config, or a lock with a slip in its `kind`, would otherwise pass for a first install.
+fn refuse_own_non_lock(stream: &Stream) -> Result<()> {
+    let is_stray = |root: &Origin| {
+        let field = |name| root.node().and_then(|node| node.get(name)?.as_str()).unwrap_or_default();
+        group_of(field("apiVersion")) == group_of(API_VERSION) && field("kind") != "SelectorLock"
+    };
+    stream.roots().find(is_stray).map_or(Ok(()), |root| {
+        let error = Error::new("this is no baseline: its `kind` is not SelectorLock")
+            .at(root.locate(&Path::dotted("kind")));
+        Err(error.help("a SelectorGuard is passed with `--config`"))
+    })
 }
 
 fn is_running(pod: &Object) -> bool {

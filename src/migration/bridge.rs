@@ -156,11 +156,13 @@ impl Crossing<'_> {
         if served.is_empty() {
             return Some(self.rendered.as_ref().unwrap_or(&self.current).clone());
         }
-        // Nor is it taken from the render if that drops a workload which is not moving, or not there yet.
-        let stays: Groups =
-            served.iter().copied().filter(|index| self.pods.groups[*index].moved_by.is_none()).collect();
-        let rendered =
-            self.rendered.clone().filter(|rendered| stays.is_subset(&self.select(rendered, AFTER)));
+        // The render's is no good yet if it is meant for a workload that only the render has.
+        let holds_now = |rendered: &Selector| {
+            let targets = self.select(rendered, AFTER);
+            let mut staying = served.iter().filter(|index| self.pods.groups[**index].moved_by.is_none());
+            !targets.is_empty() && staying.all(|index| targets.contains(index))
+        };
+        let rendered = self.rendered.clone().filter(holds_now);
         let equivalents = [
             Some(self.current.clone()),
             self.renamed(moves, false),

@@ -92,7 +92,8 @@ impl Choice<'_, '_> {
             .problem
             .former
             .clone()
-            .filter(|former| former.requires_a_label() == rendered.requires_a_label());
+            .filter(|former| former.requires_a_label() == rendered.requires_a_label())
+            .filter(|former| self.problem.holds_expressions || former.match_expressions.is_empty());
         let close_to_rendered =
             [Some(rendered.clone()), self.with_values(&[Phase::Repaired], false)].into_iter().flatten();
         let (late, early): (Vec<_>, Vec<_>) = close_to_rendered

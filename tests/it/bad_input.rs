@@ -44,6 +44,15 @@ fn a_missing_or_empty_baseline_is_no_first_install() {
 }
 
 #[test]
+fn a_config_or_a_misspelt_lock_is_no_first_install() {
+    for kind in ["SelectorGuard", "selectorlock", "SelectorLock."] {
+        let folder = Folder::new()
+            .with("old.yaml", format!("apiVersion: selector-guard.dev/v1alpha1\nkind: {kind}\n"));
+        folder.guard("--baseline old.yaml", "").rejects("this is no baseline").says("old.yaml:2");
+    }
+}
+
+#[test]
 fn a_mistake_in_the_config_is_pointed_at() {
     for (spec, line, cause) in [
         ("  namespace: a\n  basline: [a]", 4, "did you mean `baseline`"),

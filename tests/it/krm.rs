@@ -64,6 +64,7 @@ fn other_functions_results_are_kept() {
 fn a_config_map_serves_as_the_config() {
     for data in [
         json!({"strip.keys": "team, other"}),
+        json!({"strip": "team"}),
         json!({"pins": pins().to_string(), "rules.no-baseline": "off"}),
     ] {
         let (run, _) = call(

@@ -29,9 +29,13 @@ pub fn run(host: &dyn Host, options: &Options, response: &mut Response) -> Resul
         outcome.unwrap_or_else(|error| filter::refused(&stream, vec![error.into()]));
     response.manifests = output;
     response.findings = findings;
-    // The process ends here, and freeing a large input value by value would only cost time.
-    std::mem::forget(stream);
+    leave_to_exit(stream);
     Ok(())
+}
+
+/// The process is about to end, and freeing a large input value by value would only cost time.
+fn leave_to_exit<T>(parsed: T) {
+    std::mem::forget(parsed);
 }
 
 fn guard(
@@ -58,6 +62,6 @@ fn guard(
     }
     let (repairs, baseline) = settings.repairs(&contents.objects, snapshots)?;
     let filtered = filter::repaired(stream, &contents, repairs, &settings.config);
-    std::mem::forget((contents, baseline));
+    leave_to_exit((contents, baseline));
     filtered
 }

@@ -74,7 +74,7 @@ fn migrate(settings: &Settings, arguments: &MigrateArgs) -> Progress {
     let timeout = humantime::parse_duration(&arguments.timeout)
         .map_err(|error| Error::new(format!("`--timeout`: {error}")))?;
     let (cluster, wishes, render) = read_request(settings, arguments)?;
-    say(host, &format!("Context {}, namespace {}.", cluster.context, cluster.namespace))?;
+    say(host, &format!("In context {}:", cluster.context))?;
     let path = arguments.journal.clone().unwrap_or_else(|| Journal::default_path(&cluster, &wishes));
     let mut journal = if let Some(journal) = Journal::open(host, &path, &cluster, &wishes)? {
         say(host, &format!("Resuming the migration in {path}."))?;

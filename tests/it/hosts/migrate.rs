@@ -116,6 +116,21 @@ fn a_daemon_set_moves() {
     migrates("DaemonSet");
 }
 
+#[test]
+#[ignore = "needs a cluster"]
+fn a_service_is_not_handed_to_a_workload_that_does_not_exist_yet() {
+    let rig = prepare("Deployment", "app=web", "app=web,team=a");
+    let moved = app("Deployment", "app=web,team=a", "1").remove(1);
+    rig.folder
+        .write("new.yaml", stream(&[moved, deployment("next", "app=next", ""), service("web", "app=next")]));
+    let mut watch = rig.watch("web");
+    rig.sh(MIGRATE).exits(0);
+    assert_eq!(
+        (&rig.get("services/web")["spec"]["selector"], watch.fewest()),
+        (&labels("app=web"), REPLICAS)
+    );
+}
+
 fn is_write(request: &str) -> bool {
     !request.starts_with("GET")
         && !request.contains("dryRun")
