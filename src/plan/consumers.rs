@@ -255,8 +255,10 @@ impl<'a> Resolution<'a> {
             .chain(cluster)
             .chain(place)
             .chain(["--type", "json", "--patch", &patch]);
-        let message =
-            format!("a failed upgrade left it cut off from the running pods of {}", census.names(&restored));
+        let message = format!(
+            "it is cut off from the running pods of {}, as after a failed upgrade",
+            census.names(&restored)
+        );
         let help = format!(
             "applying this output mends that, except on a Helm 3 retry, which leaves the failed attempt's keys behind; to mend it now: {}",
             shlex::try_join(words).ok()?
