@@ -52,8 +52,7 @@ fn a_full_disk_or_a_closed_pipe_is_never_a_success() {
         "lock new.yaml --output missing/lock.yaml",
         "< new.yaml | true",
     ] {
-        let run =
-            Run::of(folder.command("bash -o pipefail -c").arg(format!("selector-guard {redirection}")), b"");
+        let run = folder.sh(&format!("selector-guard {redirection}"));
         assert!(
             run.code == 2 && run.stdout.is_empty() && !run.stderr.contains("panic"),
             "{redirection}: {} {}",

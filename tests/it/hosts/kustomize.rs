@@ -11,10 +11,6 @@ fn entry(spec: &str) -> String {
     std::fs::read_to_string(in_repository("krm/entries/strip.yaml")).unwrap() + spec
 }
 
-fn sh(folder: &Folder, line: &str) -> Run {
-    Run::of(folder.command("bash -o pipefail -c").arg(line), b"")
-}
-
 #[test]
 #[ignore = "needs kustomize"]
 fn the_examples_are_repaired_and_their_renders_are_current() {
@@ -68,7 +64,7 @@ fn assert_only_source_keys_are_left(run: &Run) {
 #[ignore = "needs kustomize"]
 fn injected_keys_are_found_through_bases_components_and_transformers() {
     assert_only_source_keys_are_left(
-        &sh(&layered(), &format!("{BUILD} overlay")).exits(0).says("strip-unconfirmed"),
+        &layered().sh(&format!("{BUILD} overlay")).exits(0).says("strip-unconfirmed"),
     );
 }
 
@@ -78,7 +74,7 @@ fn it_runs_as_a_legacy_plugin_under_kubectl() {
     let folder = layered().with("overlay/guard.yaml", stream(&[config(json!(null))]));
     let home = "plugins/selector-guard.dev/v1alpha1/selectorguard";
     let install = format!("mkdir -p {home} && ln -s \"$(command -v selector-guard)\" {home}/SelectorGuard");
-    assert_only_source_keys_are_left(&sh(&folder, &format!("{install} && KUSTOMIZE_PLUGIN_HOME=$PWD/plugins kubectl kustomize --enable-alpha-plugins overlay")).exits(0));
+    assert_only_source_keys_are_left(&folder.sh(&format!("{install} && KUSTOMIZE_PLUGIN_HOME=$PWD/plugins kubectl kustomize --enable-alpha-plugins overlay")).exits(0));
 }
 
 #[test]
@@ -90,7 +86,7 @@ fn a_validator_fails_the_build_only_on_a_change() {
             .with("new.yaml", stream(&[deployment("web", selector, "")]))
             .with("guard.yaml", entry("spec: {baseline: [old.yaml], validateOnly: true}"))
             .with("kustomization.yaml", "resources: [new.yaml]\nvalidators: [guard.yaml]\n");
-        sh(&folder, BUILD).exits(code).says(if code == 0 {
+        folder.sh(BUILD).exits(code).says(if code == 0 {
             "kind: Deployment"
         } else {
             "error[selector-changed]"
@@ -123,10 +119,10 @@ fn patches_repair_with_no_plugin_and_refuse_to_hit_another_item() {
     {
         folder.write("kustomization.yaml", listing.with("/resources", json!(["new.yaml"])).to_string());
         folder.write("new.yaml", stream(&new));
-        let built = objects(&sh(&folder, "kubectl kustomize .").exits(0).stdout);
+        let built = objects(&folder.sh("kubectl kustomize .").exits(0).stdout);
         assert!(old.iter().all(|object| built.contains(object)), "{built:#?}");
         folder.write("new.yaml", stream(&release("app=new", &["app=other", "app=new"])));
-        sh(&folder, "kubectl kustomize .").exits(1).says("test");
+        folder.sh("kubectl kustomize .").exits(1).says("test");
     }
 }
 

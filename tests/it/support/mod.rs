@@ -68,6 +68,12 @@ impl Folder {
         command
     }
 
+    /// Runs a shell line, which fails if any part of a pipeline does.
+    #[cfg(unix)]
+    pub fn sh(&self, line: &str) -> Run {
+        Run::of(self.command("bash -o pipefail -c").arg(line), b"")
+    }
+
     pub fn guard(&self, arguments: &str, stdin: impl AsRef<[u8]>) -> Run {
         Run::of(&mut self.command(&format!("selector-guard {arguments}")), stdin.as_ref())
     }

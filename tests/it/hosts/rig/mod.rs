@@ -57,7 +57,7 @@ impl Rig {
 
     /// `$NS` is the namespace.
     pub fn sh(&self, line: &str) -> Run {
-        Run::of(self.folder.command("bash -o pipefail -c").arg(line).env("NS", &self.namespace), b"")
+        self.folder.sh(&format!("export NS={}; {line}", self.namespace))
     }
 
     pub fn apply(&self, objects: &[Value]) -> Run {
