@@ -18,8 +18,8 @@ async function work({ render, baseline, config }: Texts): Promise<Result> {
 /** A repair neither adds nor removes a document, so they pair up, and most of a large render needs no diff. */
 function changesBetween(before: string, after: string): Result["changes"] {
   const split = (text: string): string[] => text.split(/^(?=---)/m);
-  const [olds, news] =
-    split(before).length === split(after).length ? [split(before), split(after)] : [[before], [after]];
+  const documents = [split(before), split(after)] as const;
+  const [olds, news] = documents[0].length === documents[1].length ? documents : [[before], [after]];
   let [inOld, inNew] = [0, 0];
   return olds.flatMap((old, index) => {
     const now = news[index] ?? "";
