@@ -46,16 +46,26 @@ pub fn check_split(stream: &str) {
 pub fn check_splice(stream: &str, choice: [u8; 2]) -> bool {
     let mut all_edited = true;
     for range in documents(stream, 0..stream.len()) {
-        let Ok(document) = Document::parse(stream, range.clone(), &mut Budget::default(), &|_| true) else {
-            continue;
+        let parse =
+            |is_of_interest| Document::parse(stream, range.clone(), &mut Budget::default(), is_of_interest);
+        let (Ok(whole), Ok(skimmed)) = (parse(&|_| true), parse(&|kind| kind == "A")) else { continue };
+        // Where list items were skipped, only what was read can be edited, and the rest must come through too.
+        let (document, part) = if skimmed.has_unread(&|_| true) || choice[1] >= 128 {
+            let mut items = skimmed.root.get("items").and_then(Node::items).into_iter().flatten();
+            let Some(position) = items.position(|item| item.get("kind").and_then(Node::as_str) == Some("A"))
+            else {
+                continue;
+            };
+            (&skimmed, Path::dotted("items").with(Step::Index(position)))
+        } else {
+            (&whole, Path::default())
         };
-        let before = document.root.value();
+        let mut wanted = whole.root.value();
         let mut paths = Vec::new();
-        collect_paths(&before, &Path::default(), &mut paths);
+        collect_paths(part.get(&wanted), &part, &mut paths);
         let Some(path) = paths.get(usize::from(choice[0]) % paths.len().max(1)) else { continue };
-        let mut wanted = before.clone();
         edit(&mut wanted, path, choice[1]);
-        let Ok(edits) = splice(stream, &document, &[(Path::default(), &wanted)]) else {
+        let Ok(edits) = splice(stream, document, &[(part.clone(), part.get(&wanted))]) else {
             all_edited = false;
             continue;
         };
@@ -176,6 +186,18 @@ mod tests {
             let parsed = Document::parse(&list, 0..list.len(), &mut Budget::default(), &|kind| kind == "A");
             assert_eq!(parsed.expect("it is JSON").has_unread(&|_| true), is_skimmed, "{items}");
             check_split(&list);
+        }
+    }
+
+    #[test]
+    fn an_edit_never_reaches_a_skipped_item_through_an_anchor() {
+        for list in [
+            "- kind: A\n  a: &x 1\n  b: 2\n- kind: B\n  a: *x\n- kind: B\n",
+            "- kind: B\n  a: 1\n- kind: A\n  a: 1\n- kind: B\n",
+        ] {
+            for choice in (0..3).flat_map(|path| (132..138).map(move |edit| [path, edit])) {
+                assert!(check_splice(&format!("items:\n{list}"), choice));
+            }
         }
     }
 

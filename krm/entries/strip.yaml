@@ -10,4 +10,3 @@ metadata:
 spec:
   strip:
     commonLabels: true
-    allImmutableFields: true

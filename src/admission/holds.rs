@@ -11,7 +11,7 @@ use crate::finding::{Finding, Result, Rule, listed};
 use crate::model::immutable::Applied;
 use crate::model::{Consumer, Form, HoldMark, Object, Selector};
 use crate::repair;
-use crate::selection::Request;
+use crate::selection::{Request, Selection};
 use crate::yaml::Path;
 
 pub fn decide(arrival: &Arrival, surroundings: &dyn Surroundings) -> Result<Decision> {
@@ -87,9 +87,14 @@ impl Holding<'_> {
             }
             near.search(current)?;
         }
-        let running =
-            arrival.stored.as_ref().and_then(|stored| Consumer::selectors_of(stored).into_values().next());
-        let request = Request::new(&self.consumer, Some(arrival.namespace()), running.as_ref());
+        let home = Some(arrival.namespace());
+        let running = arrival
+            .stored
+            .iter()
+            .flat_map(Consumer::readable_in)
+            .map(|stored| Selection::of(&stored, home))
+            .collect();
+        let request = Request { running, ..Request::new(&self.consumer, home) };
         let outlook = near.translate(&Request { rendered: asked.clone(), ..request })?;
         let mut decision = self.settle(&outlook, &near);
         if let Outlook::Impossible(pinned) = &outlook

@@ -63,7 +63,7 @@ pub struct Decision {
 impl Decision {
     /// Any other error is one that the API server refuses by itself. It is left to, in case the finding is wrong.
     pub fn denials(&self) -> impl Iterator<Item = &Finding> {
-        self.findings.iter().filter(|finding| finding.rule == Rule::PolicyDefeated)
+        self.findings.iter().filter(|finding| finding.rule == Rule::PolicyDefeated && finding.is_error())
     }
 
     fn unchanged(findings: Vec<Finding>) -> Self {

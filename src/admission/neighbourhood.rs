@@ -4,9 +4,9 @@ use indexmap::{IndexMap, IndexSet};
 
 use super::{Pinned, Surroundings, WORKLOADS};
 use crate::baseline::{Namespaces, Rank, Snapshot, workload_of};
-use crate::finding::{Error, Result};
+use crate::finding::Result;
 use crate::model::{Id, Kinds, Labels, Object, Selector};
-use crate::selection::{PodSet, Request, Stage, Verdict, translate};
+use crate::selection::{Change, PodIndex, PodSet, Request, translate};
 
 pub struct Neighbourhood<'n> {
     surroundings: &'n dyn Surroundings,
@@ -124,18 +124,15 @@ impl<'n> Neighbourhood<'n> {
             });
             sets.filter(PodSet::is_running).collect::<Vec<_>>()
         };
-        let (copy, namespaces) = (sets(), Namespaces::new());
-        let stage = Stage::new(sets(), &copy, &namespaces);
-        let translation = translate(request, &stage.index);
-        let targets = translation.targets.sets.iter().map(|set| &stage.index[*set]);
-        Ok(match &translation.verdict {
-            Verdict::Translated(translated) if translated.selector != request.rendered => {
-                stage.check(request, translated).map_err(|breach| {
-                    Error::new(format!("the translation failed its own check: {breach}"))
-                })?;
+        let namespaces = Namespaces::new();
+        let index = PodIndex::new(sets(), &namespaces);
+        let translation = translate(request, &index);
+        let targets = translation.targets.sets.iter().map(|set| &index[*set]);
+        Ok(match &translation.change {
+            Change::Translated(translated) if translated.selector != request.rendered => {
                 Outlook::Translated(translated.selector.clone(), targets.map(|set| set.id.clone()).collect())
             }
-            Verdict::Impossible { .. } => Outlook::Impossible(
+            Change::Impossible { .. } => Outlook::Impossible(
                 targets.filter(|set| set.rendered != set.repaired).map(|set| set.id.clone()).collect(),
             ),
             _ => Outlook::AsAsked,

@@ -6,7 +6,7 @@ use super::workloads::asked_labels;
 use super::{Arrival, Decision, Surroundings};
 use crate::baseline::namespace_labels;
 use crate::finding::{Finding, Result, Rule};
-use crate::model::{Consumer, Id, Labels, Object, PinMark, Selector, Unreadable, labels};
+use crate::model::{Consumer, Id, Labels, Object, PinMark, Role, Selector, Unreadable, labels};
 use crate::yaml::Path;
 
 /// A workload whose pods get other labels than were asked for.
@@ -51,7 +51,7 @@ impl Pinned {
             let selecting = |labels| list.iter().find(|consumer| self.may_select(consumer, labels));
             let (consumer, lets_them_in) = match (selecting(&self.asked), selecting(&self.kept)) {
                 (Some(consumer), None) => (consumer, false),
-                (None, Some(grant)) if grant.role.is_grant_in(&grant.scope(home)) => (grant, true),
+                (None, Some(grant)) if matches!(grant.role, Role::Peer | Role::Grant) => (grant, true),
                 _ => return None,
             };
             Some(Defeat { path: consumer.path.clone(), selector: consumer.written.clone(), lets_them_in })

@@ -56,6 +56,9 @@ struct Consumers {
     /// For those that reach beyond the object's own namespace, how far.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     namespaces: BTreeMap<String, Scope>,
+    /// For those in a list, a hash of their rule's other fields, such as its ports.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    rules: BTreeMap<String, String>,
 }
 
 impl Lock {
@@ -154,10 +157,12 @@ impl Lock {
                 .iter()
                 .filter_map(|(path, one)| Some((path.clone(), one.namespaces.clone()?)))
                 .collect();
+            let rules =
+                running.iter().filter_map(|(path, one)| Some((path.clone(), one.rule.clone()?))).collect();
             let selectors: BTreeMap<_, _> =
                 running.into_iter().map(|(path, one)| (path, one.written)).collect();
             if !selectors.is_empty() || !object.kind.consumers.is_empty() {
-                lock.consumers.push(Consumers { group, kind, name, namespace, selectors, namespaces });
+                lock.consumers.push(Consumers { group, kind, name, namespace, selectors, namespaces, rules });
             }
         }
         lock.objects = Some(immutables);
@@ -223,6 +228,9 @@ impl Lock {
             let before = before.get(&listed.key());
             if before.is_none_or(|before| before.namespaces.is_empty()) {
                 listed.namespaces.clear();
+            }
+            if before.is_none_or(|before| before.rules.is_empty()) {
+                listed.rules.clear();
             }
             let is_newer_field = |path: &str| path.contains("subsets[") || path.contains("Requires[");
             listed.selectors.retain(|path, _| {
@@ -292,6 +300,7 @@ impl Consumers {
         let running = |path, written: &Selector| RunningSelector {
             written: written.clone(),
             namespaces: self.namespaces.get(path).cloned(),
+            rule: self.rules.get(path).cloned(),
         };
         self.selectors.iter().map(|(path, written)| (path.clone(), running(path, written))).collect()
     }

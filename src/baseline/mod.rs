@@ -1,6 +1,5 @@
 //! What is running: locks, earlier renders, dumps, pins and the cluster, merged by rank.
 
-mod counterparts;
 mod entry;
 mod fixed;
 mod lock;
@@ -17,7 +16,6 @@ use indexmap::{IndexMap, IndexSet};
 use crate::finding::{Error, Finding, Result, Rule, listed};
 use crate::model::{Id, Object, Selector};
 
-pub use counterparts::{Counterparts, without_positions};
 pub use entry::Entry;
 pub use fixed::{Ambiguous, Fixed, FixedIndex};
 pub use lock::Lock;

@@ -4,9 +4,9 @@ use std::sync::Arc;
 
 use super::ownership::pods_by_workload;
 use super::{Entry, Fixed, Lock};
-use crate::finding::{Finding, Result};
+use crate::finding::{Error, Finding, Result};
 use crate::input::{Config, Stream, Unparsed, foreign};
-use crate::model::{Id, Kinds, Object, Origin};
+use crate::model::{Id, Kinds, Object, Origin, Selector};
 use crate::yaml::Node;
 
 /// From the lowest rank to the highest.
@@ -55,6 +55,7 @@ impl Snapshot {
         if !has_lock {
             foreign::require_manifests(streams, total, "baseline")?;
         }
+        objects.iter().try_for_each(require_a_selector)?;
         let mut snapshot = Self { has_lock, ..Self::of_objects(name, Rank::File, &objects, kinds) };
         snapshot.entries.extend(locked.into_iter().map(|(id, entry)| (id, Arc::new(entry))));
         let unparsed = Unparsed::as_running(streams, kinds);
@@ -118,6 +119,23 @@ impl Snapshot {
             findings: Vec::new(),
         }
     }
+}
+
+/// No workload runs without one, so the baseline has been cut short, or is a patch. Nothing could be compared with it.
+fn require_a_selector(workload: &Object) -> Result<()> {
+    let Some(path) = workload.selector_path().filter(|_| !workload.is_hook() && !workload.is_local_config())
+    else {
+        return Ok(());
+    };
+    let fault = match Selector::read(&workload.get(&path)) {
+        Ok(selector) if !selector.is_empty() => return Ok(()),
+        Ok(_) => "it has no selector".to_owned(),
+        Err(fault) => fault,
+    };
+    let error = Error::new(format!("{} cannot be running as the baseline has it: {fault}", workload.id));
+    Err(error.at(workload.origin.locate(&path)).with_help(
+        "the baseline may be cut short, or be a patch; pass the whole render that was applied, or a lock",
+    ))
 }
 
 /// One origin for each item of the list under `key`, and the parent's for as long as asked after that.

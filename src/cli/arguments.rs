@@ -3,6 +3,7 @@
 use clap::error::ErrorKind;
 use clap::{Args, CommandFactory, Parser, Subcommand};
 
+use crate::finding::Accept;
 use crate::output::Format;
 use crate::system::{Channel, System};
 
@@ -48,6 +49,9 @@ pub struct Options {
     /// Keep these keys out of the selectors of workloads that the baseline lacks
     #[arg(long, global = true, value_name = "GLOB", value_delimiter = ',')]
     pub strip: Vec<String>,
+    /// Make the errors about this object warnings. Globs work, so '*' only warns
+    #[arg(long, global = true, value_name = "KIND/NAME", value_parser = |text: &str| Accept::try_from(text.to_owned()))]
+    pub accept: Vec<Accept>,
     /// A SelectorGuard resource, or a ConfigMap
     #[arg(long, global = true, value_name = "FILE")]
     pub config: Option<String>,

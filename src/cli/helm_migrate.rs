@@ -29,7 +29,11 @@ struct Arguments {
 }
 
 pub fn run(settings: &Settings, call: &HelmCall, response: &mut Response) -> Result<()> {
-    misuse::refuse_all_but(settings.options, "helm migrate", &["--live", "--config", "--verbose"])?;
+    misuse::refuse_all_but(
+        settings.options,
+        "helm migrate",
+        &["--live", "--config", "--accept", "--verbose"],
+    )?;
     let (own, for_helm) = split(&call.arguments);
     let Arguments { revision, manner } = match Arguments::try_parse_from(own) {
         Ok(arguments) => arguments,

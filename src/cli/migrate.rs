@@ -165,8 +165,11 @@ impl Run<'_> {
                 not_compared.join(", ")
             )])?;
         }
-        let consent =
-            Consent { to_overlap: self.options.allow_overlap, to_expand_claims: self.options.expand_claims };
+        let consent = Consent {
+            accepted: &self.settings.config.spec.accept,
+            to_overlap: self.options.allow_overlap,
+            to_expand_claims: self.options.expand_claims,
+        };
         let migration = Migration::plan(wishes, render, &live, kinds, consent)?;
         let refusals = self.remaining_refusals(&migration)?;
         if migration.moves.is_empty() {
@@ -177,6 +180,12 @@ impl Run<'_> {
         preflight::check(cluster, &migration)?;
         let (outsiders, has_render) = (migration.outsiders(render, &live), self.request.render.is_some());
         let mut warnings: Vec<_> = migration_plan::warnings(&outsiders, has_render).collect();
+        warnings.extend(
+            migration
+                .left_alone
+                .iter()
+                .map(|id| format!("warning: {id} is left as it is, and may lose its pods")),
+        );
         if !refusals.is_empty() {
             let objects: IndexSet<_> = refusals.iter().filter_map(Finding::object_id).collect();
             warnings.push(format!(

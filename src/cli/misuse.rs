@@ -22,14 +22,16 @@ pub fn refuse_ignored_options(cli: &Cli) -> Result<()> {
                 "--kubeconfig",
                 "--namespace",
                 "--config",
+                "--accept",
                 "--report",
                 "--format",
                 "--verbose",
             ],
         ),
-        Some(Command::Migrate(_)) => {
-            ("migrate", &["--live", "--context", "--kubeconfig", "--namespace", "--config", "--verbose"])
-        }
+        Some(Command::Migrate(_)) => (
+            "migrate",
+            &["--live", "--context", "--kubeconfig", "--namespace", "--config", "--accept", "--verbose"],
+        ),
         Some(Command::Explain { .. }) => ("explain", &[]),
         #[cfg(not(target_family = "wasm"))]
         Some(Command::Completions { .. }) => ("completions", &[]),
@@ -47,6 +49,7 @@ pub fn refuse_all_but(options: &Options, command: &str, honoured: &[&str]) -> Re
         ("--kubeconfig", options.kubeconfig.is_some()),
         ("--namespace", options.namespace.is_some()),
         ("--strip", !options.strip.is_empty()),
+        ("--accept", !options.accept.is_empty()),
         ("--config", options.config.is_some()),
         ("--report", options.report.is_some()),
         ("--format", options.format != Format::Text),

@@ -24,7 +24,17 @@ impl<'a> Settings<'a> {
     pub fn read(system: &'a dyn System, options: &'a Options) -> Result<Self> {
         let mut config = Config::default();
         if let Some(path) = &options.config {
-            config = Config::from_source(files::read(system, path)?)?;
+            let source = files::read(system, path)?;
+            if source.is_empty() {
+                let error = Error::new(format!(
+                    "the config {} is empty, as if the command that wrote it had failed",
+                    source.name
+                ));
+                return Err(
+                    error.with_help("for the defaults, leave `--config` out or put a comment in the file")
+                );
+            }
+            config = Config::from_source(source)?;
             let folder =
                 Path::new(path).parent().filter(|_| !options.is_legacy_plugin).unwrap_or(Path::new(""));
             config
@@ -33,6 +43,7 @@ impl<'a> Settings<'a> {
                 .iter_mut()
                 .for_each(|file| *file = folder.join(&file).to_string_lossy().into());
         }
+        config.spec.accept.extend(options.accept.iter().cloned());
         Ok(Self {
             system,
             options,
@@ -47,6 +58,7 @@ impl<'a> Settings<'a> {
         self.is_function_entry = true;
         if self.options.config.is_none() {
             self.config = embedded()?.unwrap_or_default();
+            self.config.spec.accept.extend(self.options.accept.iter().cloned());
             self.kinds = self.config.kinds();
         }
         Ok(())

@@ -60,7 +60,7 @@ pub fn run(options: &Options, command: &WebhookCommand, response: &mut Response)
             refuse_all_but(
                 options,
                 "webhook serve",
-                &["--namespace", "--context", "--kubeconfig", "--verbose"],
+                &["--namespace", "--context", "--kubeconfig", "--accept", "--verbose"],
             )?;
             let target = Target {
                 kubeconfig: options.kubeconfig.clone(),
@@ -70,6 +70,7 @@ pub fn run(options: &Options, command: &WebhookCommand, response: &mut Response)
             let options = webhook::Options {
                 listen,
                 namespace,
+                accepted: options.accept.clone(),
                 longest_wait: hold_for,
                 certificate_lifetime,
                 is_verbose: options.verbose,

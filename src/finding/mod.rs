@@ -1,5 +1,6 @@
 //! One entry of the results list, as data. `output::report` turns these into text.
 
+mod accept;
 mod error;
 mod prose;
 mod result;
@@ -15,6 +16,7 @@ use serde_json::Value;
 use crate::model::{Id, Object, Place};
 use crate::yaml::{Location, Node, Path};
 
+pub use accept::Accept;
 pub use error::{Error, Result};
 pub use prose::{counted, first_few, listed};
 pub use rule::{Rule, Severity};
@@ -157,6 +159,11 @@ impl Finding {
 
     pub(crate) fn with_help(self, help: impl Into<Cow<'static, str>>) -> Self {
         Self { help: Some(help.into()), ..self }
+    }
+
+    /// For a rule that only warns, unless a repair is what lets the damage through.
+    pub(crate) fn as_error_if(self, is_refused: bool) -> Self {
+        Self { severity: if is_refused { Severity::Error } else { self.severity }, ..self }
     }
 
     pub(crate) fn object_id(&self) -> Option<&Id> {

@@ -42,6 +42,7 @@ rules! {
         SelectorPinned = "selector-pinned",
         ClaimMetadataPinned = "claim-metadata-pinned",
         JobLabelsPinned = "job-labels-pinned",
+        HookRelabelled = "hook-relabelled",
         ConsumerAdjusted = "consumer-adjusted",
         PatchRemoved = "patch-removed",
         NotCompared = "not-compared",

@@ -8,7 +8,7 @@ use serde::{Deserialize, Deserializer};
 use serde_json::{Value, json};
 
 use super::{Stream, typed};
-use crate::finding::{Error, Finding, Result, Rule, Severity};
+use crate::finding::{Accept, Error, Finding, Result, Rule, Severity};
 use crate::model::{Kind, Kinds, Origin, Record, labels};
 use crate::yaml::{Path, Source, Step};
 
@@ -44,6 +44,9 @@ pub struct Spec {
     pub namespace: Option<String>,
     /// Raises a rule to `error`, or turns it `off`. Errors cannot be lowered.
     pub rules: IndexMap<Rule, Level>,
+    /// Errors about these objects are warnings. Each is `KIND/NAME`, and may have globs.
+    #[cfg_attr(test, schemars(with = "Vec<String>"))]
+    pub accept: Vec<Accept>,
     /// Reads the baseline from the cluster, which outranks pins.
     pub live: bool,
     /// For an entry under `validators:`. Reports as `check` does, and returns no items.
@@ -63,9 +66,8 @@ pub struct Strip {
     pub keys: Vec<String>,
     /// The keys that the kustomization in the working directory injects.
     pub common_labels: Option<bool>,
-    /// Also keeps them out of claim templates and Job templates, and keeps only the innermost layer of a
-    /// selector that was wholly injected. Adding a common label then changes no immutable field.
-    pub all_immutable_fields: bool,
+    /// Stripping always covers claim templates and Job templates, so this may only be `true`.
+    all_immutable_fields: Option<bool>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -123,10 +125,21 @@ impl Config {
         let refuse = |message: String, path: Path| {
             Err(Error::new(message).at(self.origin.as_ref().and_then(|origin| origin.locate(&path))))
         };
+        if self.spec.strip.all_immutable_fields == Some(false) {
+            let message =
+                "stripping always covers every immutable field, so `allImmutableFields` cannot be false"
+                    .into();
+            return refuse(message, Path::dotted("strip.allImmutableFields")).map_err(|error: Error| {
+                error.with_help("remove it, and record what is running with `selector-guard lock --live --output selectors.lock.yaml`; with that file in `spec.baseline`, nothing that runs is stripped")
+            });
+        }
         for (rule, level) in &self.spec.rules {
             if rule.severity() == Severity::Error && *level != Level::Error {
                 return refuse(
-                    format!("`{}` is an error, and errors cannot be lowered", rule.name()),
+                    format!(
+                        "`{}` is an error, and errors cannot be lowered; `accept` does that for one object",
+                        rule.name()
+                    ),
                     Path::dotted("rules").join(rule.name()),
                 );
             }
@@ -155,14 +168,16 @@ impl Config {
         Kinds::with(&self.spec.kinds)
     }
 
+    /// `rules`, and then `accept`. A rule that is turned off or lowered still refuses known damage.
     pub fn apply_rules(&self, findings: &mut Vec<Finding>) {
         findings.retain_mut(|finding| {
-            match self.spec.rules.get(&finding.rule) {
+            match self.spec.rules.get(&finding.rule).filter(|_| !finding.is_error()) {
                 Some(Level::Off) => return false,
                 Some(Level::Error) => finding.severity = Severity::Error,
                 Some(Level::Warning) => finding.severity = Severity::Warning,
                 None => {}
             }
+            finding.apply_accepts(&self.spec.accept);
             true
         });
     }
@@ -192,7 +207,7 @@ fn read_config_map(data: &Value, origin: &Origin) -> Result<(Spec, Value)> {
         let field = if is_key_list { "strip.keys" } else { key };
         let value = match field {
             "namespace" => json!(text),
-            "strip.keys" | "baseline" if !text.starts_with(['[', '-']) => {
+            "strip.keys" | "baseline" | "accept" if !text.starts_with(['[', '-']) => {
                 text.split([',', '\n']).map(str::trim).filter(|item| !item.is_empty()).collect()
             }
             _ => {

@@ -26,6 +26,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::baseline::{Rank, Snapshot};
+use crate::finding::Accept;
 use crate::model::{Claim, Id, Kinds, Labels, Object, Selector};
 
 pub use complaints::Complaints;
@@ -49,7 +50,8 @@ pub struct Refusal {
 
 /// What is refused unless it is asked for.
 #[derive(Clone, Copy, Default)]
-pub struct Consent {
+pub struct Consent<'c> {
+    pub accepted: &'c [Accept],
     pub to_overlap: bool,
     pub to_expand_claims: bool,
 }
@@ -60,6 +62,9 @@ pub struct Consent {
 pub struct Migration {
     pub moves: Vec<Move>,
     pub switches: Vec<Switch>,
+    /// The consumers that may lose their pods, which the user has accepted.
+    #[serde(skip)]
+    pub left_alone: Vec<Id>,
 }
 
 /// One workload's change of selector, or of another immutable field. The first journals lack the fields that have a default.
@@ -131,8 +136,8 @@ impl Migration {
         }
         let snapshot = Snapshot::of_objects("the cluster", Rank::Cluster, live, kinds);
         overlaps::settle(&mut moves, render, &snapshot, consent)?;
-        let switches = switches::plan(&mut moves, render, live, &snapshot)?;
-        Ok(Self { moves, switches })
+        let (switches, left_alone) = switches::plan(&mut moves, render, live, &snapshot, consent.accepted)?;
+        Ok(Self { moves, switches, left_alone })
     }
 }
 

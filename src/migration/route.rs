@@ -1,18 +1,19 @@
 //! One consumer's way through a migration: the selector that it has meanwhile, and the one it ends with.
 //!
-//! Both come from the translation that the filter uses, and both go through the same independent check.
+//! Both come from the translation that the filter uses, and so both are proved.
 
 use indexmap::IndexMap;
 
 use crate::model::{Id, Labels, Selector};
 use crate::selection::{
-    AddedPeer, Context, PodSetId, Request, Stage, Targets, Translated, Translation, Verdict, translate,
+    AddedPeer, Change, Context, Objection, PodIndex, PodSetId, Rejected, Request, Targets, Translated,
+    Translation, translate,
 };
 
 pub struct Router<'r> {
-    pub today: Stage<'r>,
-    pub afterwards: Stage<'r>,
-    pub meanwhile: Stage<'r>,
+    pub today: PodIndex<'r>,
+    pub afterwards: PodIndex<'r>,
+    pub meanwhile: PodIndex<'r>,
 }
 
 /// A consumer's selector in the render.
@@ -32,9 +33,20 @@ pub struct Leg {
 pub enum Blocked {
     /// No label identifies both the old and the new pods of these workloads.
     NeedsBridge(Vec<Id>),
-    Impossible,
+    /// With the reason why the nearest selector will not do, if that is a pod that no manifest shows.
+    Impossible(Option<String>),
     NamesACluster,
-    FailedCheck(String),
+    Immutable,
+    NotAsProved,
+}
+
+impl Blocked {
+    fn impossible(rejected: Option<Rejected>) -> Self {
+        Self::Impossible(rejected.and_then(|Rejected { selector, objection }| match objection {
+            Objection::Unproved(breach) => Some(format!("{selector} {breach}")),
+            _ => None,
+        }))
+    }
 }
 
 impl Leg {
@@ -42,9 +54,8 @@ impl Leg {
         Self { selector: selector.clone(), added_peers: Vec::new() }
     }
 
-    fn checked(stage: &Stage, request: &Request, translated: Translated) -> Result<Self, Blocked> {
-        stage.check(request, &translated).map_err(Blocked::FailedCheck)?;
-        Ok(Self { selector: translated.selector, added_peers: translated.added_peers })
+    fn translated(Translated { selector, added_peers, .. }: Translated) -> Self {
+        Self { selector, added_peers }
     }
 }
 
@@ -52,8 +63,7 @@ impl Router<'_> {
     /// For a consumer that has no pod today, and is written for the new labels: a selector for the running
     /// pods, and the workloads that those belong to.
     pub fn restoration(&self, current: &Request) -> Option<(Selector, Vec<Id>)> {
-        let Translation { targets, verdict: Verdict::Translated(translated) } =
-            translate(current, &self.today.index)
+        let Translation { targets, change: Change::Translated(translated) } = translate(current, &self.today)
         else {
             return None;
         };
@@ -63,23 +73,23 @@ impl Router<'_> {
         {
             return None;
         }
-        let workloads = targets.sets.iter().map(|set| self.today.index[*set].id.clone()).collect();
-        Some((Leg::checked(&self.today, current, translated).ok()?.selector, workloads))
+        let workloads = targets.sets.iter().map(|set| self.today[*set].id.clone()).collect();
+        Some((translated.selector, workloads))
     }
 
     /// `current` is about the consumer as it runs.
     pub fn destination(&self, current: &Request, rendered: Option<Rendered>) -> Result<Leg, Blocked> {
         let request = Request { keeps_running_pods: false, ..current.clone() };
-        let translation = translate(&request, &self.afterwards.index);
+        let translation = translate(&request, &self.afterwards);
         if let Some(rendered) =
             rendered.filter(|rendered| self.can_take_over(rendered, current, &translation))
         {
             return Ok(Leg::of(&rendered.selector));
         }
-        match translation.verdict {
-            Verdict::Unaffected { .. } | Verdict::NoTarget(_) => Ok(Leg::of(&current.rendered)),
-            Verdict::Impossible { .. } => Err(Blocked::Impossible),
-            Verdict::Translated(translated) => Leg::checked(&self.afterwards, &request, translated),
+        match translation.change {
+            Change::Unaffected { .. } | Change::NoTarget(_) => Ok(Leg::of(&current.rendered)),
+            Change::Impossible { rejected, .. } => Err(Blocked::impossible(rejected)),
+            Change::Translated(translated) => Ok(Leg::translated(translated)),
         }
     }
 
@@ -91,14 +101,14 @@ impl Router<'_> {
         current: &Request,
         today: &Translation,
     ) -> bool {
-        let index = &self.meanwhile.index;
+        let index = &self.meanwhile;
         let context = Context { rendered: current.context.repaired.clone(), ..current.context.clone() };
         let targets =
             Targets::find(&Request { rendered: selector.clone(), context, ..current.clone() }, index).sets;
         let is_moving = |set: &PodSetId| index[*set].is_repaired;
         // Two workloads had one label, and the render parts them so that this Service is rid of the other.
         let is_parted = |set: &PodSetId| {
-            matches!(today.verdict, Verdict::Impossible { .. })
+            matches!(today.change, Change::Impossible { .. })
                 && pod_labels.get(index[*set].id).is_some_and(|labels| !selector.matches(labels))
         };
         let keeps_the_others =
@@ -114,30 +124,26 @@ impl Router<'_> {
         if !after.added_peers.is_empty() {
             return Ok(after.clone());
         }
-        let index = &self.meanwhile.index;
+        let index = &self.meanwhile;
         let request = Request { rendered: after.selector.clone(), context, ..current.clone() };
-        let Translation { targets, verdict } = translate(&request, index);
-        let translated = match verdict {
-            Verdict::Unaffected { .. } | Verdict::NoTarget(_) => return Ok(Leg::of(&current.rendered)),
-            Verdict::Impossible { .. } => return Err(Blocked::Impossible),
-            Verdict::Translated(translated) => translated,
+        let Translation { targets, change } = translate(&request, index);
+        let translated = match change {
+            Change::Unaffected { .. } | Change::NoTarget(_) => return Ok(Leg::of(&current.rendered)),
+            Change::Impossible { rejected, .. } => return Err(Blocked::impossible(rejected)),
+            Change::Translated(translated) => translated,
         };
         if translated.dropped.is_empty() {
             // One that is waiting for the new labels, and is not changed by the migration, can go on waiting.
             let is_waiting = after.selector == current.rendered
                 && current.rendered.requires_a_label()
                 && !translated.has_pods_today;
-            return if is_waiting {
-                Ok(after.clone())
-            } else {
-                Leg::checked(&self.meanwhile, &request, translated)
-            };
+            return Ok(if is_waiting { after.clone() } else { Leg::translated(translated) });
         }
         if targets.sets.iter().all(|set| index[*set].is_repaired) {
             return Err(Blocked::NeedsBridge(
                 targets.sets.iter().map(|set| index[*set].id.clone()).collect(),
             ));
         }
-        Err(Blocked::Impossible)
+        Err(Blocked::impossible(translated.rejected))
     }
 }

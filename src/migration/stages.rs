@@ -53,13 +53,15 @@ impl<'s> Stages<'s> {
     /// For a Service that was given the new labels too early: the pods still have the old, as under a pin.
     pub fn today(&self) -> Vec<PodSet<'_>> {
         self.sets(|set, moving| {
-            (set.repaired, set.owners) = (Some(&moving.labels_before), vec![&moving.from])
+            (set.repaired, set.owners) = (Some(&moving.labels_before), vec![&moving.from, &moving.to])
         })
     }
 
     /// For where a consumer ends up: it was written for today's labels, and the pods get the new ones.
     pub fn afterwards(&self) -> Vec<PodSet<'_>> {
-        self.sets(|set, moving| (set.rendered, set.owners) = (Some(&moving.labels_before), vec![&moving.to]))
+        self.sets(|set, moving| {
+            (set.rendered, set.owners) = (Some(&moving.labels_before), vec![&moving.to, &moving.from])
+        })
     }
 
     /// For the time in between: its final selector is written for the new labels, and the old pods still run.

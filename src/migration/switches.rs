@@ -7,18 +7,21 @@ use super::route::{Blocked, Leg, Rendered, Router};
 use super::stages::Stages;
 use super::{BRIDGE_PREFIX, Move, Refusal, Switch};
 use crate::baseline::Snapshot;
+use crate::finding::Accept;
 use crate::model::{Consumer, Id, Labels, Object, Selector, short_hash};
-use crate::selection::{AddedPeers, Context, HostServices, Request, Stage, services_first};
+use crate::selection::{AddedPeers, Context, HostServices, PodIndex, Request, Selection, services_first};
 use crate::yaml::Path;
 
-/// Gives the moves their bridge labels, and the new values of the terms in their own templates.
+/// Gives the moves their bridge labels, and the new values of the terms in their own templates. Also returns
+/// the accepted consumers that are left as they are.
 pub fn plan(
     moves: &mut [Move],
     render: &[Object],
     live: &[Object],
     snapshot: &Snapshot,
-) -> Result<Vec<Switch>, Refusal> {
-    let first = attempt(moves, render, live, snapshot, true)?;
+    accepted: &[Accept],
+) -> Result<(Vec<Switch>, Vec<Id>), Refusal> {
+    let first = attempt(moves, render, live, snapshot, accepted, true)?;
     if first.bridges.is_empty() {
         return Ok(first.apply_to(moves));
     }
@@ -29,7 +32,7 @@ pub fn plan(
         let key = format!("{BRIDGE_PREFIX}{}", short_hash(&json!(uids), 8));
         carrying.iter_mut().for_each(|planned| drop(planned.bridge.insert(key.clone(), "true".into())));
     }
-    Ok(attempt(moves, render, live, snapshot, false)?.apply_to(moves))
+    Ok(attempt(moves, render, live, snapshot, accepted, false)?.apply_to(moves))
 }
 
 #[derive(Default)]
@@ -41,10 +44,11 @@ struct Attempt {
     bridges: IndexSet<Vec<Id>>,
     /// The workloads from whose pods a Service is cut off today.
     cut_off: IndexSet<Id>,
+    left_alone: Vec<Id>,
 }
 
 impl Attempt {
-    fn apply_to(self, moves: &mut [Move]) -> Vec<Switch> {
+    fn apply_to(self, moves: &mut [Move]) -> (Vec<Switch>, Vec<Id>) {
         for (id, pointer, value) in self.terms {
             moves
                 .iter_mut()
@@ -55,7 +59,7 @@ impl Attempt {
         for planned in moves {
             planned.labels_pods_first = self.cut_off.contains(&planned.id) && planned.only_adds_labels();
         }
-        self.switches
+        (self.switches, self.left_alone)
     }
 }
 
@@ -64,24 +68,25 @@ fn attempt(
     render: &[Object],
     live: &[Object],
     snapshot: &Snapshot,
+    accepted: &[Accept],
     may_bridge: bool,
 ) -> Result<Attempt, Refusal> {
     // A bridge label is gone in the end, so no final selector may rest on one.
     let (lasting, bridged) = (Stages::new(snapshot, moves, false), Stages::new(snapshot, moves, true));
-    let (today, afterwards, meanwhile) = (lasting.today(), lasting.afterwards(), bridged.meanwhile());
     let namespaces = &lasting.namespaces;
     let pod_labels = render.iter().filter_map(|object| Some((&object.id, object.pod_labels()?))).collect();
     let mut planner = Planner {
         router: Router {
-            today: Stage::new(lasting.today(), &today, namespaces),
-            afterwards: Stage::new(lasting.afterwards(), &afterwards, namespaces),
-            meanwhile: Stage::new(bridged.meanwhile(), &meanwhile, namespaces),
+            today: PodIndex::new(lasting.today(), namespaces),
+            afterwards: PodIndex::new(lasting.afterwards(), namespaces),
+            meanwhile: PodIndex::new(bridged.meanwhile(), namespaces),
         },
         moves,
         render: render.iter().map(|object| (&object.id, object)).collect(),
         pod_labels: &pod_labels,
         services_afterwards: HostServices::default(),
         services_meanwhile: HostServices::default(),
+        accepted,
         may_bridge,
         attempt: Attempt::default(),
     };
@@ -98,6 +103,8 @@ struct Planner<'p> {
     pod_labels: &'p IndexMap<&'p Id, Labels>,
     services_afterwards: HostServices,
     services_meanwhile: HostServices,
+    /// One of these that no selector will do for is left as it is.
+    accepted: &'p [Accept],
     may_bridge: bool,
     attempt: Attempt,
 }
@@ -116,12 +123,12 @@ impl<'p> Planner<'p> {
         let mut restored = None;
         for consumer in Consumer::readable_in(object) {
             let path = consumer.path.to_string();
-            let mut current = Request::new(&consumer, home, running.get(&path));
+            let mut current =
+                Request { running: vec![Selection::of(&consumer, home)], ..Request::new(&consumer, home) };
             // Only the selector is written, so one that is meant for other namespaces cannot be taken.
-            let rendered = rendered
-                .as_ref()
-                .and_then(|rendered| rendered.get(&path))
-                .filter(|rendered| rendered.namespaces == consumer.namespaces);
+            let rendered = rendered.as_ref().and_then(|rendered| rendered.get(&path)).filter(|rendered| {
+                rendered.namespaces == consumer.namespaces && rendered.rule == running[&path].rule
+            });
             let mut rendered = rendered.map(|rendered| consumer.form.template_terms(&rendered.written));
             if consumer.in_template {
                 self.plan_term(&consumer, current, rendered);
@@ -133,13 +140,16 @@ impl<'p> Planner<'p> {
                 // From here on it is planned as if it had the restored selector, and its present one were rendered.
                 rendered = rendered.or(Some(current.rendered.clone()));
                 restored = Some(consumer.write(&selector));
-                (current.rendered, current.running) = (selector.clone(), Some(selector));
+                (current.rendered, current.running[0].selector) = (selector.clone(), selector);
                 self.attempt.cut_off.extend(workloads);
             }
             match self.route(&consumer, current, rendered, restored.is_some()) {
                 Ok(legs) => routes.extend(legs.map(|legs| (consumer, legs))),
                 Err(Blocked::NeedsBridge(carriers)) if self.may_bridge => {
                     self.attempt.bridges.insert(carriers);
+                }
+                Err(_) if self.accepted.iter().any(|accept| accept.covers(&object.id)) => {
+                    self.attempt.left_alone.push(object.id.clone())
                 }
                 Err(blocked) => return Err(refusal(&consumer, blocked)),
             }
@@ -210,6 +220,9 @@ impl<'p> Planner<'p> {
         }
         let legs = [meanwhile, after];
         let changes = legs.iter().any(|leg| leg.selector != current.rendered || !leg.added_peers.is_empty());
+        if changes && consumer.is_immutable {
+            return Err(Blocked::Immutable);
+        }
         if changes && consumer.form.names_a_cluster(&consumer.written) {
             return Err(Blocked::NamesACluster);
         }
@@ -227,12 +240,17 @@ fn switches_for(object: &Object, routes: &[(Consumer, [Leg; 2])]) -> Result<Vec<
         for (consumer, legs) in routes {
             consumer.path.set(&mut body, consumer.write(&legs[stage].selector));
             if !added.add(consumer, object.id.namespace.as_deref(), &legs[stage].added_peers) {
-                return Err(refusal(consumer, Blocked::Impossible));
+                return Err(refusal(consumer, Blocked::Impossible(None)));
             }
         }
         for (path, peer) in added.at_the_end_of_their_lists(object) {
             path.set(&mut body, peer);
             grown.insert(path.parent());
+        }
+        if let Some((consumer, _)) =
+            routes.first().filter(|_| !reads_back(&object.with_body(&body), routes, stage))
+        {
+            return Err(refusal(consumer, Blocked::NotAsProved));
         }
         bodies.push(body);
     }
@@ -252,19 +270,46 @@ fn switches_for(object: &Object, routes: &[(Consumer, [Leg; 2])]) -> Result<Vec<
     Ok(paths.into_iter().map(switch).collect())
 }
 
+/// Whether each selector, as it was written, is the one that was proved.
+fn reads_back(written: &Object, routes: &[(Consumer, [Leg; 2])], stage: usize) -> bool {
+    let selectors = Consumer::selectors_of(written);
+    routes.iter().all(|(consumer, legs)| {
+        let read =
+            selectors.get(&consumer.path.to_string()).map(|read| consumer.form.template_terms(&read.written));
+        read.is_some_and(|read| {
+            read.is_within(&legs[stage].selector) && legs[stage].selector.is_within(&read)
+        })
+    })
+}
+
 fn refusal(consumer: &Consumer, blocked: Blocked) -> Refusal {
     let what = format!("`{}` of {}", consumer.path, consumer.object.id);
+    let accept = Accept::option_for(&consumer.object.id);
     match blocked {
-        Blocked::Impossible | Blocked::NeedsBridge(_) => Refusal {
-            reason: format!("no selector keeps {what} on the same pods throughout"),
+        Blocked::Impossible(Some(why)) => Refusal {
+            reason: format!(
+                "no selector keeps {what} on the same pods throughout: {why}. `{accept}` leaves it as it is"
+            ),
+            help: "first make it as narrow as its workload's own selector",
+        },
+        Blocked::Impossible(None) | Blocked::NeedsBridge(_) => Refusal {
+            reason: format!(
+                "no selector keeps {what} on the same pods throughout. `{accept}` leaves it as it is"
+            ),
             help: "give just the pods that it is meant for a label in common, and select on that first",
+        },
+        Blocked::Immutable => Refusal {
+            reason: format!(
+                "{what} would have to change, but it is immutable. `{accept}` leaves it as it is"
+            ),
+            help: "delete it for the time of the migration, and apply it again afterwards",
         },
         Blocked::NamesACluster => Refusal {
             reason: format!("{what} would have to change, but it names a cluster, which may not be this one"),
             help: "make it fit both the old and the new labels, or annotate it selector-guard.dev/ignore: \"true\"",
         },
-        Blocked::FailedCheck(breach) => Refusal {
-            reason: format!("the plan for {what} failed its own check: {breach}"),
+        Blocked::NotAsProved => Refusal {
+            reason: format!("the plan for {what} failed its own check: it is not written as it was proved"),
             help: "this is a fault in selector-guard; please report it. Nothing was changed",
         },
     }

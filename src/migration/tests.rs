@@ -119,12 +119,12 @@ fn what_cannot_be_kept_is_refused() {
     let refusal = |own| planned(&live, &[deployment("web", own)]).err().unwrap();
     assert_eq!(
         refusal("app=shop,track=a"),
-        "no selector keeps `spec.selector` of Service shop/front on the same pods throughout"
+        "no selector keeps `spec.selector` of Service shop/front on the same pods throughout. `--accept Service/front` leaves it as it is"
     );
     assert!(refusal("app=web").contains("would take the pods of Deployment shop/canary"));
 }
 
-const ALL: Consent = Consent { to_overlap: true, to_expand_claims: true };
+const ALL: Consent = Consent { accepted: &[], to_overlap: true, to_expand_claims: true };
 
 fn stateful_set(claim: &Value) -> Value {
     let mut object = deployment("db", "app=db");

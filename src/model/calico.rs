@@ -64,7 +64,8 @@ fn unquoted(text: &str) -> Option<String> {
     (!value.contains(['\'', '"'])).then(|| value.to_owned())
 }
 
-pub fn write(selector: &Selector) -> String {
+/// The terms that `original` has too keep their order and their spelling.
+pub fn written_over(selector: &Selector, original: &str) -> String {
     let write_term = |Term { key, operator, values }: Term| {
         let quoted: Vec<_> = values.iter().map(|value| format!("'{value}'")).collect();
         match (operator, &quoted[..]) {
@@ -76,7 +77,20 @@ pub fn write(selector: &Selector) -> String {
             (Operator::DoesNotExist, _) => format!("!has({key})"),
         }
     };
-    let terms: Vec<_> = selector.terms().map(write_term).collect();
+    let before = read(original).unwrap_or_default();
+    let mut added: Vec<_> = selector.terms().filter(|term| before.terms().all(|old| old != *term)).collect();
+    let mut pieces = Vec::new();
+    for piece in original.split("&&") {
+        let Some(alone) = read(piece) else { continue };
+        let Some(old) = alone.terms().next() else { continue };
+        if selector.terms().any(|term| term == old) {
+            pieces.push(piece.to_owned());
+        } else if let Some(position) = added.iter().position(|term| term.key == old.key) {
+            pieces.push(piece.replace(piece.trim(), &write_term(added.remove(position))));
+        }
+    }
+    let kept = Some(pieces.join("&&").trim().to_owned()).filter(|text| !text.is_empty());
+    let terms: Vec<_> = kept.into_iter().chain(added.into_iter().map(write_term)).collect();
     if terms.is_empty() { "all()".to_owned() } else { terms.join(" && ") }
 }
 
@@ -94,8 +108,15 @@ mod tests {
             ("has( a ) && ! has(b)", "a,!b"),
         ] {
             assert_eq!(read(text), Some(selector(expected)), "{text}");
-            assert_eq!(read(&write(&selector(expected))), Some(selector(expected)));
+            assert_eq!(read(&written_over(&selector(expected), "")), Some(selector(expected)));
         }
+    }
+
+    #[test]
+    fn a_term_that_is_not_edited_keeps_its_spelling() {
+        let written =
+            written_over(&selector("app=web,tier=a,b"), r#"(tier=="a")&&app == 'shop' && team == 'x'"#);
+        assert_eq!(written, r#"(tier=="a")&&app == 'web' && has(b)"#);
     }
 
     #[test]

@@ -20,7 +20,9 @@ pub struct Consumer<'a> {
     pub namespaces: Option<Scope>,
     pub form: Form,
     pub role: Role,
-    reach: Reach,
+    pub(super) reach: Reach,
+    /// Its kind's own webhook refuses any change to it.
+    pub is_immutable: bool,
     /// It is an affinity or spread term, so changing it restarts pods.
     pub in_template: bool,
 }
@@ -37,6 +39,8 @@ pub struct Unreadable {
 pub struct RunningSelector {
     pub written: Selector,
     pub namespaces: Option<Scope>,
+    /// For an item of a list, its [rule's id](Consumer::rule_ids). A lock need not have it.
+    pub rule: Option<String>,
 }
 
 impl<'a> Consumer<'a> {
@@ -44,7 +48,10 @@ impl<'a> Consumer<'a> {
         let mut found = Vec::new();
         for field in &object.kind.consumers {
             for path in object.origin.node.expand(&field.path) {
-                found.extend(Self::read(object, path, field.form, field.role, field.namespaces).transpose());
+                let read = Self::read(object, path, field.form, field.role, field.namespaces).transpose();
+                found.extend(
+                    read.map(|read| read.map(|consumer| Self { is_immutable: field.immutable, ..consumer })),
+                );
             }
         }
         let Some(template) = object.template_path() else { return found };
@@ -63,10 +70,12 @@ impl<'a> Consumer<'a> {
 
     /// By path, as a baseline keeps them.
     pub fn selectors_of(object: &Object) -> IndexMap<String, RunningSelector> {
-        let keep = |Consumer { path, written, namespaces, .. }| {
-            (path.to_string(), RunningSelector { written, namespaces })
+        let consumers = Consumer::readable_in(object);
+        let rules = Consumer::rule_ids(&consumers);
+        let keep = |(Consumer { path, written, namespaces, .. }, rule)| {
+            (path.to_string(), RunningSelector { written, namespaces, rule })
         };
-        Consumer::readable_in(object).into_iter().map(keep).collect()
+        consumers.into_iter().zip(rules).map(keep).collect()
     }
 
     /// `None` where the field is not set.
@@ -87,8 +96,17 @@ impl<'a> Consumer<'a> {
             Form::Calico => value.as_str().and_then(calico::read).ok_or(None),
         };
         let written = written.map_err(|fault| Unreadable { path: path.clone(), fault })?;
-        let mut consumer =
-            Self { object, path, written, namespaces: None, form, role, reach, in_template: false };
+        let mut consumer = Self {
+            object,
+            path,
+            written,
+            namespaces: None,
+            form,
+            role,
+            reach,
+            is_immutable: false,
+            in_template: false,
+        };
         consumer.namespaces = consumer.read_namespaces()?;
         Ok(Some(consumer))
     }
@@ -116,21 +134,22 @@ impl<'a> Consumer<'a> {
 
     /// The value that has these template terms, and keeps its other terms and its spelling of the keys.
     pub fn write(&self, template_terms: &Selector) -> Value {
-        self.write_with(template_terms, self.form.fixed_terms(&self.written))
+        self.write_with(template_terms, self.form.other_terms(&self.written))
     }
 
-    fn write_with(&self, template_terms: &Selector, fixed: Selector) -> Value {
+    fn write_with(&self, template_terms: &Selector, other_terms: Selector) -> Value {
         let spelling = |key: &str| {
             self.written.keys().find(|written| self.form.label_key(written) == key).unwrap_or(key).to_owned()
         };
         let mut selector = template_terms.with_keys(spelling);
-        selector.match_labels.extend(fixed.match_labels);
-        selector.match_expressions.extend(fixed.match_expressions);
+        selector.match_labels.extend(other_terms.match_labels);
+        selector.match_expressions.extend(other_terms.match_expressions);
+        let original = self.object.get(&self.path);
         match self.form {
             Form::Labels if selector.is_empty() => Value::Null,
-            Form::Labels => json!(selector.match_labels),
-            Form::LabelSelector | Form::Cilium => selector.written_over(&self.object.get(&self.path)),
-            Form::Calico => calico::write(&selector).into(),
+            Form::Labels => labels::written_over(&selector.match_labels, &original),
+            Form::LabelSelector | Form::Cilium => selector.written_over(&original),
+            Form::Calico => calico::written_over(&selector, original.as_str().unwrap_or_default()).into(),
         }
     }
 
@@ -145,12 +164,12 @@ impl<'a> Consumer<'a> {
         let item = self.path.list_item()?;
         let within = Path(self.path.0[item.0.len()..].to_vec());
         let mut peer = self.object.get(&item);
-        let mut fixed = self.form.fixed_terms(&self.written);
+        let mut other_terms = self.form.other_terms(&self.written);
         let scope = self.scope(home);
         match (self.form, namespace) {
             _ if scope.is_one_namespace() => {}
             (Form::Cilium, Some(namespace)) => {
-                fixed.match_labels.insert(format!("k8s:{CILIUM_NAMESPACE_KEY}"), namespace.into());
+                other_terms.match_labels.insert(format!("k8s:{CILIUM_NAMESPACE_KEY}"), namespace.into());
             }
             (Form::LabelSelector, Some(namespace)) => {
                 let mut namespaces = scope.selected?;
@@ -165,7 +184,7 @@ impl<'a> Consumer<'a> {
             }
             _ => return None,
         }
-        within.set(&mut peer, self.write_with(terms, fixed));
+        within.set(&mut peer, self.write_with(terms, other_terms));
         Some(peer)
     }
 

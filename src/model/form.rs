@@ -54,12 +54,12 @@ impl Form {
 
     /// The terms about labels that a pod template can have, with their keys as the template spells them.
     pub fn template_terms(self, written: &Selector) -> Selector {
-        written.filtered(|key| !self.is_fixed(key)).with_keys(|key| self.label_key(key).to_owned())
+        written.filtered(|key| !self.is_in_no_template(key)).with_keys(|key| self.label_key(key).to_owned())
     }
 
     /// The other terms. They pick a replica, a revision, a namespace or a service account, and never change.
-    pub fn fixed_terms(self, written: &Selector) -> Selector {
-        written.filtered(|key| self.is_fixed(key))
+    pub fn other_terms(self, written: &Selector) -> Selector {
+        written.filtered(|key| self.is_in_no_template(key))
     }
 
     /// The terms that are about the pod's namespace, as a selector over namespaces.
@@ -89,7 +89,7 @@ impl Form {
         without_source.filter(|_| self == Self::Cilium).unwrap_or(key)
     }
 
-    fn is_fixed(self, key: &str) -> bool {
+    fn is_in_no_template(self, key: &str) -> bool {
         let key = self.label_key(key);
         labels::is_per_replica(key)
             || labels::is_per_revision(key)

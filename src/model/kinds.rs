@@ -4,9 +4,9 @@ use std::sync::Arc;
 
 use serde::Deserialize;
 
+use super::Form;
 use super::immutable::{Immutability, field};
 use super::table::{built_in, service_monitors, unrelated_to_pods};
-use super::{Form, Scope};
 
 /// A row of the table. Paths are keys joined by dots, and `key[]` stands for each item of a list.
 #[derive(Clone, Debug, Default, Deserialize)]
@@ -54,6 +54,9 @@ pub struct ConsumerField {
     pub role: Role,
     #[serde(default)]
     pub namespaces: Reach,
+    /// It cannot change once the object exists, so it is pinned as a workload's selector is.
+    #[serde(default)]
+    pub immutable: bool,
 }
 
 /// What selecting a pod does, which decides what a change of the selector could break.
@@ -66,9 +69,9 @@ pub enum Role {
     Other,
     /// It sends traffic to the pods. A terminating pod gets none, so it holds nothing back.
     Service,
-    /// A policy applies to the pods. Across namespaces this is treated as a grant.
+    /// A policy applies to the pods.
     Policy,
-    /// It lets the pods in, or shuts them out, so it must never come to select a stranger.
+    /// A policy lets the pods in, or shuts them out.
     Grant,
     /// A grant in a list of alternatives, to which another can be added.
     Peer,
@@ -96,13 +99,14 @@ pub enum Reach {
 }
 
 impl Role {
-    /// Whether selecting one pod too many in these namespaces is a breach.
-    pub fn is_grant_in(self, scope: &Scope) -> bool {
-        match self {
-            Self::Grant | Self::Peer => true,
-            Self::Policy => !scope.is_one_namespace(),
-            Self::Service | Self::Other => false,
-        }
+    /// It decides access, so one pod too many is as bad as one too few.
+    pub fn is_policy(self) -> bool {
+        matches!(self, Self::Policy | Self::Grant | Self::Peer)
+    }
+
+    /// Losing its pods is an outage, or takes a policy off them.
+    pub fn must_keep_its_pods(self) -> bool {
+        self != Self::Other
     }
 }
 

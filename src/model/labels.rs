@@ -93,6 +93,16 @@ pub fn read(value: &Value) -> Result<Labels, String> {
     }
 }
 
+/// The map to write in place of `original`. A label that keeps its value keeps its spelling: kubectl drops a
+/// blank `track:`, and stores `track: ""`.
+pub fn written_over(labels: &Labels, original: &Value) -> Value {
+    let spelled = |(key, value): (&String, &String)| {
+        let is_blank = value.is_empty() && original.get(key).is_some_and(Value::is_null);
+        (key.clone(), if is_blank { Value::Null } else { value.as_str().into() })
+    };
+    Value::Object(labels.iter().map(spelled).collect())
+}
+
 /// Why the API server would refuse this as a label map.
 pub fn fault_in(value: &Value) -> Option<String> {
     match value {
@@ -183,6 +193,13 @@ pub fn sounds_set_at_run_time(key: &str) -> bool {
     ["role", "leader", "master", "primary", "active", "standby", "state", "status", "serving", "ready"]
         .iter()
         .any(|word| name.contains(word))
+}
+
+/// Says what a pod is or where it came from. Nobody takes such a label off to end an access.
+pub fn is_descriptive(key: &str) -> bool {
+    let name = key.rsplit('/').next().unwrap_or(key);
+    let names = ["app", "k8s-app", "name", "instance", "release", "component", "part-of", "control-plane"];
+    names.contains(&name) || is_generic(key) || may_be_volatile(key)
 }
 
 /// Shared by everything that one tool installs.

@@ -12,6 +12,7 @@ mod object;
 mod origin;
 mod pods;
 mod record;
+mod rule_id;
 mod scope;
 mod selector;
 mod table;

@@ -2,6 +2,7 @@
 
 use std::fmt;
 
+use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
@@ -69,10 +70,21 @@ impl Selector {
             .or_else(|| terms.find_map(|(index, term)| term.fault(&value["matchExpressions"][index])))
     }
 
-    /// `original` with only those of its two fields replaced that have to be.
+    /// `original` with only those of its terms replaced that have to be.
     pub fn written_over(&self, original: &Value) -> Value {
         let mut written = original.as_object().cloned().unwrap_or_default();
         let mut wanted = json!(self);
+        if let Some(match_labels) = wanted.get_mut("matchLabels") {
+            *match_labels = labels::written_over(&self.match_labels, &original["matchLabels"]);
+        }
+        let expressions = original["matchExpressions"].as_array().into_iter().flatten();
+        let spellings: IndexMap<_, _> =
+            expressions.filter_map(|term| Some((Requirement::read(term).ok()?, term))).collect();
+        for (position, term) in self.match_expressions.iter().enumerate() {
+            if let Some(spelling) = spellings.get(term) {
+                wanted["matchExpressions"][position] = (*spelling).clone();
+            }
+        }
         written.retain(|field, old| {
             wanted.get(field).is_some() || old.is_null() || *old == json!([]) || *old == json!({})
         });

@@ -100,8 +100,8 @@ pub fn built_in() -> Vec<Kind> {
         newer("crd.projectcalico.org", "GlobalNetworkPolicy").calico_rules(All),
         newer("vpcresources.k8s.aws", "SecurityGroupPolicy").selects("spec.podSelector", LabelSelector, Grant, Own),
 
-        newer("policy.kruise.io", "PodUnavailableBudget").selects("spec.selector", LabelSelector, Other, Own),
-        newer("apps.kruise.io", "PodProbeMarker").selects("spec.selector", LabelSelector, Other, Own),
+        newer("policy.kruise.io", "PodUnavailableBudget").selects("spec.selector", LabelSelector, Other, Own).immutably(),
+        newer("apps.kruise.io", "PodProbeMarker").selects("spec.selector", LabelSelector, Other, Own).immutably(),
 
         row("autoscaling", "HorizontalPodAutoscaler").scales(),
         row("keda.sh", "ScaledObject").scales(),
@@ -232,7 +232,12 @@ impl Kind {
     }
 
     fn selects(mut self, path: &str, form: Form, role: Role, namespaces: Reach) -> Self {
-        self.consumers.push(ConsumerField { path: path.into(), form, role, namespaces });
+        self.consumers.push(ConsumerField { path: path.into(), form, role, namespaces, immutable: false });
+        self
+    }
+
+    fn immutably(mut self) -> Self {
+        self.consumers.iter_mut().for_each(|field| field.immutable = true);
         self
     }
 

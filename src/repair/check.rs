@@ -29,32 +29,40 @@ pub fn check(
     let compared =
         workloads.iter().filter(|workload| workload.is_compared() && workload.record_in_baseline().is_some());
     let by_id: IndexMap<_, _> = workloads.iter().map(|workload| (&workload.object.id, workload)).collect();
-    let mut refusals = Vec::new();
+    let mut refusals: Vec<_> = repairs
+        .pins
+        .iter()
+        .map(|pin| (pin.position, pin.as_refusal(&render.objects[pin.position])))
+        .collect();
     let mut others = Vec::new();
     for finding in repairs.findings {
         let workload = finding.subject.as_ref().and_then(|subject| by_id.get(&subject.id));
         match (finding.rule, workload) {
-            (Rule::SelectorPinned | Rule::ClaimMetadataPinned | Rule::JobLabelsPinned, Some(workload)) => {
-                let message = finding.message.replacen(": kept the running ", ": the ", 1)
-                    + " changed, which the API server refuses";
-                let refusal =
-                    Finding { rule: Rule::SelectorChanged, severity: Severity::Error, message, ..finding };
-                refusals.push((*workload, refusal));
-            }
             // The filter would take that key out before it is ever installed.
             (Rule::VolatileSelector, Some(workload)) if loses_its_volatile_keys(workload, strippable) => {}
-            (Rule::ImmutableField, _) => others.push(Finding { severity: Severity::Error, ..finding }),
+            // A single pin that is left over is no reason to doubt the others.
+            (Rule::BaselineUnmatched, _)
+                if finding.location.is_some() && compared.clone().next().is_some() =>
+            {
+                others.push(finding)
+            }
+            (Rule::ImmutableField | Rule::BaselineUnmatched, _) => {
+                others.push(Finding { severity: Severity::Error, ..finding })
+            }
             (rule, _) if tells_of_a_repair(rule) => {}
             _ => others.push(finding),
         }
     }
     for workload in &workloads {
-        refusals.extend(unfitted_labels(workload).map(|refusal| (workload, refusal)));
+        refusals.extend(unfitted_labels(workload).map(|refusal| (workload.position, refusal)));
     }
-    refusals.sort_by_key(|(workload, _)| workload.position);
+    refusals.sort_by_key(|(position, _)| *position);
     let obstacle = if refusals.is_empty() { None } else { obstacle() };
-    let refused: IndexSet<_> = refusals.iter().map(|(workload, _)| &workload.object.id).collect();
-    let refusals = refusals.into_iter().map(|(workload, refusal)| with_outlook(refusal, workload, obstacle));
+    let refused: IndexSet<_> = refusals.iter().map(|(position, _)| &render.objects[*position].id).collect();
+    let is_blocked =
+        |position: usize| by_id.get(&render.objects[position].id).is_some_and(|workload| workload.is_blocked);
+    let refusals =
+        refusals.into_iter().map(|(position, refusal)| with_way_on(refusal, is_blocked(position), obstacle));
     Verdict {
         findings: refusals.chain(others).collect(),
         workloads: repairs.workloads.into_iter().filter(|row| refused.contains(&row.id)).collect(),
@@ -71,10 +79,10 @@ fn loses_its_volatile_keys(workload: &Workload, strippable: &Strippable) -> bool
         && volatile.iter().all(|(key, _)| strippable.is_named(key))
 }
 
-fn with_outlook(refusal: Finding, workload: &Workload, obstacle: Option<Rule>) -> Finding {
+fn with_way_on(refusal: Finding, is_blocked: bool, obstacle: Option<Rule>) -> Finding {
     let help = match obstacle {
         None => "the filter can repair this, as can `selector-guard patches`; or revert the change; if it is deliberate, see `selector-guard migrate`".to_owned(),
-        Some(_) if workload.is_blocked => "the filter cannot repair this, for the reason in another error; revert the change, or see `selector-guard migrate`".to_owned(),
+        Some(_) if is_blocked => "the filter cannot repair this, for the reason in another error; revert the change, or see `selector-guard migrate`".to_owned(),
         Some(rule) => format!(
             "with this config the filter refuses the whole render, as `{}`; mend that first, or revert the change, or see `selector-guard migrate`",
             rule.name()
@@ -84,19 +92,19 @@ fn with_outlook(refusal: Finding, workload: &Workload, obstacle: Option<Rule>) -
 }
 
 fn tells_of_a_repair(rule: Rule) -> bool {
-    use Rule::{
-        ConsumerAdjusted, ConsumerHeldBack, ConsumerRestored, ConsumerUncertain, LabelOverridden,
-        PodLabelAdded, SelectorKeyStripped, UnknownSelector,
-    };
-    matches!(
-        rule,
-        SelectorKeyStripped
-            | ConsumerAdjusted
-            | PodLabelAdded
-            | LabelOverridden
-            | ConsumerHeldBack
-            | ConsumerRestored
-            | ConsumerUncertain
-            | UnknownSelector
-    )
+    const REPAIRS: [Rule; 12] = [
+        Rule::SelectorPinned,
+        Rule::ClaimMetadataPinned,
+        Rule::JobLabelsPinned,
+        Rule::HookRelabelled,
+        Rule::SelectorKeyStripped,
+        Rule::ConsumerAdjusted,
+        Rule::PodLabelAdded,
+        Rule::LabelOverridden,
+        Rule::ConsumerHeldBack,
+        Rule::ConsumerRestored,
+        Rule::ConsumerUncertain,
+        Rule::UnknownSelector,
+    ];
+    REPAIRS.contains(&rule)
 }

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 
 use serde_json::{Value, json};
 
+use super::pin::Pin;
 use crate::finding::{Finding, WorkloadSummary};
 use crate::model::{Labels, Object};
 use crate::yaml::{Node, Path, Step};
@@ -21,6 +22,7 @@ pub struct Repairs {
     /// By the object's position in the render.
     pub edits: BTreeMap<usize, Vec<Edit>>,
     pub findings: Vec<Finding>,
+    pub pins: Vec<Pin>,
     pub workloads: Vec<WorkloadSummary>,
 }
 

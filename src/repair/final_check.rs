@@ -1,98 +1,83 @@
 //! Reads the edited objects again, and holds them to the promises.
 //!
-//! It is told nothing of how the edits were chosen. A broken promise that no warning names is a fault of
-//! this program, and the result is refused.
+//! It is told nothing of how the edits were chosen, and sees no finding. A breach is a fault of this program,
+//! and the result is refused.
 
 use indexmap::{IndexMap, IndexSet};
 
 use super::Repairs;
 use super::workload::someone_elses_pods;
-use crate::baseline::{Baseline, Entry, without_positions};
-use crate::finding::{Finding, Rule, Severity};
-use crate::model::{Consumer, Id, Labels, Object, Selector};
-use crate::selection::{Choice, HostServices, PodSet, Selection, Verifier, services_first};
+use crate::baseline::{Baseline, Entry};
+use crate::finding::{Finding, Rule};
+use crate::model::{Consumer, Labels, Object, Record, Selector};
+use crate::selection::{
+    Context, HostServices, Matcher, Phase, PodIndex, PodSet, Selection, SelectorRule, Versions, prove,
+};
 use crate::yaml::Path;
 
-/// `stripped` has what stripping left of each consumer, which is then what it is meant to select.
-pub fn unnamed_faults(
+/// What stripping left of each consumer, by its object's position and its path. That is then what it is meant to select.
+type Stripped = IndexMap<(usize, Path), Selector>;
+
+/// A workload, as the render and the output have it.
+struct Reread {
+    rendered: Labels,
+    output: Labels,
+    rendered_selector: Option<Selector>,
+    output_selector: Option<Selector>,
+}
+
+/// `invalid` are the positions of the workloads whose labels could not be made to fit their selector.
+pub fn faults(
     render: &[Object],
     baseline: &Baseline,
-    stripped: &IndexMap<(usize, Path), Selector>,
+    stripped: &Stripped,
+    invalid: &IndexSet<usize>,
     repairs: &Repairs,
 ) -> Vec<Finding> {
     let mut faults = Vec::new();
     let mut workloads = IndexMap::new();
     for (position, object) in render.iter().enumerate().filter(|(_, object)| object.kind.template.is_some()) {
         let edited = repairs.edited(position, object);
-        let (selector, output) = (selector_of(&edited), edited.pod_labels());
+        let (output_selector, output) = (selector_of(&edited), edited.pod_labels());
         let running =
             baseline.of(position).and_then(Entry::selector).filter(|_| !baseline.is_recreated(object));
-        if let Some(breach) = selector
-            .as_ref()
-            .filter(|_| !object.is_ignored())
-            .and_then(|selector| refusal_of(selector, output.as_ref(), running))
+        if let Some(selector) =
+            output_selector.as_ref().filter(|_| !object.is_ignored() && !invalid.contains(&position))
         {
-            faults.push(fault(object, &edited.selector_path().unwrap_or_default(), breach));
+            let path = edited.selector_path().unwrap_or_default();
+            if running.is_some_and(|running| running != selector) {
+                faults.push(fault(object, &path, "differs from the running selector"));
+            } else if output.as_ref().is_some_and(|labels| !selector.matches(labels)) {
+                faults.push(fault(object, &path, "does not match its pod labels"));
+            }
         }
         if let Some((rendered, output)) = object.pod_labels().zip(output) {
-            let is_repaired = rendered != output || (running.is_some() && selector != selector_of(object));
             workloads.insert(
                 position,
-                Reread {
-                    rendered,
-                    output,
-                    new_selector: selector.filter(|_| running.is_none()),
-                    is_repaired,
-                },
+                Reread { rendered, output, rendered_selector: selector_of(object), output_selector },
             );
         }
     }
-    let sets = workloads.iter().map(|(position, workload)| {
-        let mut set = PodSet::running(
-            &baseline.ids[*position],
-            baseline.of(*position).filter(|_| !render[*position].is_hook()),
-        );
-        set.owners.extend(&workload.new_selector);
-        PodSet {
-            rendered: Some(&workload.rendered),
-            repaired: Some(&workload.output),
-            is_repaired: workload.is_repaired,
-            ..set
-        }
-    });
-    let sets: Vec<_> = sets.chain(someone_elses_pods(baseline)).collect();
-    let mut services = HostServices::if_needed(render.iter());
-    services.iter_mut().for_each(|services| services.add_running(baseline));
-    let verifier = Verifier::new(&sets, &baseline.namespaces);
-    let mut checker = Checker { verifier, baseline, stripped, repairs, services, passed: IndexSet::new() };
-    for (position, object) in services_first(render) {
-        for (path, breach) in checker.breaches(position, object, workloads.get(&position)) {
+    if repairs.edits.is_empty() {
+        return faults;
+    }
+    let sets = workloads
+        .iter()
+        .map(|(position, workload)| pod_set(&render[*position], *position, workload, baseline));
+    let index = PodIndex::new(sets.chain(someone_elses_pods(baseline)).collect(), &baseline.namespaces);
+    let services = host_services(render, baseline, repairs);
+    let mut checker = Checker { index: &index, baseline, stripped, services, passed: IndexSet::new() };
+    for position in repairs.edits.keys().copied() {
+        let (object, own) = (&render[position], workloads.get(&position));
+        for (path, breach) in checker.breaches(position, object, &repairs.edited(position, object), own) {
             faults.push(fault(object, &path, &breach));
         }
-    }
-    if !faults.is_empty() {
-        let warnings = repairs.findings.iter().filter(|finding| finding.severity > Severity::Info);
-        let named: IndexSet<_> = warnings.filter_map(place_of).collect();
-        faults.retain(|fault| place_of(fault).is_none_or(|place| !named.contains(&place)));
     }
     faults
 }
 
-fn place_of(finding: &Finding) -> Option<(&Id, &str)> {
-    Some((&finding.subject.as_ref()?.id, &finding.field.as_ref()?.path))
-}
-
-/// A workload, as the render and the output have it.
-struct Reread {
-    rendered: Labels,
-    output: Labels,
-    /// Its selector, if the baseline has none for it.
-    new_selector: Option<Selector>,
-    is_repaired: bool,
-}
-
 fn fault(object: &Object, path: &Path, breach: &str) -> Finding {
-    Finding::about(Rule::InternalFault, object, path, format_args!("the repair of `{path}` failed its own check: {breach}"))
+    Finding::about(Rule::InternalFault, object, path, format_args!("the repair of `{path}` failed its own check: it {breach}"))
         .with_help("this is a fault in selector-guard; please report it with the two objects, and meanwhile write this selector by hand and annotate the object selector-guard.dev/ignore: \"true\"")
 }
 
@@ -100,141 +85,194 @@ fn selector_of(workload: &Object) -> Option<Selector> {
     Selector::read(&workload.get(&workload.selector_path()?)).ok()
 }
 
-/// Why the API server would refuse a workload with this selector.
-fn refusal_of(
-    selector: &Selector,
-    pod_labels: Option<&Labels>,
-    running: Option<&Selector>,
-) -> Option<&'static str> {
-    if running.is_some_and(|running| running != selector) {
-        return Some("it differs from the running selector");
+fn pod_set<'p>(object: &Object, position: usize, workload: &'p Reread, baseline: &'p Baseline) -> PodSet<'p> {
+    let entry = baseline.of(position).filter(|_| !object.is_hook());
+    let mut set = PodSet::running(&baseline.ids[position], entry);
+    let is_pinned = !set.owners.is_empty() && workload.output_selector != workload.rendered_selector;
+    set.owners.extend(workload.output_selector.iter().chain(&workload.rendered_selector));
+    // A claim template that is pinned counts too.
+    let claims = |record: &Record| record.volume_claim_templates.clone();
+    let has_other_claims = || {
+        entry
+            .and_then(|entry| claims(entry.record.as_ref()?))
+            .is_some_and(|running| Record::of(object).as_ref().and_then(claims) != Some(running))
+    };
+    PodSet {
+        rendered: Some(&workload.rendered),
+        repaired: Some(&workload.output),
+        is_repaired: is_pinned || workload.rendered != workload.output || has_other_claims(),
+        is_hook: object.is_hook(),
+        ..set
     }
-    (!selector.matches(pod_labels?)).then_some("it does not match its pod labels")
+}
+
+fn host_services(render: &[Object], baseline: &Baseline, repairs: &Repairs) -> HostServices {
+    let Some(mut services) = HostServices::if_needed(render.iter()) else { return HostServices::default() };
+    services.add_running(baseline);
+    for (position, service) in render.iter().enumerate().filter(|(_, object)| object.kind.is("", "Service")) {
+        let terms = |service: &Object| Consumer::readable_in(service).first().map(Consumer::template_terms);
+        if let Some(rendered) = terms(service) {
+            services.insert(
+                &baseline.ids[position],
+                rendered,
+                terms(&repairs.edited(position, service)).unwrap_or_default(),
+            );
+        }
+    }
+    services
 }
 
 struct Checker<'c> {
-    verifier: Verifier<'c>,
+    index: &'c PodIndex<'c>,
     baseline: &'c Baseline,
-    stripped: &'c IndexMap<(usize, Path), Selector>,
-    repairs: &'c Repairs,
-    services: Option<HostServices>,
-    /// Placement terms that passed, as the baseline, the render and the output have them. A chart may give
-    /// each of a thousand workloads the same term over all of them.
-    passed: IndexSet<(Vec<Choice>, Choice, Choice)>,
+    stripped: &'c Stripped,
+    services: HostServices,
+    /// A chart may give each of a thousand workloads the same placement term over all of them.
+    passed: IndexSet<Edited>,
+}
+
+/// One selector, or the peers of one rule, before and after the edits.
+#[derive(Clone, PartialEq, Eq, Hash)]
+struct Edited {
+    /// The proof has to pass against one of these. Each is empty for a consumer that is new.
+    running: Vec<Vec<Selection>>,
+    rendered: Vec<Selection>,
+    /// One for each of `rendered`, and then the peers that were added.
+    output: Vec<Selection>,
+    context: Context,
+    is_policy: bool,
 }
 
 impl Checker<'_> {
     /// `own` is the object itself, if it is a workload.
-    fn breaches(&mut self, position: usize, object: &Object, own: Option<&Reread>) -> Vec<(Path, String)> {
-        let consumers = Consumer::readable_in(object);
-        if consumers.is_empty() {
-            return Vec::new();
-        }
-        let id = &self.baseline.ids[position];
-        let home = id.namespace.as_deref();
-        let choice = |consumer: &Consumer, own_labels: Option<&Labels>| Choice {
-            within: own_labels.map(|labels| consumer.own_label_terms(labels)).unwrap_or_default(),
-            ..Choice::of(consumer, home)
-        };
-        let edited = self.repairs.edited(position, object);
-        let in_output = Consumer::readable_in(&edited);
-        let mut in_output: IndexMap<_, _> = in_output
-            .iter()
-            .map(|consumer| (&consumer.path, choice(consumer, own.map(|own| &own.output))))
-            .collect();
-        let outputs: Vec<_> =
-            consumers.iter().map(|consumer| in_output.swap_remove(&consumer.path)).collect();
-        let mut added = IndexMap::<Path, Vec<Choice>>::new();
-        for (path, peer) in in_output {
+    fn breaches(
+        &mut self,
+        position: usize,
+        object: &Object,
+        edited: &Object,
+        own: Option<&Reread>,
+    ) -> Vec<(Path, String)> {
+        let home = self.baseline.ids[position].namespace.as_deref();
+        let running = self.baseline.of(position).and_then(|entry| entry.selectors.as_ref());
+        let (before, after) = (Consumer::readable_in(object), Consumer::readable_in(edited));
+        let mut written: IndexMap<_, _> =
+            after.iter().map(|consumer| (&consumer.path, Selection::of(consumer, home))).collect();
+        let in_place: IndexMap<_, _> =
+            before.iter().filter_map(|consumer| written.swap_remove_entry(&consumer.path)).collect();
+        let mut added = IndexMap::<Path, Vec<Selection>>::new();
+        for (path, peer) in written {
             added.entry(path.list_item().unwrap_or_default().parent()).or_default().push(peer);
         }
-        let mut peers = IndexMap::<Path, Vec<Choice>>::new();
-        let mut running_by_pattern = IndexMap::new();
         let mut breaches = Vec::new();
-        for (consumer, output) in consumers.iter().zip(outputs) {
-            let mut rendered = choice(consumer, own.map(|own| &own.rendered));
-            if let Some(services) = self.services.as_mut().filter(|_| object.kind.is("", "Service")) {
-                services.insert(
-                    id,
-                    rendered.selector.clone(),
-                    output.as_ref().map(|output| output.selector.clone()).unwrap_or_default(),
+        for rule in SelectorRule::all_in(&before, running, home) {
+            for consumers in rule.consumers.chunks(if rule.is_of_peers() { usize::MAX } else { 1 }) {
+                let first = consumers[0];
+                let as_meant = |consumer: &&Consumer| {
+                    let rendered = Selection::of(consumer, home);
+                    self.stripped
+                        .get(&(position, consumer.path.clone()))
+                        .map_or(rendered.clone(), |left| rendered.with_selector(left))
+                };
+                let rendered: Vec<_> = consumers.iter().map(as_meant).collect();
+                let Some(mut output) =
+                    consumers.iter().map(|one| in_place.get(&one.path).cloned()).collect::<Option<Vec<_>>>()
+                else {
+                    // Only a Service that is meant to have no selector may lose it.
+                    let may_have_none = !first.role.is_policy()
+                        && (rule.running.is_empty() || rendered[0].selector.is_empty());
+                    breaches.extend((!may_have_none).then(|| (first.path.clone(), "is gone".to_owned())));
+                    continue;
+                };
+                output.extend(
+                    consumers.iter().filter_map(|peer| added.swap_remove(&peer.peer_list()?)).flatten(),
                 );
+                let context = match first.host_service(home) {
+                    Some(service) => self.services.get(&service).cloned().unwrap_or_default(),
+                    None => Context::of_own_labels(first, own.map(|own| (&own.rendered, &own.output))),
+                };
+                let mut running = vec![rule.surely_running().to_vec()];
+                if !rule.is_of_peers() && running[0].len() > 1 {
+                    // Which of several terms with one topology key was this one's, if any, cannot be told.
+                    running = running[0].iter().map(|one| vec![one.clone()]).chain([Vec::new()]).collect();
+                }
+                let edited = Edited { running, rendered, output, context, is_policy: first.role.is_policy() };
+                if edited.output != edited.rendered && !self.passed.contains(&edited) {
+                    match self.check(&edited, home) {
+                        Ok(()) => self.passed.extend(first.in_template.then_some(edited)),
+                        Err(breach) => breaches.push((first.path.clone(), breach)),
+                    }
+                }
             }
-            if let Some(stripped) = self.stripped.get(&(position, consumer.path.clone())) {
-                rendered.selector = stripped.clone();
-            }
-            let running = running_by_pattern
-                .entry(consumer.path.pattern())
-                .or_insert_with(|| self.running_alike(position, consumer));
-            let beside = consumer.peer_list().and_then(|list| added.get_key_value(&list));
-            if let Some((list, _)) = beside {
-                peers.entry(list.clone()).or_default().push(rendered.clone());
-            }
-            let verdict = self.verdict(
-                consumer,
-                home,
-                running,
-                rendered,
-                output,
-                beside.map_or(&[], |(_, added)| added),
-            );
-            breaches.extend(verdict.err().map(|breach| (consumer.path.clone(), breach)));
         }
-        for (list, added) in &added {
-            let rendered = peers.get(list).map_or(&[][..], Vec::as_slice);
-            breaches.extend(
-                added.iter().filter_map(|peer| {
-                    Some((list.clone(), self.verifier.check_added(peer, rendered).err()?))
-                }),
-            );
-        }
+        breaches.extend(added.into_keys().map(|list| (list, "is no list of peers".to_owned())));
         breaches
     }
 
-    /// The selectors that the object has in the baseline at this path, or at any position in such a list.
-    fn running_alike(&self, position: usize, consumer: &Consumer) -> Vec<Choice> {
-        let home = self.baseline.ids[position].namespace.as_deref();
-        let pattern = without_positions(&consumer.path.to_string());
-        let selectors =
-            self.baseline.of(position).and_then(|entry| entry.selectors.as_ref()).into_iter().flatten();
-        selectors
-            .filter(|(path, _)| without_positions(path) == pattern)
-            .map(|(_, running)| Choice::running(consumer, running, home))
-            .collect()
+    fn check(&self, edited: &Edited, home: Option<&str>) -> Result<(), String> {
+        let Edited { running, rendered, output, context, is_policy } = edited;
+        for (before, after) in rendered.iter().zip(output) {
+            if let Some(term) = self.index.dropped_term(&before.selector, &after.selector) {
+                return Err(format!("has lost the term `{term}`"));
+            }
+        }
+        let proved_against = |running: &Vec<Selection>| {
+            let versions = Versions {
+                running,
+                rendered,
+                output,
+                within: &context.repaired,
+                is_policy: *is_policy,
+                home,
+            };
+            prove(&versions, self.index.own_pods())
+        };
+        if !running[1..].iter().any(|other| proved_against(other).is_ok()) {
+            proved_against(&running[0]).map_err(|breach| breach.to_string())?;
+        }
+        self.selects_the_same_workloads(edited)
     }
 
-    fn verdict(
-        &mut self,
-        consumer: &Consumer,
-        home: Option<&str>,
-        running: &[Choice],
-        mut rendered: Choice,
-        output: Option<Choice>,
-        added: &[Choice],
+    /// Tried on the templates, for each selector that was changed or added.
+    fn selects_the_same_workloads(
+        &self,
+        Edited { rendered, output, context, is_policy, .. }: &Edited,
     ) -> Result<(), String> {
-        let Some(mut output) = output else {
-            // Only a Service that is meant to have none may lose its selector.
-            let may_have_none = running.is_empty() || rendered.selector.is_empty();
-            return if may_have_none { Ok(()) } else { Err("the selector is gone".into()) };
-        };
-        if let Some(service) = consumer.host_service(home) {
-            // A subset of an unknown Service is never edited, and there is nothing to test it against.
-            let Some(context) = self.services.as_ref().and_then(|services| services.get(&service)) else {
-                return Ok(());
+        let index = self.index;
+        for (position, after) in
+            output.iter().enumerate().filter(|(position, after)| rendered.get(*position) != Some(after))
+        {
+            let before = rendered.get(position);
+            let near = |selection: &Selection| {
+                index.sets_to_examine(&Matcher::exact(&selection.selector), &selection.scope)
             };
-            (rendered.within, output.within) = (context.rendered.clone(), context.repaired.clone());
-        }
-        let term = consumer.in_template.then(|| (running.to_vec(), rendered.clone(), output.clone()));
-        if term.as_ref().is_none_or(|term| !self.passed.contains(term)) {
-            self.verifier.check(&Selection {
-                running,
-                rendered: &rendered,
-                output: &output,
-                added,
-                role: consumer.role,
-                keeps_running_pods: true,
-            })?;
-            self.passed.extend(term);
+            for set in before
+                .into_iter()
+                .chain([after])
+                .flat_map(near)
+                .filter(|set| *is_policy || !index[*set].is_hook)
+            {
+                let selects = |selection: &Selection, within: &Selector, phase| {
+                    Matcher::within(&selection.selector, within, &[]).selects(&index[set], phase)
+                        && index.reaches(&selection.scope, set)
+                };
+                let is_meant = before
+                    .into_iter()
+                    .chain(rendered)
+                    .any(|one| selects(one, &context.rendered, Phase::Rendered));
+                let is_selected = [after]
+                    .into_iter()
+                    .chain(output)
+                    .any(|one| selects(one, &context.repaired, Phase::Repaired));
+                if is_selected && !is_meant {
+                    return Err(format!(
+                        "selects the new pods of {}, which it was not meant for",
+                        index[set].id
+                    ));
+                }
+                if is_meant && !is_selected && index.is_certain_about(&after.scope, set) {
+                    return Err(format!("misses the new pods of {}", index[set].id));
+                }
+            }
         }
         Ok(())
     }
@@ -272,12 +310,11 @@ mod tests {
         let baseline = Baseline::merge(&render.objects, vec![snapshot], Some("shop")).unwrap();
         let mut repairs = plan(&render, &baseline, &Strippable::default()).repairs;
         assert!(repairs.findings.iter().all(|finding| finding.rule != Rule::InternalFault));
-        repairs.findings.clear();
         let step = |part: &str| {
             part.parse().map_or_else(|_| crate::yaml::Step::Key(part.into()), crate::yaml::Step::Index)
         };
         repairs.set(object, Path(pointer.split('/').map(step).collect()), value);
-        unnamed_faults(&render.objects, &baseline, &IndexMap::new(), &repairs)
+        faults(&render.objects, &baseline, &IndexMap::new(), &IndexSet::new(), &repairs)
             .into_iter()
             .map(|fault| fault.message)
             .collect()
@@ -289,12 +326,27 @@ mod tests {
         for (object, pointer, value, expected) in [
             (0, "spec/selector/matchLabels/app", json!("shop"), "differs from the running selector"),
             (0, "spec/template/metadata/labels/app", json!("shop"), "does not match its pod labels"),
-            (1, "spec/selector/role", json!(null), "`role in (primary)` is gone"),
-            (1, "spec/selector/app", json!("shop"), "misses the new pods"),
-            (1, "spec/selector", json!(null), "the selector is gone"),
-            (2, "spec/ingress/0/from/0/podSelector/matchLabels/app", json!("web"), "stranger"),
-            (2, "spec/ingress/0/from/1/namespaceSelector", json!({}), "stranger"),
-            (2, "spec/ingress/0/from/1/podSelector/matchLabels/app", json!("other"), "misses the new pods"),
+            (1, "spec/selector/role", json!(null), "lost the term `role in (primary)`"),
+            (1, "spec/selector/app", json!("db"), "would also select a pod with app=db,role=primary"),
+            (1, "spec/selector", json!(null), "is gone"),
+            (
+                2,
+                "spec/ingress/0/from/0/podSelector/matchLabels/app",
+                json!("web"),
+                "would also select a pod with app=web in namespace other",
+            ),
+            (
+                2,
+                "spec/ingress/0/from/1/namespaceSelector",
+                json!({}),
+                "would also select a pod with app=web in namespace other",
+            ),
+            (
+                2,
+                "spec/ingress/0/from/1/podSelector/matchLabels/app",
+                json!("other"),
+                "would also select a pod with app=other",
+            ),
         ] {
             let faults = faults_after(object, pointer, &value);
             assert!(faults.iter().any(|fault| fault.contains(expected)), "{pointer}: {faults:?}");

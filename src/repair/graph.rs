@@ -5,10 +5,10 @@ use serde::Serialize;
 
 use super::Plan;
 use super::workload::index_of;
-use crate::baseline::{Baseline, Counterparts};
+use crate::baseline::Baseline;
 use crate::finding::Finding;
 use crate::model::{Consumer, Object, Selector};
-use crate::selection::{Phase, PodIndex, PodSetId, PodSets, Request, Targets};
+use crate::selection::{Phase, PodIndex, PodSetId, PodSets, Request, SelectorRule, Targets};
 
 #[derive(Default, Serialize)]
 pub struct Graph {
@@ -71,13 +71,16 @@ impl Graph {
             let edited = plan.repairs.edited(position, object);
             let (rendered, output) = (Consumer::readable_in(object), Consumer::selectors_of(&edited));
             let running = baseline.of(position).and_then(|entry| entry.selectors.as_ref());
-            let counterparts = running.map(|running| Counterparts::new(&rendered, running));
-            for consumer in rendered.iter().filter(|consumer| consumer.host_service(home).is_none()) {
-                let request = Request::new(
-                    consumer,
-                    home,
-                    counterparts.as_ref().and_then(|counterparts| counterparts.of(consumer)),
-                );
+            let mut requests = Vec::new();
+            for rule in SelectorRule::all_in(&rendered, running, home) {
+                let mut in_rule: Vec<_> =
+                    rule.consumers.iter().map(|consumer| Request::new(consumer, home)).collect();
+                rule.find_running(&mut in_rule, &index);
+                requests.extend(rule.consumers.into_iter().zip(in_rule));
+            }
+            for (consumer, request) in
+                requests.into_iter().filter(|(consumer, _)| consumer.host_service(home).is_none())
+            {
                 let Some(result) = output.get(&consumer.path.to_string()) else { continue };
                 graph.consumers.push(ConsumerNode::of(
                     consumer,
@@ -99,8 +102,7 @@ impl ConsumerNode {
         let targets = index.select(&rendered, scope, Phase::Rendered);
         let selected = index.select(&result, scope, Phase::Repaired);
         let selected_before = request
-            .running
-            .as_ref()
+            .running_selector()
             .map(|running| index.select_running(&closed(running), scope))
             .unwrap_or_default();
         let misses = |selector: &Selector, set: PodSetId| {

@@ -6,24 +6,22 @@
 
 mod audit;
 mod check;
-mod consumer_findings;
 mod consumers;
 mod edits;
 mod final_check;
 #[cfg(target_family = "wasm")]
 pub mod graph;
 mod hazards;
+mod hooks;
 mod immutable;
-mod injection;
-mod outside;
 mod overlap;
 mod pin;
 mod strip;
 mod summary;
-mod unknown;
 mod validate;
 mod workload;
 
+use self::consumers::{outside, unknown};
 use self::hazards::Survey;
 use self::workload::{Workload, index_of};
 use crate::baseline::Baseline;
@@ -60,13 +58,16 @@ pub fn plan<'a>(render: &'a Render, baseline: &'a Baseline, strippable: &Strippa
         skipped = strip::strip_workloads(&mut workloads, baseline, strippable, &mut repairs);
     }
     repairs.findings.extend(skipped);
+    let invalid =
+        workloads.iter().filter(|workload| workload.is_blocked).map(|workload| workload.position).collect();
+    hooks::relabel(&mut workloads, objects, baseline, &mut repairs);
 
     let index = index_of(&workloads, baseline);
     let mut blocked = overlap::report(&workloads, objects, baseline, &index, &mut repairs);
     let followed = consumers::follow_through(&workloads, objects, baseline, &index, strippable, &mut repairs);
     blocked.extend(&followed.blocked);
     repairs.findings.extend(outside::affected_consumers(&workloads, baseline, &index));
-    repairs.findings.extend(unknown::selectors_on_held_labels(&workloads, render));
+    repairs.findings.extend(unknown::selectors_on_changed_labels(&workloads, render));
     let survey = Survey {
         objects,
         workloads: &workloads,
@@ -85,12 +86,9 @@ pub fn plan<'a>(render: &'a Render, baseline: &'a Baseline, strippable: &Strippa
 
     immutable::refuse_changes(render, baseline, &mut repairs);
 
-    // After a refusal there is no result to check.
-    if !repairs.findings.iter().any(Finding::is_error) {
-        let faults = final_check::unnamed_faults(objects, baseline, &followed.stripped, &repairs);
-        repairs.findings.extend(faults);
-    }
-    // They come after the final check, so that none of them can be taken to excuse a fault in a repair.
+    // Also after a refusal, which the user may accept.
+    let faults = final_check::faults(objects, baseline, &followed.stripped, &invalid, &repairs);
+    repairs.findings.extend(faults);
     repairs.findings.extend(hazards.into_iter().flatten());
     if !baseline.is_given {
         repairs.findings.push(unprotected(&repairs.findings));

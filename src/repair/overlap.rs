@@ -51,7 +51,9 @@ pub fn report(
                 .is_some_and(|(selector, labels)| selector.matches(labels))
         };
         let mut gained = index.select(selector, &Scope::only(home), Phase::Repaired);
-        gained.retain(|other| index[*other].id != workload.id && !overlapped_before(&index[*other]));
+        gained.retain(|other| {
+            index[*other].id != workload.id && !index[*other].is_hook && !overlapped_before(&index[*other])
+        });
         if gained.is_empty() {
             continue;
         }

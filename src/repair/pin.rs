@@ -2,11 +2,11 @@
 
 use serde_json::{Value, json};
 
-use super::Repairs;
 use super::workload::Workload;
+use super::{Edit, Repairs};
 use crate::finding::{Finding, Rule, listed};
 use crate::model::immutable::{first_difference, with_pending_values_from};
-use crate::model::{Citation, Claim, Labels, Object, Record, Selector, defaults};
+use crate::model::{Citation, Claim, Labels, Object, Record, Selector, defaults, labels};
 use crate::yaml::{Node, Path, Step, to_flow};
 
 pub fn pin(workload: &mut Workload, has_lock: bool, repairs: &mut Repairs) {
@@ -38,14 +38,18 @@ struct Pinning<'p, 'a> {
     repairs: &'p mut Repairs,
 }
 
-/// A field that can be given its running value back.
-struct Restoration {
+/// A field that was given its running value back. The filter reports it as a repair, and `check` as a refusal.
+pub struct Pin {
+    /// Of its object in the render.
+    pub position: usize,
     rule: Rule,
     path: Path,
-    what: String,
+    /// Such as "selector".
+    field: String,
     running: String,
     rendered: String,
-    value: Value,
+    value: Node,
+    baseline: Citation,
 }
 
 impl Pinning<'_, '_> {
@@ -58,18 +62,10 @@ impl Pinning<'_, '_> {
             return;
         }
         let value = running.written_over(&self.workload.object.get(&path));
-        let rendered =
-            self.workload.rendered.selector.as_ref().map_or_else(|| "(none)".into(), Selector::to_string);
         self.workload.pinned = Some(running);
-        let restoration = Restoration {
-            rule: Rule::SelectorPinned,
-            path,
-            what: "selector".into(),
-            running: running.to_string(),
-            rendered,
-            value,
-        };
-        self.report(restoration, "every later upgrade needs this pin too; `selector-guard migrate` moves to the new selector without downtime");
+        let rendered = self.workload.rendered.selector.as_ref();
+        let pin = Pin::of_selector(self.workload.position, path, running, rendered, &value, self.citation);
+        self.report(pin, "every later upgrade needs this pin too; `selector-guard migrate` moves to the new selector without downtime");
     }
 
     fn other_fields(&mut self) {
@@ -121,16 +117,10 @@ impl Pinning<'_, '_> {
             ] {
                 if old != new {
                     let path = path.join("metadata").join(part);
-                    let restoration = Restoration::of_map(
-                        Rule::ClaimMetadataPinned,
-                        path,
-                        format!("{part} of the claim template `{}`", running.name),
-                        old,
-                        new,
-                    );
-
+                    let field = format!("{part} of the claim template `{}`", running.name);
+                    let pin = self.pin_of_map(Rule::ClaimMetadataPinned, path, field, old, new);
                     self.report(
-                        restoration,
+                        pin,
                         "every later upgrade needs this pin too, until the StatefulSet is recreated",
                     );
                 }
@@ -155,26 +145,35 @@ impl Pinning<'_, '_> {
         };
         self.repairs.relabel(self.workload.position, &path, &rendered, running);
         self.workload.relabelled = Some(running.clone());
-        let restoration =
-            Restoration::of_map(Rule::JobLabelsPinned, path, "pod labels".into(), running, &rendered);
-        self.report(restoration, "a Job that should run again needs a new name, or to be a hook");
+        let pin = self.pin_of_map(Rule::JobLabelsPinned, path, "pod labels".into(), running, &rendered);
+        self.report(pin, "a Job that should run again needs a new name, or to be a hook");
     }
 
-    fn report(&mut self, restoration: Restoration, help: &'static str) {
-        let Restoration { rule, path, what, running, rendered, value } = restoration;
-        let finding =
-            Finding::about(rule, self.workload.object, &path, format_args!("kept the running {what}"));
-        let finding = finding
-            .note("rendered", rendered)
-            .note("running", running)
-            .note("baseline", self.citation)
-            .with_help(help);
+    fn report(&mut self, pin: Pin, help: &'static str) {
         self.workload.needs_repair = true;
-        if rule == Rule::JobLabelsPinned {
-            // Those are set key by key.
-            self.repairs.findings.push(finding.proposing(Node::from(&value)));
+        self.repairs.pin(self.workload.object, pin, help);
+    }
+
+    fn pin_of_map(&self, rule: Rule, path: Path, field: String, running: &Labels, rendered: &Labels) -> Pin {
+        let differing = |own: &Labels, other: &Labels| {
+            let pairs = own.iter().filter(|(key, value)| other.get(*key) != Some(value));
+            let shown = listed(pairs.map(|(key, value)| format!("{key}={value}")));
+            if shown.is_empty() { "(without those)".to_owned() } else { shown }
+        };
+        let value = if running.is_empty() {
+            Value::Null
         } else {
-            self.repairs.propose(self.workload.position, path, &value, finding);
+            labels::written_over(running, &self.workload.object.get(&path))
+        };
+        Pin {
+            position: self.workload.position,
+            rule,
+            path,
+            field,
+            running: differing(running, rendered),
+            rendered: differing(rendered, running),
+            value: Node::from(&value),
+            baseline: self.citation.clone(),
         }
     }
 
@@ -194,24 +193,57 @@ impl Pinning<'_, '_> {
     }
 }
 
-impl Restoration {
-    fn of_map(rule: Rule, path: Path, what: String, running: &Labels, rendered: &Labels) -> Self {
-        let differing = |own: &Labels, other: &Labels| {
-            let pairs = own.iter().filter(|(key, value)| other.get(*key) != Some(value));
-            let shown = listed(
-                pairs.map(|(key, value)| Selector::from(Labels::from_iter([(key.clone(), value.clone())]))),
-            );
-            if shown.is_empty() { "(without those)".to_owned() } else { shown }
-        };
-        let value = if running.is_empty() { Value::Null } else { json!(running) };
+impl Pin {
+    /// `value` is `running` as it is to be written.
+    pub fn of_selector(
+        position: usize,
+        path: Path,
+        running: &Selector,
+        rendered: Option<&Selector>,
+        value: &Value,
+        baseline: &Citation,
+    ) -> Self {
         Self {
-            rule,
+            position,
+            rule: Rule::SelectorPinned,
             path,
-            what,
-            running: differing(running, rendered),
-            rendered: differing(rendered, running),
-            value,
+            field: "selector".into(),
+            running: running.to_string(),
+            rendered: rendered.map_or_else(|| "(none)".into(), Selector::to_string),
+            value: Node::from(value),
+            baseline: baseline.clone(),
         }
+    }
+
+    pub fn as_refusal(&self, object: &Object) -> Finding {
+        self.finding(
+            Rule::SelectorChanged,
+            object,
+            format!("the {} changed, which the API server refuses", self.field),
+        )
+    }
+
+    fn finding(&self, rule: Rule, object: &Object, what: String) -> Finding {
+        Finding::about(rule, object, &self.path, what)
+            .note("rendered", &self.rendered)
+            .note("running", &self.running)
+            .note("baseline", &self.baseline)
+            .proposing(self.value.clone())
+    }
+}
+
+impl Repairs {
+    pub(super) fn pin(&mut self, object: &Object, pin: Pin, help: &'static str) {
+        self.findings
+            .push(pin.finding(pin.rule, object, format!("kept the running {}", pin.field)).with_help(help));
+        // A Job's labels are set key by key.
+        if pin.rule != Rule::JobLabelsPinned {
+            self.edits
+                .entry(pin.position)
+                .or_default()
+                .push(Edit { path: pin.path.clone(), value: pin.value.clone() });
+        }
+        self.pins.push(pin);
     }
 }
 

@@ -42,7 +42,12 @@ fn restarts(workload: &Workload, baseline: &Baseline, repairs: &Repairs) -> Opti
     }
     let terms = Consumer::selectors_of(&repairs.edited(workload.position, workload.object));
     match &running.selectors {
-        Some(running_terms) => Some(*running_terms != terms),
+        Some(running_terms) => Some(
+            running_terms.len() != terms.len()
+                || terms.iter().any(|(path, term)| {
+                    running_terms.get(path).is_none_or(|old| old.written != term.written)
+                }),
+        ),
         None => terms.is_empty().then_some(false),
     }
 }

@@ -21,6 +21,7 @@ pub fn validate(workloads: &mut [Workload], repairs: &mut Repairs) {
         }
     }
     check_borrowed_templates(workloads, repairs);
+    workloads.iter().for_each(|workload| remove_injected_template(workload, repairs));
 }
 
 pub fn invalid(object: &Object, path: &Path, fault: &str) -> Finding {
@@ -98,10 +99,9 @@ fn fit_pod_labels(workload: &mut Workload, selector: &Selector, repairs: &mut Re
     }
     if workload.pinned.is_some() {
         // Also those that are right today, so that exported patches hold when a later release drops them.
-        for (key, value) in fitted
-            .iter()
-            .filter(|(key, value)| labels.get(*key) == Some(value) && selector.keys().any(|own| own == *key))
-        {
+        for (key, value) in fitted.iter().filter(|(key, value)| {
+            !value.is_empty() && labels.get(*key) == Some(value) && selector.keys().any(|own| own == *key)
+        }) {
             repairs.set(workload.position, at(key), &json!(value));
         }
     } else {
@@ -198,5 +198,22 @@ fn check_borrowed_templates(workloads: &mut [Workload], repairs: &mut Repairs) {
                 .push(finding.with_help("give that workload's pods the labels that the selector needs"));
             workloads[own].is_blocked = true;
         }
+    }
+}
+
+/// The injection that changed such a Rollout's selector also gives it a template with nothing but labels,
+/// and its controller rejects a template beside `workloadRef`.
+fn remove_injected_template(rollout: &Workload, repairs: &mut Repairs) {
+    let Workload { object, position, .. } = rollout;
+    let is_repaired = rollout.pinned.is_some() || rollout.stripped.is_some();
+    if is_repaired
+        && object.template_lender().is_some()
+        && object.has("spec.template")
+        && !object.has("spec.template.spec")
+    {
+        let path = Path::dotted("spec.template");
+        let what = "took out `spec.template`, which has only labels; Argo Rollouts rejects a template beside `workloadRef`";
+        let finding = Finding::about(Rule::SelectorKeyStripped, object, &path, what);
+        repairs.propose(*position, path, &serde_json::Value::Null, finding);
     }
 }

@@ -70,21 +70,13 @@ impl<'a> Workload<'a> {
         self.relabelled.as_ref().or(self.rendered.pod_labels.as_ref())
     }
 
-    /// The rendered pod labels that its pods will not get.
-    pub fn held_back_labels(&self) -> impl Iterator<Item = (&String, &String)> {
-        let rendered = self.rendered.pod_labels.iter().flatten();
-        rendered.filter(|(key, value)| {
-            self.relabelled.as_ref().is_some_and(|labels| labels.get(*key) != Some(value))
-        })
-    }
-
     pub fn pod_set(&self) -> PodSet<'_> {
         let mut set = PodSet::running(self.id, self.running);
         (set.rendered, set.repaired, set.is_repaired) =
             (self.rendered.pod_labels.as_ref(), self.pod_labels(), self.needs_repair);
-        if set.owners.is_empty() {
-            set.owners.extend(self.selector());
-        }
+        set.is_hook = self.object.is_hook();
+        set.owners = self.selector().into_iter().chain(set.owners).chain(&self.rendered.selector).collect();
+        set.owners.dedup();
         set
     }
 }

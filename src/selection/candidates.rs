@@ -8,46 +8,80 @@
 //! candidate   app=db,role=primary
 //! ```
 
-use indexmap::IndexSet;
+use indexmap::{IndexMap, IndexSet};
 
 use super::Request;
+use super::proof::RELEASE_KEYS;
 use super::translator::Translator;
 use crate::model::{Labels, Operator, Requirement, Selector, Term, labels};
 
 impl Translator<'_, '_> {
-    /// Only those that the consumer's kind can hold, and that let no stranger through a grant.
-    pub fn candidates(&self) -> Vec<Selector> {
-        let Request { rendered, running, in_template, .. } = self.request;
-        let kept = self.kept_terms();
-        let no_terms = Selector::default();
-        let (before, pinned) = (running.as_ref().unwrap_or(&no_terms), self.shared_pinned_terms());
-        let in_play = |terms: &Selector| terms.filtered(|key| self.is_replaceable(key));
-        let is_grant = self.request.is_grant();
-        let mut candidates = vec![rendered.clone()];
-        let mut add = |candidate: Selector, may_widen: bool| {
-            let is_safe = (may_widen && !is_grant) || self.admits_no_stranger(&candidate);
-            if is_safe && self.can_be_written(&candidate) && !candidates.contains(&candidate) {
-                candidates.push(candidate);
-            }
-        };
+    /// They are guesses, and none is used before it has been [approved](Self::approve).
+    pub fn candidates(&self) -> IndexSet<Selector> {
+        let Request { rendered, in_template, only_candidate, .. } = self.request;
+        if let Some(only) = only_candidate {
+            return IndexSet::from([only.clone()]);
+        }
+        let (kept, running, pinned) =
+            (self.kept_terms(), self.request.running_selector(), self.shared_pinned_terms());
+        let mut candidates = IndexSet::from([rendered.clone()]);
         // Any other selector in a pod template, however good, would restart the pods.
-        if *in_template
-            && running.is_some()
-            && before.is_within(&kept)
-            && before.keys().all(|key| self.request.can_use(key))
+        candidates.extend(
+            running
+                .filter(|running| {
+                    *in_template
+                        && running.keys().all(|key| self.request.can_use(key))
+                        && running.is_within(&kept)
+                })
+                .cloned(),
+        );
+        candidates.insert(self.with_values(false));
+        for source in running.into_iter().chain(Some(&pinned).filter(|pinned| !pinned.is_empty())) {
+            candidates.insert(self.extended(&kept, &source.filtered(|key| self.is_replaceable(key))));
+            candidates.insert(self.extended(&kept, source));
+        }
+        candidates.extend(
+            running.map(|running| self.extended(&kept, &running.retaining(|term| self.can_stay(term)))),
+        );
+        candidates.insert(self.extended(&kept, &self.lasting_labels()));
+        candidates.insert(self.with_values(true));
+        candidates.insert(self.extended(&kept, &self.pinned_values()));
+        if !self.excluded.is_empty() {
+            let mut held = Selector::default();
+            self.running_exclusions()
+                .filter(|term| self.request.can_use(term.key))
+                .for_each(|term| held.push(term));
+            let with =
+                |exclusions: Selector| candidates.iter().map(move |candidate| candidate.and(&exclusions));
+            let with_exclusions: Vec<_> =
+                [held, self.pinned_exclusions()].into_iter().flat_map(with).collect();
+            candidates.extend(with_exclusions);
+        }
+        candidates.retain(|candidate| self.can_be_written(candidate));
+        // The proof lets a new consumer take in its workload's whole release. That is the last resort for a
+        // Service or a budget, and never right for a policy.
+        let (mut narrow, wide): (IndexSet<_>, IndexSet<_>) =
+            candidates.into_iter().partition(|candidate| !self.spans_a_release(candidate));
+        narrow.extend(wide.into_iter().filter(|_| !self.request.role.is_policy()));
+        narrow
+    }
+
+    fn spans_a_release(&self, candidate: &Selector) -> bool {
+        let Request { running, is_proved_as_new, rendered, .. } = self.request;
+        if !(running.is_empty() || *is_proved_as_new)
+            || candidate == rendered
+            || candidate.keys().all(|key| !RELEASE_KEYS.contains(&key))
         {
-            add(before.clone(), true);
+            return false;
         }
-        add(self.with_values(false), true);
-        for source in [before, &pinned] {
-            add(self.extended(&kept, &in_play(source)), false);
-            add(self.extended(&kept, source), false);
-        }
-        let shared = self.extended(&kept, &self.lasting_labels());
-        let may_widen = self.still_identifies(&shared);
-        add(shared, may_widen);
-        add(self.with_values(true), true);
-        candidates
+        // With the rendered selector standing in for a running one, the release's other pods are not its own.
+        let strict = Request {
+            running: vec![self.request.as_rendered()],
+            is_proved_as_new: false,
+            ..self.request.clone()
+        };
+        let output = self.request.as_rendered().with_selector(candidate);
+        strict.prove(&[self.request.as_rendered(), output], self.index).is_err()
     }
 
     /// The rendered terms that can stay. An exclusion always does, for the sake of pods that no manifest shows.
@@ -72,7 +106,7 @@ impl Translator<'_, '_> {
 
     /// The keys in play: those that the upgrade changes for a target, and those of the terms that must go.
     fn is_replaceable(&self, key: &str) -> bool {
-        self.target_sets().any(|set| set.changes(key))
+        self.targets.iter().chain(&self.excluded).any(|set| self.index[*set].changes(key))
             || self.request.rendered.terms().any(|term| term.key == key && !self.can_stay(term))
     }
 
@@ -104,7 +138,7 @@ impl Translator<'_, '_> {
         for term in rendered.terms().filter(|term| must_change(*term)) {
             let mut values = IndexSet::new();
             if old_and_new {
-                values.extend(self.owed.iter().filter_map(|pod| pod.labels.get(term.key)));
+                values.extend(self.pods_to_keep.iter().filter_map(|pod| pod.labels.get(term.key)));
             }
             for listed in term.values {
                 let rendered_with_it =
@@ -140,20 +174,42 @@ impl Translator<'_, '_> {
     /// The labels that the targets' running and new pods all have, less those that the next release may change.
     fn lasting_labels(&self) -> Selector {
         let new = self.target_sets().filter_map(|set| set.repaired);
-        let mut shared = labels::shared(new.chain(self.owed.iter().map(|pod| pod.labels)));
+        let mut shared = labels::shared(new.chain(self.pods_to_keep.iter().map(|pod| pod.labels)));
         shared.retain(|key, _| !labels::may_be_volatile(key));
         shared.into()
     }
 
-    /// Labels that happen to be shared, such as `heritage=Helm`, would also select pods of other releases.
-    fn still_identifies(&self, candidate: &Selector) -> bool {
-        let keeps_key = |term: Term| {
-            term.is_positive()
-                && !labels::is_generic(term.key)
-                && candidate.match_labels.contains_key(term.key)
-                && self.target_sets().all(|set| !set.may_get_at_run_time(term.key))
-        };
-        self.request.rendered.terms().any(keeps_key)
+    /// For targets that are pinned to `app=read` and `app=write`, `app in (read,write)`.
+    fn pinned_values(&self) -> Selector {
+        let pinned: Vec<_> =
+            self.target_sets().filter_map(|set| set.owning_selectors().into_iter().next()).collect();
+        let mut selector = Selector::default();
+        for key in pinned.iter().take(1).flat_map(|first| first.match_labels.keys()) {
+            let values: Option<IndexSet<_>> =
+                pinned.iter().map(|one| one.match_labels.get(key).cloned()).collect();
+            if let Some(values) = values {
+                selector.push(Term { key, operator: Operator::In, values: &Vec::from_iter(values) });
+            }
+        }
+        selector
+    }
+
+    /// `name notin (web)` does not keep out running pods that still have `app=web`, and `app notin (web)` does.
+    fn pinned_exclusions(&self) -> Selector {
+        let mut values = IndexMap::<&str, IndexSet<String>>::new();
+        for set in self.excluded.iter().map(|set| &self.index[*set]) {
+            let pinned = set.owners.iter().take(1).flat_map(|selector| &selector.match_labels);
+            for (key, value) in pinned.filter(|(key, value)| {
+                value_of(set.rendered, key) != Some(value) && self.request.can_use(key)
+            }) {
+                values.entry(key).or_default().insert(value.clone());
+            }
+        }
+        let mut selector = Selector::default();
+        for (key, values) in values {
+            selector.push(Term { key, operator: Operator::NotIn, values: &Vec::from_iter(values) });
+        }
+        selector
     }
 }
 

@@ -1,11 +1,13 @@
 //! Every set of pods, indexed by label and by namespace.
 
 use std::borrow::Cow;
+use std::cell::OnceCell;
 
 use indexmap::IndexMap;
 
 use super::pod_set::RunningPod;
 use super::postings::{Lists, Postings, borrowed, length, merged};
+use super::proof::OwnPods;
 use super::{Matcher, Phase, PodSet, PodSetId, PodSets};
 use crate::baseline::Namespaces;
 use crate::finding::first_few;
@@ -13,6 +15,7 @@ use crate::model::{Labels, Scope, Selector, Term};
 
 pub struct PodIndex<'a> {
     sets: Vec<PodSet<'a>>,
+    own_pods: OnceCell<OwnPods>,
     /// Positions in `sets`, by the labels of any of their templates.
     templates: Postings<'a>,
     /// For each key, how many sets of the render are sure to get it from their template.
@@ -42,6 +45,7 @@ impl<'a> PodIndex<'a> {
     pub fn new(sets: Vec<PodSet<'a>>, namespaces: &'a Namespaces) -> Self {
         let mut index = Self {
             sets: Vec::new(),
+            own_pods: OnceCell::new(),
             templates: Postings::default(),
             settled_keys: IndexMap::new(),
             rendered_sets: 0,
@@ -103,6 +107,17 @@ impl<'a> PodIndex<'a> {
     #[cfg(target_family = "wasm")]
     pub fn all(&self) -> impl Iterator<Item = (PodSetId, &PodSet<'a>)> {
         self.sets.iter().enumerate().map(|(position, set)| (PodSetId(position), set))
+    }
+
+    pub fn own_pods(&self) -> &OwnPods {
+        self.own_pods.get_or_init(|| OwnPods::of(&self.sets))
+    }
+
+    /// An exclusion, or a term on a label that can only be set at run time, that `output` no longer has.
+    pub fn dropped_term<'s>(&self, rendered: &'s Selector, output: &Selector) -> Option<Term<'s>> {
+        rendered
+            .terms()
+            .find(|term| (!term.is_positive() || !self.is_in_a_template(term.key)) && !output.implies(*term))
     }
 
     pub fn reaches(&self, scope: &Scope, set: PodSetId) -> bool {

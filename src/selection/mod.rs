@@ -1,30 +1,34 @@
 //! Which pods a selector picks, and how to keep that true when their labels change.
 //!
-//! The filter, `patches`, `migrate` and the webhook all [`translate`] a consumer here, and all hold the result to the
-//! [`Verifier`], which works from the promises alone.
+//! The filter, `patches`, `migrate` and the webhook all [`translate`] a consumer here:
+//!
+//! 1. `rules` finds its running version, and `targets` the workloads that it is meant for.
+//! 2. `candidates` guesses at selectors that could take its place.
+//! 3. `translator` tries each on the pods that the manifests show, and `proof` on every other pod.
+//! 4. `translation` takes the first that passes and keeps the running pods. Failing that, `peers` adds a peer.
 
+mod boxes;
 mod candidates;
 mod index;
 mod peers;
 mod pod_set;
 mod postings;
+mod proof;
 mod request;
-#[cfg(feature = "cluster")]
-mod stage;
+mod rules;
 mod targets;
 #[cfg(test)]
 mod testing;
 mod translation;
 mod translator;
-mod verifier;
 
 pub use index::PodIndex;
 pub use peers::{AddedPeer, AddedPeers};
 pub use pod_set::{Matcher, Phase, PodSet, PodSetId, PodSets};
 pub use postings::ByLabels;
+pub use proof::{Selection, Versions, prove};
 pub use request::{Context, HostServices, Request, services_first};
-#[cfg(feature = "cluster")]
-pub use stage::Stage;
+pub use rules::Rule as SelectorRule;
 pub use targets::{Evidence, Targets, with_open_keys};
-pub use translation::{Translated, Translation, Untargeted, Verdict, translate};
-pub use verifier::{Choice, Selection, Verifier};
+pub use translation::{Change, Translated, Translation, Untargeted, translate};
+pub use translator::{Objection, Rejected};

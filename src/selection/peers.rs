@@ -1,29 +1,38 @@
-//! Lets held-back pods through a grant without widening it.
+//! Lets held-back pods through a policy's peer without widening it.
 //!
 //! A peer admits `app=shop` from every namespace, and the pin keeps those pods at `app=web`. Writing
 //! `app=web` there would admit every such pod of the cluster. So the peer stays, and another is added
 //! for the workload's own pods in its own namespace.
 
-use std::borrow::Cow;
-
-use indexmap::IndexMap;
+use indexmap::{IndexMap, IndexSet};
 use serde_json::Value;
 
 use super::translator::Translator;
-use super::{Matcher, PodSetId, PodSets, Request};
+use super::{PodSets, Request, Selection};
 use crate::model::{Consumer, Object, Role, Scope, Selector};
 use crate::yaml::{Node, Path, Step};
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct AddedPeer {
     pub namespace: Option<String>,
     pub selector: Selector,
 }
 
+impl AddedPeer {
+    pub fn selection(&self, beside: &Request) -> Selection {
+        let scope = if beside.scope.is_one_namespace() {
+            beside.scope.clone()
+        } else {
+            Scope::only(self.namespace.as_deref())
+        };
+        Selection { selector: self.selector.clone(), other_terms: beside.other_terms.clone(), scope }
+    }
+}
+
 impl Translator<'_, '_> {
     /// The peers that the rendered one needs beside it, and the targets whose running pods even those
     /// miss. `None` if adding cannot help.
-    pub fn added_peers(&self, open_keys: &[String]) -> Option<(Vec<AddedPeer>, PodSets)> {
+    pub fn added_peers(&self) -> Option<(Vec<AddedPeer>, PodSets)> {
         let rendered = &self.request.rendered;
         if self.request.role != Role::Peer
             || !rendered.requires_a_label()
@@ -31,66 +40,53 @@ impl Translator<'_, '_> {
         {
             return None;
         }
-        let mut peers = Vec::new();
+        let mut peers = IndexSet::new();
         let mut missed = PodSets::new();
         for target in self.targets {
-            let request = self.request_for(*target, open_keys);
+            let request = Request {
+                scope: Scope::only(self.index[*target].id.namespace.as_deref()),
+                ..self.request.clone()
+            };
             let only_this = PodSets::from([*target]);
-            let alone = Translator::new(&request, self.index, &only_this, open_keys);
+            let alone = Translator::new(&request, self.index, &only_this, self.open_keys);
             let has_new_pods = alone.lost(rendered).is_empty();
             let has_running_pods = alone.missed(rendered).next().is_none();
-            if has_new_pods && has_running_pods && alone.is_safe_in_a_stall(rendered) {
+            if has_new_pods && has_running_pods && rendered.terms().all(|term| alone.survives_a_stall(term)) {
                 continue;
             }
-            match alone.own_pods_only() {
+            match alone.own_pods_only(self.request) {
                 Some(peer) => {
                     missed.extend(alone.missed(&peer.selector).map(|pod| pod.set));
-                    peers.extend((!peers.contains(&peer)).then_some(peer));
+                    peers.insert(peer);
                 }
                 None if has_new_pods => missed.extend((!has_running_pods).then_some(*target)),
                 None => return None,
             }
         }
-        Some((peers, missed))
+        Some((peers.into_iter().collect(), missed))
     }
 
-    /// The same consumer, narrowed to the target's namespace. On a retry, the peer that was added for the
-    /// target last time is what selects its running pods.
-    fn request_for(&self, target: PodSetId, open_keys: &[String]) -> Request {
-        let set = &self.index[target];
-        let was_added_for_it = |(selector, scope): &&(Selector, Scope)| {
-            let matcher = Matcher { selector: Cow::Borrowed(selector), open_keys };
-            scope.is_one_namespace()
-                && self.index.reaches(scope, target)
-                && set.running_template.as_ref().is_some_and(|labels| matcher.selects_template(set, labels))
+    /// The terms that can stay, with a selector that owns the one target's pods. `whole` is the rendered peer.
+    fn own_pods_only(&self, whole: &Request) -> Option<AddedPeer> {
+        let (set, kept) = (self.target_sets().next()?, self.kept_terms());
+        let peer = |owner: &Selector| AddedPeer {
+            namespace: set.id.namespace.clone(),
+            selector: self.extended(&kept, owner),
         };
-        let added = self.request.added_before.iter().find(was_added_for_it).map(|(selector, _)| selector);
-        Request {
-            scope: Scope::only(set.id.namespace.as_deref()),
-            running: added.or(self.request.running.as_ref()).cloned(),
-            running_reaches_as_far: false,
-            added_before: Vec::new(),
-            ..self.request.clone()
-        }
-    }
-
-    /// The terms that can stay, with a selector that owns the one target's pods.
-    fn own_pods_only(&self) -> Option<AddedPeer> {
-        let set = self.target_sets().next()?;
-        let kept = self.kept_terms();
-        let mut candidates: Vec<_> =
-            set.owning_selectors().iter().map(|owner| self.extended(&kept, owner)).collect();
-        candidates.retain(|peer| {
-            self.admits_no_stranger(peer) && self.lost(peer).is_empty() && self.gains_nothing(peer)
-        });
-        let selector = candidates.into_iter().min_by_key(|peer| self.missed(peer).count())?;
-        Some(AddedPeer { namespace: set.id.namespace.clone(), selector })
+        let is_safe = |peer: &AddedPeer| {
+            self.lost(&peer.selector).is_empty()
+                && self.gained(&peer.selector).is_empty()
+                && self.extra_pods(&peer.selector).iter().all(|pod| self.is_selected_today(pod))
+                && whole.prove(&[whole.as_rendered(), peer.selection(whole)], self.index).is_ok()
+        };
+        let peers = set.owning_selectors().into_iter().map(|owner| peer(&owner));
+        peers.filter(is_safe).min_by_key(|peer| self.missed(&peer.selector).count())
     }
 }
 
 /// The peers to add to one object, as its kind writes them, by their list.
 #[derive(Default)]
-pub struct AddedPeers(IndexMap<Path, Vec<Value>>);
+pub struct AddedPeers(IndexMap<Path, IndexSet<Value>>);
 
 impl AddedPeers {
     /// `home` is the namespace of the consumer's object. False if one of them cannot be written.
@@ -98,16 +94,9 @@ impl AddedPeers {
         for peer in peers {
             let written = beside.write_peer(&peer.selector, peer.namespace.as_deref(), home);
             let (Some(list), Some(written)) = (beside.peer_list(), written) else { return false };
-            let in_list = self.0.entry(list).or_default();
-            if !in_list.contains(&written) {
-                in_list.push(written);
-            }
+            self.0.entry(list).or_default().insert(written);
         }
         true
-    }
-
-    pub fn count(&self) -> usize {
-        self.0.values().map(Vec::len).sum()
     }
 
     /// Each with the path that it gets in the object.

@@ -29,10 +29,11 @@ pub struct PodSet<'a> {
     /// `None` for someone else's pods, which only the baseline has.
     pub rendered: Option<&'a Labels>,
     pub repaired: Option<&'a Labels>,
-    /// The selectors that own these pods, the pinned one first. A pod that one of them matches is no stranger.
+    /// Its selector as it is handed on, and then any other that it has as running or as rendered.
     pub owners: Vec<&'a Selector>,
     /// The API server would refuse the workload as rendered, so its consumers are ours to follow.
     pub is_repaired: bool,
+    pub is_hook: bool,
     /// It was seen in a cluster, as opposed to having been rendered once.
     pub is_observed: bool,
 }
@@ -57,6 +58,7 @@ impl<'a> PodSet<'a> {
             repaired: None,
             owners: entry.and_then(Entry::selector).into_iter().collect(),
             is_repaired: false,
+            is_hook: false,
             is_observed: entry.is_some_and(|entry| entry.is_observed),
         }
     }
@@ -96,8 +98,8 @@ impl<'a> PodSet<'a> {
     /// As [`owners`](Self::owners). A Job has no selector of its own, so its labels stand in.
     pub fn owning_selectors(&self) -> Vec<Cow<'a, Selector>> {
         if self.owners.is_empty() {
-            let labels = self.repaired.filter(|labels| !labels.is_empty());
-            return labels.map(|labels| Cow::Owned(labels.clone().into())).into_iter().collect();
+            let labels = self.repaired.into_iter().chain(self.rendered).filter(|labels| !labels.is_empty());
+            return labels.map(|labels| Cow::Owned(labels.clone().into())).collect();
         }
         self.owners.iter().map(|selector| Cow::Borrowed(*selector)).collect()
     }
@@ -129,7 +131,18 @@ pub struct Matcher<'m> {
 
 impl<'m> Matcher<'m> {
     pub fn exact(selector: &'m Selector) -> Self {
-        Self { selector: Cow::Borrowed(selector), open_keys: &[] }
+        Self::new(selector, &[])
+    }
+
+    pub fn new(selector: &'m Selector, open_keys: &'m [String]) -> Self {
+        Self { selector: Cow::Borrowed(selector), open_keys }
+    }
+
+    /// Together with the terms of its context.
+    pub fn within(selector: &'m Selector, context: &Selector, open_keys: &'m [String]) -> Self {
+        let selector =
+            if context.is_empty() { Cow::Borrowed(selector) } else { Cow::Owned(selector.and(context)) };
+        Self { selector, open_keys }
     }
 
     pub fn is_open(&self, term: Term) -> bool {

@@ -2,27 +2,33 @@
 
 use indexmap::IndexMap;
 
+use super::proof::Breach;
+use super::{PodIndex, PodSet, Selection, Versions, prove};
 use crate::baseline::Baseline;
-use crate::model::{Consumer, Form, Id, Labels, Object, Role, RunningSelector, Scope, Selector};
+use crate::model::{Consumer, Form, Id, Labels, Object, Role, Scope, Selector};
 
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub struct Request {
     /// What its author wrote, for the pods' rendered labels.
     pub rendered: Selector,
-    /// Its selector in the baseline.
-    pub running: Option<Selector>,
-    /// That selector reaches at least as far as this one, so whatever it matches is let in today.
-    pub running_reaches_as_far: bool,
+    /// Its terms that no repair bears on, such as one for a single replica.
+    pub other_terms: Selector,
     pub scope: Scope,
+    /// The namespace of its object.
+    pub home: Option<String>,
+    /// Its version in the baseline, and after that any peer that an earlier repair added beside it.
+    pub running: Vec<Selection>,
+    /// Those may belong to another rule, so the proof does not count on them.
+    pub is_proved_as_new: bool,
     pub context: Context,
     pub form: Form,
     pub role: Role,
     /// It is an affinity or spread term, so changing it restarts pods.
     pub in_template: bool,
+    /// The one selector that may take its place: the running one, if that is immutable.
+    pub only_candidate: Option<Selector>,
     /// Keys that the API server would refuse in this selector.
     pub forbidden_keys: Vec<String>,
-    /// Peers that the baseline has at the end of this one's list, where an earlier repair may have added them.
-    pub added_before: Vec<(Selector, Scope)>,
     /// False where the result is only used once the running pods are gone.
     pub keeps_running_pods: bool,
 }
@@ -44,50 +50,57 @@ impl Context {
 }
 
 impl Request {
-    /// `home` is the namespace of the consumer's object, and `running` its version in the baseline.
-    pub fn new(consumer: &Consumer, home: Option<&str>, running: Option<&RunningSelector>) -> Self {
-        let (form, scope) = (consumer.form, consumer.scope(home));
-        let reaches_as_far = |running: &RunningSelector| {
-            let before = consumer.scope_with(running.namespaces.as_ref(), home);
-            (before == scope || before == Scope::everywhere())
-                && form.fixed_terms(&consumer.written).is_within(&form.fixed_terms(&running.written))
-        };
+    /// For a consumer with no running version. `home` is the namespace of its object.
+    pub fn new(consumer: &Consumer, home: Option<&str>) -> Self {
+        let Selection { selector, other_terms, scope } = Selection::of(consumer, home);
         Self {
-            rendered: consumer.template_terms(),
-            running: running.map(|running| form.template_terms(&running.written)),
-            running_reaches_as_far: running.is_some_and(reaches_as_far),
+            rendered: selector,
+            other_terms,
+            scope,
+            home: home.map(String::from),
+            running: Vec::new(),
+            is_proved_as_new: false,
             context: Context::default(),
-            form,
+            form: consumer.form,
             role: consumer.role,
             in_template: consumer.in_template,
+            only_candidate: None,
             forbidden_keys: consumer.own_label_keys().into_iter().map(|(key, _)| key).collect(),
-            added_before: Vec::new(),
             keeps_running_pods: true,
-            scope,
         }
     }
 
-    /// `surplus` are the baseline's selectors at positions that the render lacks, by path.
-    pub fn after_earlier_peers(
-        mut self,
-        consumer: &Consumer,
-        home: Option<&str>,
-        surplus: &[(&str, &RunningSelector)],
-    ) -> Self {
-        let Some(list) = consumer.peer_list().filter(|_| !surplus.is_empty()) else { return self };
-        let list = format!("{list}[");
-        for (_, peer) in surplus.iter().filter(|(path, _)| path.starts_with(&list)) {
-            self.added_before.push((
-                self.form.template_terms(&peer.written),
-                consumer.scope_with(peer.namespaces.as_ref(), home),
-            ));
+    pub fn as_rendered(&self) -> Selection {
+        Selection {
+            selector: self.rendered.clone(),
+            other_terms: self.other_terms.clone(),
+            scope: self.scope.clone(),
         }
-        self
     }
 
-    /// Whether selecting one pod too many is a breach, and not just untidy.
-    pub fn is_grant(&self) -> bool {
-        self.role.is_grant_in(&self.scope)
+    pub fn running_selector(&self) -> Option<&Selector> {
+        Some(&self.running.first()?.selector)
+    }
+
+    /// A hook's pods may need a policy. A Service or a budget that matches them does so by accident.
+    pub fn may_target(&self, set: &PodSet) -> bool {
+        !set.is_hook || self.role.is_policy()
+    }
+
+    pub fn prove(&self, output: &[Selection], index: &PodIndex) -> Result<(), Breach> {
+        let rendered = &[self.as_rendered()];
+        if output == rendered {
+            return Ok(());
+        }
+        let versions = Versions {
+            running: if self.is_proved_as_new { &[] } else { &self.running },
+            rendered,
+            output,
+            within: &self.context.repaired,
+            is_policy: self.role.is_policy(),
+            home: self.home.as_deref(),
+        };
+        prove(&versions, index.own_pods())
     }
 
     /// Whether a term on this key may be added.

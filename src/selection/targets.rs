@@ -1,7 +1,5 @@
 //! Finds the workloads that a consumer, as rendered, is meant to select.
 
-use std::borrow::Cow;
-
 use super::{Matcher, Phase, PodIndex, PodSet, PodSetId, PodSets, Request};
 use crate::model::{Scope, Selector, labels};
 
@@ -32,12 +30,13 @@ impl Targets {
         sets.retain(|set| exact.selects(&index[*set], Phase::Rendered));
         if !sets.is_empty() || !meant.requires_a_label() {
             return Self {
-                sets: sets.into_iter().collect(),
+                sets: sets.into_iter().filter(|set| request.may_target(&index[*set])).collect(),
                 open_keys: Vec::new(),
                 evidence: Evidence::Certain,
             };
         }
-        let (sets, open_keys) = with_open_keys(&meant, &request.scope, Phase::Rendered, index);
+        let (mut sets, open_keys) = with_open_keys(&meant, &request.scope, Phase::Rendered, index);
+        sets.retain(|set| request.may_target(&index[*set]));
         let mut targets = Self { sets, open_keys, evidence: Evidence::Certain };
         if targets.sets.is_empty() || targets.are_seen_to_get_the_keys(index) {
             return targets;
@@ -49,7 +48,7 @@ impl Targets {
             return targets;
         }
         let has_pods_without_the_keys = targets.sets.iter().all(|set| index[*set].pods.is_some());
-        let ignored_the_change = request.running.as_ref() == Some(&request.rendered);
+        let ignored_the_change = request.running_selector() == Some(&request.rendered);
         let speaks_against =
             (has_pods_without_the_keys || ignored_the_change) && !targets.were_selected(request, index);
         targets.evidence = if speaks_against { Evidence::Doubtful } else { Evidence::Assumed };
@@ -68,8 +67,8 @@ impl Targets {
     fn had_the_same_terms(&self, request: &Request, index: &PodIndex) -> bool {
         let asked_before = |key: &String| {
             request
-                .running
-                .iter()
+                .running_selector()
+                .into_iter()
                 .chain([&request.context.rendered])
                 .flat_map(Selector::keys)
                 .any(|old| old == key)
@@ -79,12 +78,13 @@ impl Targets {
 
     /// Whether the baseline's version of the consumer fits the running template of one of them.
     fn were_selected(&self, request: &Request, index: &PodIndex) -> bool {
-        let Some(running) = &request.running else { return false };
-        let before = Matcher { selector: Cow::Borrowed(running), open_keys: &self.open_keys };
-        let fits = |set: &PodSet| {
-            set.running_template.as_ref().is_some_and(|labels| before.selects_template(set, labels))
-        };
-        before.identifies() && self.sets.iter().any(|set| fits(&index[*set]))
+        request.running.iter().any(|running| {
+            let before = Matcher::new(&running.selector, &self.open_keys);
+            let fits = |set: &PodSet| {
+                set.running_template.as_ref().is_some_and(|labels| before.selects_template(set, labels))
+            };
+            before.identifies() && self.sets.iter().any(|set| fits(&index[*set]))
+        })
     }
 }
 
@@ -99,7 +99,7 @@ pub fn with_open_keys(
     index: &PodIndex,
 ) -> (PodSets, Vec<String>) {
     let selected_with = |open_keys: Vec<String>| {
-        let matcher = Matcher { selector: Cow::Borrowed(selector), open_keys: &open_keys };
+        let matcher = Matcher::new(selector, &open_keys);
         let sets = if matcher.identifies() { index.sets_to_examine(&matcher, scope) } else { Vec::new() };
         (sets.into_iter().filter(|set| matcher.selects(&index[*set], phase)).collect::<PodSets>(), open_keys)
     };
@@ -118,7 +118,7 @@ pub fn with_open_keys(
         let labels = index[set].labels(phase)?;
         let keys: Vec<_> =
             asked_for().filter(|term| !term.holds_for(labels)).map(|term| term.key.to_owned()).collect();
-        let matcher = Matcher { selector: Cow::Borrowed(selector), open_keys: &keys };
+        let matcher = Matcher::new(selector, &keys);
         (matcher.identifies() && matcher.selects(&index[set], phase)).then_some(keys)
     };
     let fewest =

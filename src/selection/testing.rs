@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use super::{Context, PodIndex, PodSet, Request};
+use super::{Context, PodIndex, PodSet, Request, Selection};
 use crate::baseline::Namespaces;
 use crate::model::{Form, Id, Labels, Pod, Pods, Role, Scope, Selector};
 
@@ -11,6 +11,7 @@ use crate::model::testing::{labels, selector};
 pub struct Workload {
     id: Id,
     pinned: Selector,
+    asked: Selector,
     running: Labels,
     rendered: Option<Labels>,
     repaired: Option<Labels>,
@@ -28,6 +29,7 @@ pub fn web(old: &str, new: &str) -> Workload {
             namespace: Some("shop".into()),
         },
         pinned: selector(old),
+        asked: selector(new),
         running: labels(old),
         rendered: Some(labels(new)),
         repaired: Some(labels(&format!("{new},{old}"))),
@@ -80,7 +82,7 @@ impl World {
                 pods: workload.pods.as_ref(),
                 rendered: workload.rendered.as_ref(),
                 repaired: workload.repaired.as_ref(),
-                owners: vec![&workload.pinned],
+                owners: vec![&workload.pinned, &workload.asked],
                 is_repaired: workload.is_repaired,
                 ..PodSet::running(&workload.id, None)
             })
@@ -96,15 +98,21 @@ impl World {
 pub fn request(rendered: &str, running: Option<&str>) -> Request {
     Request {
         rendered: selector(rendered),
-        running: running.map(selector),
-        running_reaches_as_far: true,
+        other_terms: Selector::default(),
+        home: Some("shop".into()),
+        running: running.map(|text| selection(text, Scope::only(Some("shop")))).into_iter().collect(),
+        is_proved_as_new: false,
         scope: Scope::only(Some("shop")),
         context: Context::default(),
         form: Form::LabelSelector,
         role: Role::Other,
         in_template: false,
         forbidden_keys: Vec::new(),
-        added_before: Vec::new(),
+        only_candidate: None,
         keeps_running_pods: true,
     }
+}
+
+pub fn selection(text: &str, scope: Scope) -> Selection {
+    Selection { selector: selector(text), other_terms: Selector::default(), scope }
 }

@@ -1,18 +1,19 @@
 //! Translates one consumer, term by term, from the labels it was written for to those the pods will have.
 
-use std::borrow::Cow;
-
 use super::targets::with_open_keys;
 use super::translator::Translator;
-use super::{AddedPeer, Evidence, Matcher, Phase, PodIndex, PodSetId, PodSets, Request, Targets};
-use crate::model::Selector;
+use super::{
+    AddedPeer, Evidence, Matcher, Objection, Phase, PodIndex, PodSetId, PodSets, Rejected, Request, Targets,
+};
+use crate::model::{Selector, labels};
 
 pub struct Translation {
     pub targets: Targets,
-    pub verdict: Verdict,
+    pub change: Change,
 }
 
-pub enum Verdict {
+/// What has to become of a consumer.
+pub enum Change {
     /// No repair bears on it. `missed` has running pods that it selects today, and as rendered does not.
     Unaffected {
         missed: PodSets,
@@ -23,42 +24,47 @@ pub enum Verdict {
     Impossible {
         lost: PodSets,
         gained: PodSets,
+        rejected: Option<Rejected>,
     },
 }
 
 /// What becomes of a consumer that is meant for nothing in the render.
 pub struct Untargeted {
     pub selected_before: PodSets,
-    /// Repaired workloads that it would now select, and did not before.
+    /// Workloads that it selects only because the repair keeps their old labels.
     pub gained: PodSets,
     /// The same, if they get a label at run time that it asks for.
     pub may_gain: PodSets,
 }
 
+#[derive(Default)]
 pub struct Translated {
     pub selector: Selector,
     pub added_peers: Vec<AddedPeer>,
     /// Targets with a running pod that it does not select.
     pub missed: PodSets,
     /// Those of them that lose a pod which is selected today.
-    #[cfg_attr(not(feature = "cluster"), expect(dead_code, reason = "only a migration asks"))]
     pub dropped: PodSets,
+    /// Workloads that it is meant to leave out, and whose running pods it would begin to select.
+    pub not_excluded: PodSets,
+    /// A selector that has none of those faults, and why it cannot be used.
+    pub rejected: Option<Rejected>,
     /// Some running pod of a target is selected today.
-    #[cfg_attr(not(feature = "cluster"), expect(dead_code, reason = "only a migration asks"))]
     pub has_pods_today: bool,
     /// Someone else's pods that it goes on selecting, although as rendered it would not.
     pub strangers: PodSets,
-    /// Targets that it wins back: the baseline's version already asks for labels that they do not have.
+    /// Targets that it wins back: the baseline's version asks for their new labels already, and has no pod.
     pub cut_off_today: PodSets,
 }
 
 impl Translation {
     /// Its targets, and the workloads that it would gain.
     pub fn involved(&self) -> impl Iterator<Item = PodSetId> {
-        let gained = match &self.verdict {
-            Verdict::NoTarget(Untargeted { gained, may_gain, .. }) => vec![gained, may_gain],
-            Verdict::Impossible { gained, .. } => vec![gained],
-            Verdict::Unaffected { .. } | Verdict::Translated(_) => Vec::new(),
+        let gained = match &self.change {
+            Change::NoTarget(Untargeted { gained, may_gain, .. }) => vec![gained, may_gain],
+            Change::Impossible { gained, .. } => vec![gained],
+            Change::Translated(translated) => vec![&translated.not_excluded],
+            Change::Unaffected { .. } => Vec::new(),
         };
         self.targets.sets.iter().chain(gained.into_iter().flatten()).copied()
     }
@@ -67,9 +73,11 @@ impl Translation {
 pub fn translate(request: &Request, index: &PodIndex) -> Translation {
     let targets = Targets::find(request, index);
     let translator = Translator::new(request, index, &targets.sets, &targets.open_keys);
-    let gained = translator.gained(&request.rendered);
+    let (lost, gained) = (translator.lost(&request.rendered), translator.gained(&request.rendered));
     let is_affected = targets.sets.iter().chain(&gained).any(|set| index[*set].is_repaired)
-        || !translator.lost(&request.rendered).is_empty();
+        || !lost.is_empty()
+        || !translator.excluded.is_empty()
+        || request.only_candidate.as_ref().is_some_and(|only| *only != request.rendered);
     let has_targets = match targets.evidence {
         Evidence::Certain => {
             !targets.sets.is_empty() || !request.rendered.and(&request.context.rendered).requires_a_label()
@@ -77,102 +85,116 @@ pub fn translate(request: &Request, index: &PodIndex) -> Translation {
         Evidence::Assumed => is_affected,
         Evidence::Doubtful => false,
     };
-    let verdict = if !has_targets {
-        Verdict::NoTarget(untargeted(request, index))
+    let change = if !has_targets {
+        Change::NoTarget(untargeted(request, index))
     } else if !is_affected && gained.is_empty() {
         let missed = translator.missed(&request.rendered).filter(|pod| translator.is_selected_today(pod));
-        Verdict::Unaffected { missed: missed.map(|pod| pod.set).collect() }
+        Change::Unaffected { missed: missed.map(|pod| pod.set).collect() }
     } else {
-        match choose(&translator, &targets.open_keys) {
-            Some(translated) => Verdict::Translated(translated),
-            None => Verdict::Impossible { lost: translator.lost(&request.rendered), gained },
-        }
+        choose(&translator)
+            .map_or_else(|rejected| Change::Impossible { lost, gained, rejected }, Change::Translated)
     };
-    Translation { targets, verdict }
+    Translation { targets, change }
 }
 
-/// How well a selector treats the targets' running pods, from the best to the worst.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-enum Coverage {
-    /// It selects them all, and any older ones that a stalled rollout may have left.
-    Full,
-    /// The same, but only of those that are selected today.
-    AsToday,
-    /// It selects all that the baseline shows.
-    AllShown,
-    ShownAsToday,
-    Gap,
+/// How badly a selector treats the running pods. The fields are in the order of their weight.
+#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
+struct Harm {
+    /// It drops a pod that is selected today, or takes in one that is meant to be left out.
+    changes_a_running_pod: bool,
+    /// It may drop older pods than the baseline shows, left by a rollout that stalled.
+    is_unsafe_in_a_stall: bool,
+    /// It misses a running pod, be that selected today or not.
+    misses_a_running_pod: bool,
 }
 
-fn coverage(translator: &Translator, candidate: &Selector) -> Coverage {
-    let has_all = translator.missed(candidate).next().is_none();
-    let has_todays = !translator.missed(candidate).any(|pod| translator.is_selected_today(pod));
-    match (translator.is_safe_in_a_stall(candidate), has_all, has_todays) {
-        (true, true, _) => Coverage::Full,
-        (true, _, true) => Coverage::AsToday,
-        (_, true, _) => Coverage::AllShown,
-        (_, _, true) => Coverage::ShownAsToday,
-        _ => Coverage::Gap,
+impl Harm {
+    fn of(candidate: &Selector, translator: &Translator) -> Self {
+        Self {
+            changes_a_running_pod: translator.missed(candidate).any(|pod| translator.is_selected_today(pod))
+                || !translator.not_excluded(candidate).is_empty(),
+            is_unsafe_in_a_stall: !candidate.terms().all(|term| translator.survives_a_stall(term))
+                || translator.drops_a_needed_exclusion(candidate),
+            misses_a_running_pod: translator.missed(candidate).next().is_some(),
+        }
     }
 }
 
-fn choose(translator: &Translator, open_keys: &[String]) -> Option<Translated> {
-    let request = translator.request;
-    let best = best_in_place(translator);
-    // Within one namespace, a gap during the rollout is a lesser evil than a peer that nobody wrote.
-    let wants_peers = match &best {
-        None => true,
-        Some((Coverage::Full, selector)) => *selector == request.rendered && !request.added_before.is_empty(),
-        Some(_) => !request.scope.is_one_namespace(),
-    };
+/// The error has the nearest miss, if there was one.
+fn choose(translator: &Translator) -> Result<Translated, Option<Rejected>> {
+    let Translator { request, index, open_keys, .. } = translator;
+    let (best, rejected) = best_in_place(translator);
+    let wants_peers = best.as_ref().is_none_or(|(harm, _)| *harm != Harm::default());
     let (selector, added_peers, missed) =
-        match wants_peers.then(|| translator.added_peers(open_keys)).flatten() {
-            Some((peers, missed)) => (request.rendered.clone(), peers, missed),
-            None => {
-                let (_, selector) = best?;
+        match (wants_peers.then(|| translator.added_peers()).flatten(), best) {
+            (Some((peers, missed)), best) if missed.is_empty() || best.is_none() => {
+                (request.rendered.clone(), peers, missed)
+            }
+            (_, Some((_, selector))) => {
                 let missed = translator.missed(&selector).map(|pod| pod.set).collect();
                 (selector, Vec::new(), missed)
             }
+            _ => return Err(rejected),
         };
-    let lost_today = translator
+    let dropped = translator
         .missed(&selector)
         .filter(|pod| missed.contains(&pod.set) && translator.is_selected_today(pod));
-    let dropped = lost_today.map(|pod| pod.set).collect();
-    let has_pods_today = translator.owed.iter().any(|pod| translator.is_selected_today(pod));
-    let index = translator.index;
     let extra = translator.extra_pods(&selector).into_iter().map(|pod| pod.set);
-    let strangers = extra.filter(|set| index[*set].is_someone_elses()).collect();
+    let has_pods_today = translator.pods_to_keep.iter().any(|pod| translator.is_selected_today(pod));
     let mut cut_off_today = PodSets::new();
-    if let Some(running) = request.running.as_ref().filter(|running| **running != selector) {
-        let running = Matcher { selector: Cow::Borrowed(running), open_keys };
-        cut_off_today = translator.missed(&running.selector).map(|pod| pod.set).collect();
-        cut_off_today.retain(|set| {
-            !missed.contains(set) && index[*set].is_repaired && running.selects(&index[*set], Phase::Rendered)
-        });
-    }
-    Some(Translated { selector, added_peers, missed, dropped, has_pods_today, strangers, cut_off_today })
-}
-
-/// Of the candidates that select exactly the targets, the first with the best coverage.
-fn best_in_place(translator: &Translator) -> Option<(Coverage, Selector)> {
-    let mut best: Option<(Coverage, Selector)> = None;
-    for candidate in translator.candidates() {
-        let covered = coverage(translator, &candidate);
-        let is_better = best.as_ref().is_none_or(|(so_far, _)| covered < *so_far);
-        if is_better && translator.loses_nothing(&candidate) && translator.gains_nothing(&candidate) {
-            best = Some((covered, candidate));
-            if covered == Coverage::Full {
-                break;
-            }
+    if let Some(running) =
+        request.running_selector().filter(|running| **running != selector && !has_pods_today)
+    {
+        let closed = running.filtered(|key| open_keys.iter().all(|open| open != key));
+        let is_waiting_for = |set: &PodSetId| {
+            !missed.contains(set)
+                && index[*set].is_repaired
+                && Matcher::new(running, open_keys).selects(&index[*set], Phase::Rendered)
+        };
+        cut_off_today = translator.missed(running).map(|pod| pod.set).filter(is_waiting_for).collect();
+        if !cut_off_today.is_empty() && !index.select_running(&closed, &request.scope).is_empty() {
+            cut_off_today.clear();
         }
     }
-    best
+    Ok(Translated {
+        dropped: dropped.map(|pod| pod.set).collect(),
+        not_excluded: translator.not_excluded(&selector),
+        strangers: extra.filter(|set| index[*set].is_someone_elses()).collect(),
+        selector,
+        added_peers,
+        missed,
+        rejected,
+        has_pods_today,
+        cut_off_today,
+    })
+}
+
+/// Of the candidates that pass, the first that does the least harm. Also the first harmless one that fails.
+fn best_in_place(translator: &Translator) -> (Option<(Harm, Selector)>, Option<Rejected>) {
+    let (mut best, mut rejected) = (None::<(Harm, Selector)>, None);
+    for selector in translator.candidates() {
+        let harm = Harm::of(&selector, translator);
+        if best.as_ref().is_some_and(|(least, _)| *least <= harm) {
+            continue;
+        }
+        match translator.approve(&selector) {
+            Ok(()) if harm == Harm::default() => return (Some((harm, selector)), None),
+            Ok(()) => best = Some((harm, selector)),
+            Err(Objection::Misses(sets)) if !sets.is_disjoint(translator.targets) => {}
+            Err(objection) if !harm.misses_a_running_pod => {
+                _ = rejected.get_or_insert(Rejected { selector, objection })
+            }
+            Err(_) => {}
+        }
+    }
+    (best, rejected)
 }
 
 fn untargeted(request: &Request, index: &PodIndex) -> Untargeted {
-    let Request { rendered, running, scope, context, .. } = request;
-    let selected_before =
-        running.as_ref().map(|running| index.select_running(running, scope)).unwrap_or_default();
+    let Request { rendered, scope, context, .. } = request;
+    let running = request.running.first();
+    let mut selected_before =
+        running.map(|running| index.select_running(&running.selector, &running.scope)).unwrap_or_default();
     let after = rendered.and(&context.repaired);
     let mut gained = index.select(&after, scope, Phase::Repaired);
     let (mut may_gain, open_keys) = if gained.is_empty() {
@@ -180,16 +202,26 @@ fn untargeted(request: &Request, index: &PodIndex) -> Untargeted {
     } else {
         Default::default()
     };
-    gained.retain(|set| !selected_before.contains(set));
-    let with_open = |selector| Matcher { selector: Cow::Borrowed(selector), open_keys: &open_keys };
-    may_gain.retain(|set| {
-        let set = &index[*set];
-        let was_selected = running
-            .as_ref()
-            .zip(set.running_template.as_ref())
-            .is_some_and(|(running, labels)| with_open(running).selects_template(set, labels));
-        !was_selected && !with_open(&after).selects(set, Phase::Rendered)
-    });
+    let is_the_repairs_doing = |set: &PodSetId| {
+        request.may_target(&index[*set])
+            && !Matcher::within(rendered, &context.rendered, &open_keys)
+                .selects(&index[*set], Phase::Rendered)
+    };
+    gained.retain(is_the_repairs_doing);
+    may_gain.retain(is_the_repairs_doing);
+    // A selector for `access=db,role=primary` has had these pods all along, if `role` is what it sounds like.
+    let had = |set: &PodSetId| {
+        let template = index[*set].running_template.as_ref();
+        running.zip(template).is_some_and(|(running, labels)| {
+            Matcher::new(&running.selector, &open_keys).selects_template(&index[*set], labels)
+        })
+    };
+    let (had_before, may_gain): (PodSets, PodSets) = may_gain.into_iter().partition(had);
+    if open_keys.iter().all(|key| labels::sounds_set_at_run_time(key)) {
+        gained.extend(&had_before);
+        selected_before.extend(had_before);
+    }
+    selected_before.retain(|set| request.may_target(&index[*set]));
     Untargeted { selected_before, gained, may_gain }
 }
 
@@ -199,12 +231,12 @@ mod tests {
     use crate::model::testing::selector;
     use crate::model::{Form, Role, Scope};
     use crate::selection::Context;
-    use crate::selection::testing::{World, request, stranger, web};
+    use crate::selection::testing::{World, request, selection, stranger, web};
 
     /// The selector, then each added peer, then whose running pods are missed.
     fn result(world: &World, request: &Request) -> String {
-        world.with_index(|index| match translate(request, index).verdict {
-            Verdict::Translated(Translated { selector, added_peers, missed, .. }) => {
+        world.with_index(|index| match translate(request, index).change {
+            Change::Translated(Translated { selector, added_peers, missed, .. }) => {
                 let peers: String = added_peers.iter().map(|peer| format!(" + {}", peer.selector)).collect();
                 let gap = if missed.is_empty() {
                     String::new()
@@ -213,9 +245,9 @@ mod tests {
                 };
                 format!("{selector}{peers}{gap}")
             }
-            Verdict::Impossible { .. } => "impossible".into(),
-            Verdict::Unaffected { .. } => "unaffected".into(),
-            Verdict::NoTarget(_) => "no target".into(),
+            Change::Impossible { .. } => "impossible".into(),
+            Change::Unaffected { .. } => "unaffected".into(),
+            Change::NoTarget(_) => "no target".into(),
         })
     }
 
@@ -224,7 +256,8 @@ mod tests {
     }
 
     fn peer(rendered: &str, running: Option<&str>, scope: Scope) -> Request {
-        Request { role: Role::Peer, scope, ..request(rendered, running) }
+        let running = running.map(|text| selection(text, scope.clone())).into_iter().collect();
+        Request { role: Role::Peer, scope, running, ..request(rendered, None) }
     }
 
     #[test]
@@ -296,20 +329,21 @@ mod tests {
     }
 
     #[test]
-    fn a_grant_takes_the_whole_pinned_selector_rather_than_admit_strangers() {
+    fn a_new_peer_neither_admits_nor_loses_a_stranger() {
         let world = World::of([web("app=web,zone=dmz", "app=web,zone=public")]);
         let here = || Scope::only(Some("shop"));
-        assert_eq!(result(&world, &peer("zone=public", None, here())), "app=web,zone=dmz");
+        assert_eq!(result(&world, &peer("zone=public", None, here())), "zone=public + app=web,zone=dmz");
         assert_eq!(result(&world, &peer("zone=public", Some("zone=dmz"), here())), "zone=dmz");
     }
 
     #[test]
-    fn a_grant_across_namespaces_is_left_and_gets_a_peer_beside_it() {
+    fn a_peer_across_namespaces_is_left_and_gets_a_peer_beside_it() {
         let world = World::of([web("app=web", "app=shop")]);
         let everywhere = |running| peer("app=shop", running, Scope::everywhere());
         assert_eq!(result(&world, &everywhere(None)), "app=shop + app=web");
         assert_eq!(result(&world, &everywhere(Some("app=web"))), "app=web");
-        let was_local = Request { running_reaches_as_far: false, ..everywhere(Some("app=web")) };
+        let was_local =
+            Request { running: vec![selection("app=web", Scope::only(Some("shop")))], ..everywhere(None) };
         assert_eq!(result(&world, &was_local), "app=shop + app=web");
         assert_eq!(result(&world, &Request { role: Role::Grant, ..everywhere(None) }), "impossible");
     }
@@ -317,9 +351,8 @@ mod tests {
     #[test]
     fn an_added_peer_stays_on_a_retry() {
         let world = World::of([web("app=web", "app=web,team=a").running_with("team=a")]);
-        let added_before = vec![(selector("app=web"), Scope::only(Some("shop")))];
-        let request =
-            Request { added_before, ..peer("app=web,team=a", Some("app=web,team=a"), Scope::everywhere()) };
+        let mut request = peer("app=web,team=a", Some("app=web,team=a"), Scope::everywhere());
+        request.running.push(selection("app=web", Scope::only(Some("shop"))));
         assert_eq!(result(&world, &request), "app=web,team=a + app=web");
     }
 
@@ -343,11 +376,11 @@ mod tests {
     }
 
     #[test]
-    fn labels_that_merely_happen_to_be_shared_are_no_selector() {
+    fn only_a_new_service_may_span_its_release_and_only_if_nothing_narrower_will_do() {
         let both = |shared: &str| {
             World::of([
-                web("app=a", "name=x,part=a").also(shared),
-                web("app=b", "name=x,part=b").also(shared).named("b"),
+                web(&format!("app=a,{shared}"), &format!("name=x,part=a,{shared}")),
+                web(&format!("app=b,{shared}"), &format!("name=x,part=b,{shared}")).named("b"),
             ])
         };
         assert_eq!(
@@ -355,5 +388,33 @@ mod tests {
             "heritage=Helm,name=x, missing Deployment web, Deployment b"
         );
         assert_eq!(result(&both("release=r"), &service("name=x,release=r", None)), "release=r");
+        assert_eq!(result(&both("release=r"), &request("name=x,release=r", None)), "release=r,app in (a,b)");
+        let alone = World::of([web("app=a,release=r", "name=x,release=r")]);
+        assert_eq!(result(&alone, &service("name=x,release=r", None)), "app=a,release=r");
+    }
+
+    #[test]
+    fn an_exclusion_keeps_the_running_pods_out_too() {
+        let world = World::of([web("app=web", "name=web"), web("app=db", "name=db").named("db")]);
+        for running in [Some("app!=web"), None] {
+            assert_eq!(result(&world, &request("name!=web", running)), "name notin (web),app notin (web)");
+        }
+    }
+
+    #[test]
+    fn an_added_exclusion_stays_on_a_retry() {
+        let world = World::of([web("app=web", "name=web").running_with("name=web")]);
+        assert_eq!(
+            result(&world, &request("name!=web", Some("name!=web,app!=web"))),
+            "name notin (web),app notin (web)"
+        );
+    }
+
+    #[test]
+    fn a_placement_term_goes_on_leaving_the_old_version_out() {
+        let world = World::of([web("app=web", "app=web,team=a").also("version=2").running_with("version=1")]);
+        let term = |running| Request { in_template: true, ..request("app=web,team=a,version=2", running) };
+        assert_eq!(result(&world, &term(Some("app=web,version=1"))), "app=web,version=2");
+        assert_eq!(result(&world, &term(None)), "app=web,team=a,version=2");
     }
 }

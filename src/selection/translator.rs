@@ -1,26 +1,40 @@
 //! The tests that a selector must pass to take a consumer's place.
 
-use std::borrow::Cow;
-
 use super::pod_set::RunningPod;
-use super::{Matcher, Phase, PodIndex, PodSet, PodSets, Request};
-use crate::model::{Operator, Pods, Role, Selector, Term};
-
-/// More combinations of `In` values than this are not gone through, and count as letting strangers in.
-const MAX_COMBINATIONS: usize = 256;
+use super::proof::Breach;
+use super::{Matcher, Phase, PodIndex, PodSet, PodSetId, PodSets, Request, Selection};
+use crate::model::{Pods, Role, Selector, Term, labels};
 
 /// One consumer, facing the repair of its targets.
 pub struct Translator<'t, 'a> {
     pub request: &'t Request,
     pub index: &'t PodIndex<'a>,
     pub targets: &'t PodSets,
-    open_keys: &'t [String],
+    pub open_keys: &'t [String],
     /// The rendered selector in its context.
     meant: Matcher<'t>,
     /// The targets' running pods that it should select while they are being replaced.
-    pub owed: Vec<RunningPod<'t>>,
+    pub pods_to_keep: Vec<RunningPod<'t>>,
+    /// Repaired workloads that only an exclusion keeps out, as `app notin (web)` does.
+    pub excluded: PodSets,
     /// Targets that may have older pods than the baseline shows, left from a rollout that stalled.
     may_have_stalled: Vec<&'t PodSet<'a>>,
+}
+
+/// Why a selector cannot take the consumer's place.
+pub enum Objection {
+    /// It lacks an exclusion or a term on a run-time label.
+    DropsTerm(String),
+    Misses(PodSets),
+    AlsoSelects(PodSets),
+    /// It is wrong for a pod that no manifest shows.
+    Unproved(Breach),
+}
+
+/// A candidate that would have kept the running pods.
+pub struct Rejected {
+    pub selector: Selector,
+    pub objection: Objection,
 }
 
 impl<'t, 'a> Translator<'t, 'a> {
@@ -30,45 +44,43 @@ impl<'t, 'a> Translator<'t, 'a> {
         targets: &'t PodSets,
         open_keys: &'t [String],
     ) -> Self {
-        let meant =
-            Matcher { selector: Cow::Owned(request.rendered.and(&request.context.rendered)), open_keys };
         let mut translator = Self {
             request,
             index,
             targets,
             open_keys,
-            meant,
-            owed: Vec::new(),
+            meant: Matcher::within(&request.rendered, &request.context.rendered, open_keys),
+            pods_to_keep: Vec::new(),
+            excluded: PodSets::new(),
             may_have_stalled: Vec::new(),
         };
         if request.keeps_running_pods {
-            translator.owed = translator.find_owed();
+            translator.pods_to_keep = translator.find_pods_to_keep();
+            translator.excluded = translator.find_excluded();
             translator.may_have_stalled = translator.find_stalled();
         }
         translator
     }
 
     /// A term on a key that is in play may have to give way to a running pod. Any other term says which of
-    /// the pods are meant: `role=primary` owes a replica nothing.
-    fn find_owed(&self) -> Vec<RunningPod<'t>> {
+    /// the pods are meant: a Service for `role=primary` need not keep a replica.
+    fn find_pods_to_keep(&self) -> Vec<RunningPod<'t>> {
         let Request { rendered, context, role, .. } = self.request;
-        let is_in_play_anywhere = |term: Term| self.target_sets().any(|set| self.is_in_play(set, term));
-        let mut pods =
-            self.index.running_of(self.targets, rendered.terms().filter(|term| !is_in_play_anywhere(*term)));
-        // A label such as `role=primary` can move to any running pod at any time, so they are all owed. What
+        let in_play: Vec<_> =
+            rendered.terms().map(|term| self.target_sets().any(|set| self.is_in_play(set, term))).collect();
+        let lasting = rendered.terms().zip(&in_play).filter(|(_, is_in_play)| !**is_in_play);
+        let mut pods = self.index.running_of(self.targets, lasting.map(|(term, _)| term));
+        // A label such as `role=primary` can move to any running pod at any time, so they all count. What
         // they have in common stands in for them, as a template would.
         for set in self.targets.iter().filter(|_| !self.open_keys.is_empty()) {
             let shared = self.index[*set]
                 .pods
                 .map(|pods| if *role == Role::Service { &pods.shared_by_live } else { &pods.shared });
-            pods.extend(shared.filter(|labels| !labels.is_empty()).map(|labels| RunningPod {
-                set: *set,
-                labels,
-                is_template: true,
-                is_terminating: false,
-            }));
+            let stand_in =
+                |labels| RunningPod { set: *set, labels, is_template: true, is_terminating: false };
+            pods.extend(shared.filter(|labels| !labels.is_empty()).map(stand_in));
         }
-        let context = Matcher { selector: Cow::Borrowed(&context.repaired), open_keys: self.open_keys };
+        let context = Matcher::new(&context.repaired, self.open_keys);
         pods.retain(|pod| {
             let set = &self.index[pod.set];
             let is_meant =
@@ -83,25 +95,57 @@ impl<'t, 'a> Translator<'t, 'a> {
         // The templates agree, but a stalled rollout has left Pods from before them, and the running
         // selector was held back for those Pods' sake.
         let has_older_pods = |pods: &Pods| {
+            let value = set.repaired.and_then(|labels| labels.get(term.key));
             !pods.run_time_keys.contains(term.key)
-                && set
-                    .repaired
-                    .and_then(|labels| labels.get(term.key))
-                    .is_some_and(|value| pods.shared.get(term.key) != Some(value))
-                && self.request.running.as_ref().is_some_and(|running| !running.implies(term))
+                && value.is_some_and(|value| pods.shared.get(term.key) != Some(value))
+                && self.request.running.iter().any(|running| !running.selector.implies(term))
         };
-        !self.meant.is_open(term) && (set.changes(term.key) || set.pods.is_some_and(has_older_pods))
+        !self.meant.is_open(term)
+            && !self.is_only_for_new_pods(set, term)
+            && (set.changes(term.key) || set.pods.is_some_and(has_older_pods))
+    }
+
+    /// An anti-affinity term for `version=v2` leaves the old pods out on purpose, so that a new one may start
+    /// beside an old one. No traffic depends on a placement term, so it need not keep them.
+    fn is_only_for_new_pods(&self, set: &PodSet, term: Term) -> bool {
+        if !self.request.in_template
+            || !term.is_positive()
+            || !set.repaired.is_some_and(|labels| term.holds_for(labels))
+        {
+            return false;
+        }
+        let old = set.running_template.as_ref().and_then(|labels| labels.get(term.key));
+        let moves_with_the_pods =
+            self.request.running_selector().is_none_or(|running| running.keys().any(|key| key == term.key));
+        labels::may_be_volatile(term.key)
+            || (moves_with_the_pods && old.is_some_and(|old| !term.admits(Some(old))))
+    }
+
+    fn find_excluded(&self) -> PodSets {
+        if self.request.rendered.terms().all(Term::is_positive) {
+            return PodSets::new();
+        }
+        let positive = self.meant.selector.retaining(|term| term.is_positive());
+        let is_excluded = |set: &PodSet| {
+            set.is_repaired
+                && Matcher::new(&positive, self.open_keys).selects(set, Phase::Rendered)
+                && !self.meant.selects(set, Phase::Rendered)
+        };
+        self.sets_to_examine(&self.meant).filter(|set| is_excluded(&self.index[*set])).collect()
     }
 
     fn find_stalled(&self) -> Vec<&'t PodSet<'a>> {
-        let Some(running) = self.running() else { return Vec::new() };
-        let is_selected = |set: &PodSet| {
-            set.running_template.as_ref().is_some_and(|labels| running.selects_template(set, labels))
+        // Letting go of a term in a pod template would restart the pods, so there the Pods decide nothing.
+        let may_have_stalled = |id: &PodSetId| {
+            let set = &self.index[*id];
+            let template = |labels| RunningPod { set: *id, labels, is_template: true, is_terminating: false };
+            (set.pods.is_none() || self.request.in_template)
+                && set
+                    .running_template
+                    .as_deref()
+                    .is_some_and(|labels| self.is_selected_today(&template(labels)))
         };
-        // Letting go of a term in a pod template would restart the pods, so there the Pods settle nothing.
-        self.target_sets()
-            .filter(|set| (set.pods.is_none() || self.request.in_template) && is_selected(set))
-            .collect()
+        self.targets.iter().filter(|set| may_have_stalled(set)).map(|set| &self.index[*set]).collect()
     }
 
     pub fn target_sets(&self) -> impl Iterator<Item = &'t PodSet<'a>> + use<'t, 'a> {
@@ -109,15 +153,13 @@ impl<'t, 'a> Translator<'t, 'a> {
         self.targets.iter().map(move |set| &index[*set])
     }
 
-    fn running(&self) -> Option<Matcher<'t>> {
-        Some(Matcher { selector: Cow::Borrowed(self.request.running.as_ref()?), open_keys: self.open_keys })
+    fn sets_to_examine(&self, matcher: &Matcher) -> impl Iterator<Item = PodSetId> {
+        let sets = self.index.sets_to_examine(matcher, &self.request.scope);
+        sets.into_iter().filter(|set| self.request.may_target(&self.index[*set]))
     }
 
     fn in_context<'c>(&'c self, candidate: &'c Selector) -> Matcher<'c> {
-        let context = &self.request.context.repaired;
-        let selector =
-            if context.is_empty() { Cow::Borrowed(candidate) } else { Cow::Owned(candidate.and(context)) };
-        Matcher { selector, open_keys: self.open_keys }
+        Matcher::within(candidate, &self.request.context.repaired, self.open_keys)
     }
 
     fn holds_on(&self, term: Term, pod: &RunningPod) -> bool {
@@ -129,23 +171,44 @@ impl<'t, 'a> Translator<'t, 'a> {
         let holds_after = |set: &PodSet| set.repaired.is_some_and(|labels| term.holds_for(labels));
         self.meant.is_open(term)
             || (self.target_sets().all(holds_after)
-                && self.owed.iter().all(|pod| self.holds_on(term, pod))
+                && self.pods_to_keep.iter().all(|pod| self.holds_on(term, pod))
                 && self.survives_a_stall(term))
     }
 
     /// All that is sure of a stalled rollout's pods is that their workload's selector matches them, and
-    /// that the consumer's running one does.
-    fn survives_a_stall(&self, term: Term) -> bool {
-        let is_guaranteed =
-            |set: &&PodSet| set.owning_selectors().first().is_some_and(|pinned| pinned.implies(term));
+    /// that one of the consumer's running ones does.
+    pub fn survives_a_stall(&self, term: Term) -> bool {
+        let is_guaranteed = |set: &&PodSet| {
+            set.owning_selectors().first().is_some_and(|pinned| pinned.implies(term))
+                || self.is_only_for_new_pods(set, term)
+        };
         !term.is_positive()
             || self.meant.is_open(term)
-            || self.request.running.as_ref().is_some_and(|running| running.implies(term))
+            || self.request.running.iter().all(|running| running.selector.implies(term))
             || self.may_have_stalled.iter().all(is_guaranteed)
     }
 
-    pub fn is_safe_in_a_stall(&self, candidate: &Selector) -> bool {
-        candidate.terms().all(|term| self.survives_a_stall(term))
+    /// Whether it lets go of a running exclusion that an excluded workload's older pods may still need.
+    pub fn drops_a_needed_exclusion(&self, candidate: &Selector) -> bool {
+        let may_need_it = |set: &PodSet| {
+            let mut pinned = set.owners.iter().take(1).flat_map(|selector| &selector.match_labels);
+            let is_surely_out = pinned.any(|(key, value)| {
+                candidate.terms().any(|term| term.key == key && !term.admits(Some(value)))
+            });
+            let mut dropped = self.running_exclusions().filter(|term| !candidate.implies(*term));
+            (set.pods.is_none() || self.request.in_template)
+                && !is_surely_out
+                && dropped.any(|term| !set.may_get_at_run_time(term.key))
+        };
+        self.excluded.iter().any(|set| may_need_it(&self.index[*set]))
+    }
+
+    pub fn running_exclusions(&self) -> impl Iterator<Item = Term<'t>> + use<'t> {
+        self.request
+            .running_selector()
+            .into_iter()
+            .flat_map(Selector::terms)
+            .filter(|term| !term.is_positive())
     }
 
     /// The workloads whose new pods it selects although the rendered selector was not meant to.
@@ -156,12 +219,8 @@ impl<'t, 'a> Translator<'t, 'a> {
     /// The workloads whose new pods it misses although the rendered selector was meant for them.
     pub fn lost(&self, candidate: &Selector) -> PodSets {
         let matcher = self.in_context(candidate);
-        let mut lost: PodSets = self
-            .targets
-            .iter()
-            .copied()
-            .filter(|set| !matcher.selects(&self.index[*set], Phase::Repaired))
-            .collect();
+        let mut lost = self.targets.clone();
+        lost.retain(|set| !matcher.selects(&self.index[*set], Phase::Repaired));
         // A new exclusion may hit workloads that the rendered ones had no bearing on.
         if !matcher.selector.requires_a_label() {
             lost.extend(self.differing(candidate, false));
@@ -171,22 +230,32 @@ impl<'t, 'a> Translator<'t, 'a> {
 
     fn differing(&self, candidate: &Selector, is_selected: bool) -> PodSets {
         let matcher = self.in_context(candidate);
-        let mut sets = self.index.sets_to_examine(&matcher, &self.request.scope);
-        sets.retain(|set| {
-            let set = &self.index[*set];
+        let differs = |set: &PodSet| {
             matcher.selects(set, Phase::Repaired) == is_selected
                 && self.meant.selects(set, Phase::Rendered) != is_selected
-        });
-        sets.into_iter().collect()
+        };
+        self.sets_to_examine(&matcher).filter(|set| differs(&self.index[*set])).collect()
     }
 
-    /// The owed pods that it does not select.
+    /// The pods to keep that it does not select.
     pub fn missed<'s>(&'s self, candidate: &'s Selector) -> impl Iterator<Item = &'s RunningPod<'t>> {
-        self.owed.iter().filter(|pod| !candidate.terms().all(|term| self.holds_on(term, pod)))
+        self.pods_to_keep.iter().filter(|pod| !candidate.terms().all(|term| self.holds_on(term, pod)))
+    }
+
+    /// The excluded workloads with a running pod that it selects, and that is not selected today.
+    pub fn not_excluded(&self, candidate: &Selector) -> PodSets {
+        let matcher = self.in_context(candidate);
+        let pods = self.excluded.iter().flat_map(|set| self.index[*set].running_pods(*set));
+        pods.filter(|pod| matcher.selects_pod(&self.index[pod.set], pod) && !self.is_selected_today(pod))
+            .map(|pod| pod.set)
+            .collect()
     }
 
     pub fn is_selected_today(&self, pod: &RunningPod) -> bool {
-        self.running().is_some_and(|running| running.selects_pod(&self.index[pod.set], pod))
+        self.request.running.iter().any(|Selection { selector, scope, .. }| {
+            Matcher::new(selector, self.open_keys).selects_pod(&self.index[pod.set], pod)
+                && self.index.reaches(scope, pod.set)
+        })
     }
 
     /// The running pods of other workloads that it selects and the rendered selector does not.
@@ -202,63 +271,41 @@ impl<'t, 'a> Translator<'t, 'a> {
         pods
     }
 
-    /// Whether it takes in no workload and no running pod that it should not.
-    pub fn gains_nothing(&self, candidate: &Selector) -> bool {
-        self.gained(candidate).is_empty()
-            && self.extra_pods(candidate).iter().all(|pod| self.is_selected_today(pod))
-    }
-
-    /// Whether it keeps every target, and every pod of someone else's that the rendered selector has.
-    pub fn loses_nothing(&self, candidate: &Selector) -> bool {
+    /// The workloads of other people whose pods the rendered selector has, and it does not.
+    fn dropped_strangers(&self, candidate: &Selector) -> PodSets {
         let matcher = self.in_context(candidate);
         let naming = if matcher.selector.requires_a_label() { &self.meant } else { &matcher };
-        let is_dropped = |pod: &RunningPod| {
-            let set = &self.index[pod.set];
-            // Not with the benefit of the doubt: an open key is no reason to take a stranger for meant.
-            set.is_someone_elses()
+        // Not with the benefit of the doubt: an open key is no reason to take a stranger for meant.
+        let is_dropped = |pod: &&RunningPod| {
+            self.index[pod.set].is_someone_elses()
                 && self.meant.selector.matches(pod.labels)
                 && !matcher.selector.matches(pod.labels)
         };
-        self.lost(candidate).is_empty()
-            && !self.index.running_to_examine(naming, &self.request.scope).iter().any(is_dropped)
+        self.index
+            .running_to_examine(naming, &self.request.scope)
+            .iter()
+            .filter(is_dropped)
+            .map(|pod| pod.set)
+            .collect()
     }
 
-    /// Whether every pod that it could ever select is accounted for: the rendered or the running selector
-    /// has that pod too, or a target's own selector does. This holds for pods that no manifest shows.
-    pub fn admits_no_stranger(&self, candidate: &Selector) -> bool {
-        let Request { rendered, running, scope, .. } = self.request;
-        let is_grant = self.request.is_grant();
-        let mut accounted = vec![Cow::Borrowed(rendered)];
-        accounted.extend(
-            running.iter().filter(|_| !is_grant || self.request.running_reaches_as_far).map(Cow::Borrowed),
+    /// Tries it on the pods that the manifests show, and then proves it for all others.
+    pub fn approve(&self, candidate: &Selector) -> Result<(), Objection> {
+        if let Some(term) = self.index.dropped_term(&self.request.rendered, candidate) {
+            return Err(Objection::DropsTerm(term.to_string()));
+        }
+        let missed = &self.lost(candidate) | &self.dropped_strangers(candidate);
+        if !missed.is_empty() {
+            return Err(Objection::Misses(missed));
+        }
+        let mut gained = self.gained(candidate);
+        gained.extend(
+            self.extra_pods(candidate).iter().filter(|pod| !self.is_selected_today(pod)).map(|pod| pod.set),
         );
-        // A workload's selector owns pods in its own namespace only.
-        if !is_grant || scope.is_one_namespace() {
-            accounted.extend(self.target_sets().flat_map(PodSet::owning_selectors));
+        if !gained.is_empty() {
+            return Err(Objection::AlsoSelects(gained));
         }
-        let candidate = &*self.in_context(candidate).selector;
-        let is_accounted_for = |one: &Selector| accounted.iter().any(|other| one.is_within(other));
-        is_accounted_for(candidate)
-            || one_value_each(candidate).is_some_and(|all| all.iter().all(is_accounted_for))
+        let output = self.request.as_rendered().with_selector(candidate);
+        self.request.prove(&[output], self.index).map_err(Objection::Unproved)
     }
-}
-
-/// `a in (x,y),b=z` as `a=x,b=z` and `a=y,b=z`. `None` if there are too many.
-fn one_value_each(selector: &Selector) -> Option<Vec<Selector>> {
-    let has_several = |term: Term| term.operator == Operator::In && term.values.len() > 1;
-    let mut combinations = vec![selector.retaining(|term| !has_several(term))];
-    for term in selector.terms().filter(|term| has_several(*term)) {
-        if combinations.len() * term.values.len() > MAX_COMBINATIONS {
-            return None;
-        }
-        let mut longer = Vec::new();
-        for values in term.values.chunks(1) {
-            for mut combination in combinations.clone() {
-                combination.push(Term { values, ..term });
-                longer.push(combination);
-            }
-        }
-        combinations = longer;
-    }
-    Some(combinations)
 }

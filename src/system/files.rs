@@ -156,7 +156,7 @@ pub fn baseline(
     if streams.is_empty() {
         return Ok(None);
     }
-    if streams.iter().all(|stream| stream.source.text.trim_start_matches('\u{feff}').is_empty()) {
+    if streams.iter().all(|stream| stream.source.is_empty()) {
         let error =
             Error::new(format!("the baseline {path} is empty, as if the command that wrote it had failed"));
         return Err(error.with_help("for a first install, leave the baseline out or put a comment in it"));

@@ -119,6 +119,10 @@ impl<'a> Builder<'a> {
         }))
     }
 
+    pub fn has_anchors(&self) -> bool {
+        !self.anchors.is_empty()
+    }
+
     /// Steps over the indicator, anchor and tag that come before a node.
     fn begin(&mut self, anchor_id: usize, tagged: bool) -> Head {
         let parent = self.open.last().map(|open| (open.is_mapping, open.key.is_some(), open.layout));

@@ -27,7 +27,7 @@ pub struct Document {
     /// Where it lies in its stream. The nodes' offsets count from the stream's start too.
     pub range: Range<usize>,
     pub root: Node,
-    pub(super) has_aliases: bool,
+    pub(super) has_anchors: bool,
     pub(super) is_json: bool,
     /// Those of its `items` that have nothing but their kind here.
     pub(super) cuts: Cuts,
@@ -64,8 +64,8 @@ impl Document {
             && let Some(shortened) = cuts.text(stream, range.clone(), &[])
         {
             match Self::parse_whole(&shortened, range.start, budget) {
-                // An alias may have meant an anchor in what was left out.
-                Ok(mut document) if !document.has_aliases => {
+                // An alias in what was left out may stand for an anchor in the rest, and an edit would reach it.
+                Ok(mut document) if !document.has_anchors => {
                     cuts.restore(&mut document.root);
                     if cuts.are_borne_out_by(&document.root) {
                         return Ok(Self { range, cuts, ..document });
@@ -85,14 +85,14 @@ impl Document {
         let is_json = looks_like_json(text);
         let mut attempt = |masked| parse_masking(text, masked, base, is_json, budget);
         let read_quickly = if is_json { json::parse(text, base) } else { block::parse(text, base) };
-        let (root, has_aliases) = if let Some(root) = read_quickly {
+        let (root, has_anchors) = if let Some(root) = read_quickly {
             (root, false)
         } else if let Some(masked) = lenient::with_plain_line_breaks(text).filter(|_| !is_json) {
             attempt(Some(masked)).or_else(|_| attempt(None))?
         } else {
             attempt(None)?
         };
-        Ok(Self { range: base..base + text.len(), root, has_aliases, is_json, cuts: Cuts::default() })
+        Ok(Self { range: base..base + text.len(), root, has_anchors, is_json, cuts: Cuts::default() })
     }
 }
 
@@ -113,9 +113,9 @@ fn parse_masking(
         let mut builder = Builder::new(text, original, base, budget.aliased_values);
         let error = match builder.build() {
             Ok(root) => {
-                let has_aliases = builder.aliased > budget.aliased_values;
+                let has_anchors = builder.has_anchors();
                 budget.aliased_values = builder.aliased;
-                return Ok((root, has_aliases));
+                return Ok((root, has_anchors));
             }
             Err(Stop::Refused(cause)) => return Err(cause.at(base + next_token(text, builder.cursor))),
             Err(Stop::Syntax(error)) => error,

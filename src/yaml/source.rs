@@ -70,6 +70,11 @@ impl Source {
         }
     }
 
+    /// It has not even a comment, like the file that a failed command's redirection leaves.
+    pub fn is_empty(&self) -> bool {
+        self.text.trim_start_matches('\u{feff}').is_empty()
+    }
+
     /// A part of this with nothing left under any `key` that has a line to itself. Lines keep their numbers.
     pub fn abridged(&self, part: Range<usize>, key: &str) -> Arc<Self> {
         Arc::new(Self {

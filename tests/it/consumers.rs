@@ -158,7 +158,7 @@ fn a_consumers_own_change_is_reported_and_not_edited() {
 #[test]
 fn a_half_applied_upgrade_is_mended_and_named() {
     let run = upgrade(
-        &[deployment("web", "app=web", ""), service("web", "app=web,team=a")],
+        &[deployment("web", "app=web", ""), service("web", "app=web,team=a").with("/metadata/uid", "1")],
         &web("app=web,team=a"),
     )
     .exits(0);

@@ -52,7 +52,7 @@ fn mesh_and_monitoring_selectors_follow() {
             deployment("web", &app, ""),
         ]
     };
-    let folder = Folder::new().with("old.yaml", stream(&[deployment("web", "app=old", "")]));
+    let folder = Folder::new().with("old.yaml", stream(&consumers("old")));
     assert_eq!(
         objects(
             &folder.guard("--baseline old.yaml --namespace shop", stream(&consumers("new"))).exits(0).stdout
@@ -140,7 +140,7 @@ fn an_admin_policy_follows_and_a_new_one_is_not_spread_over_strangers() {
     assert_follows(|app| vec![admin(app)]);
     upgrade(&[deployment("web", "app=old", "")], &[deployment("web", "app=new", ""), admin("new")])
         .refuses("consumer-conflict")
-        .says("without letting other pods in");
+        .says("would also select a pod with app=old in namespace other");
 }
 
 #[test]

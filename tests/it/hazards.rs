@@ -77,14 +77,13 @@ fn another_releases_pods_count_and_those_that_helm_is_about_to_delete_do_not() {
             .with("/metadata/annotations", json!({"meta.helm.sh/release-name": release}))
     };
     let old = |release| {
-        [running("web", service("kept", "")), running(release, deployment("other", "app=web,instance=b", ""))]
+        [
+            running("web", deployment("kept", "app=kept", "")),
+            running(release, deployment("other", "app=web,instance=b", "")),
+        ]
     };
-    let new = [web(), vec![service("kept", "")]].concat();
-    let about = |release| {
-        Vec::from_iter(
-            warnings(&old(release), &new).into_iter().filter(|found| found != "baseline-unmatched"),
-        )
-    };
+    let new = [web(), vec![deployment("kept", "app=kept", "")]].concat();
+    let about = |release| warnings(&old(release), &new);
     assert_eq!(about("b"), ["selector-overlap Deployment web", "service-too-wide Service web"]);
     assert_eq!(about("web"), [""; 0]);
 }

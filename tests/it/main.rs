@@ -1,9 +1,11 @@
 //! The command, tested as its users run it. Tests that need kustomize, Helm or a cluster are in
 //! `hosts`, and are ignored unless asked for; `.ci/run` asks.
 
+mod accept;
 mod audit;
 mod bad_input;
 mod beyond_the_render;
+mod bystanders;
 mod check;
 mod consumers;
 mod custom_kinds;

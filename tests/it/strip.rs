@@ -112,17 +112,16 @@ fn a_second_strip_changes_nothing() {
 }
 
 #[test]
-fn claims_and_jobs_lose_the_keys_only_when_asked_and_are_otherwise_named() {
+fn claims_and_jobs_lose_the_keys_too() {
     let render = |added: &str| {
         [
             stateful_set("db", &format!("app=db,{added}"), &format!("backup=daily,{added}"), "1Gi"),
             job("seed", &format!("app=seed,{added}")),
         ]
     };
-    let run = strip(&render("example.com/team=a"))
-        .says("kept `example.com/team` in its claim template `data`")
-        .says("Job seed: kept `example.com/team` in its pod template");
-    assert_eq!(run.object("Job", "seed"), render("example.com/team=a")[1]);
+    assert_eq!(strip(&render("example.com/team=a")).object("Job", "seed"), render("")[1]);
+    let other_mode = Folder::new().with("c.yaml", "spec:\n  strip: {allImmutableFields: false}");
+    other_mode.guard("--config c.yaml", stream(&render(""))).rejects("c.yaml:2").says("selector-guard lock");
 
     let folder =
         Folder::new().with("c.yaml", "spec: {strip: {keys: [example.com/team], allImmutableFields: true}}");

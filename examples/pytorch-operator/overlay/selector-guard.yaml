@@ -9,4 +9,3 @@ metadata:
 spec:
   strip:
     commonLabels: true
-    allImmutableFields: true

@@ -3,7 +3,7 @@
 use serde_json::json;
 
 use super::selection::Selection;
-use crate::model::{Form, IGNORE_ANNOTATION, Object, PLACEMENT_TERMS};
+use crate::model::{Consumer, Form, IGNORE_ANNOTATION, Object, PLACEMENT_TERMS};
 use crate::yaml::{Path, Step};
 
 const OF_ANY_KIND: [&str; 7] = [
@@ -51,7 +51,8 @@ const OF_A_TEMPLATE: [&str; 3] =
 const OF_A_CLAIM: [&str; 4] = ["metadata.name", "metadata.labels", "metadata.annotations", "spec"];
 const OF_A_LABEL_SELECTOR: [&str; 4] =
     ["matchLabels", "matchExpressions[].key", "matchExpressions[].operator", "matchExpressions[].values"];
-const BESIDE_A_SELECTOR: [&str; 3] = ["namespaces", "matchLabelKeys", "mismatchLabelKeys"];
+const BESIDE_A_SELECTOR: [&str; 5] =
+    ["namespaces", "matchLabelKeys", "mismatchLabelKeys", "topologyKey", "whenUnsatisfiable"];
 
 pub fn select_those_read(selection: &mut Selection, object: &Object) {
     select_metadata(selection, object);
@@ -59,11 +60,12 @@ pub fn select_those_read(selection: &mut Selection, object: &Object) {
     for field in &kind.consumers {
         select_consumers(selection, object, &field.path, field.form);
     }
+    select_rule_ids(selection, object);
     if kind.is("", "Service") {
         ["spec.type", "spec.ports[].targetPort"].into_iter().for_each(|pattern| selection.keep(pattern));
     }
     if kind.has_subsets() {
-        selection.keep("spec.host");
+        ["spec.host", "spec.subsets[].name"].into_iter().for_each(|pattern| selection.keep(pattern));
     }
     if let Some(keys) = &kind.scale_target {
         ["kind", "name"].into_iter().for_each(|key| selection.keep(&format!("{keys}.{key}")));
@@ -85,6 +87,18 @@ pub fn select_those_read(selection: &mut Selection, object: &Object) {
     }
     if let Some(claims) = &kind.claims {
         OF_A_CLAIM.into_iter().for_each(|pattern| selection.keep(&format!("{claims}[].{pattern}")));
+    }
+}
+
+/// A policy's rules are told apart by their other fields, so each gets a stand-in for those.
+fn select_rule_ids(selection: &mut Selection, object: &Object) {
+    let consumers = Consumer::readable_in(object);
+    for (consumer, id) in
+        consumers.iter().zip(Consumer::rule_ids(&consumers)).filter(|(one, _)| !one.in_template)
+    {
+        if let Some((rule, id)) = consumer.peer_list().unwrap_or(consumer.path.parent()).list_item().zip(id) {
+            selection.put(rule.join("hashOfOtherFields"), id.into());
+        }
     }
 }
 

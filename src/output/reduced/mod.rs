@@ -12,8 +12,8 @@ use self::selection::Selection;
 use crate::finding::{Finding, Result, Rule};
 use crate::input::{API_VERSION, Stream};
 use crate::model::immutable::{Immutability, Shape};
-use crate::model::{Kinds, Object, labels};
-use crate::yaml::{Path, Step, to_block};
+use crate::model::{Kinds, Object};
+use crate::yaml::{Path, to_block};
 
 const HEADER: &str = "# Cut down to the fields that the findings depend on. Not for applying.\n";
 
@@ -53,7 +53,7 @@ fn reduce_object(object: &Object, kinds: &Kinds, findings: &[Finding], side: &st
     for finding in about(object, findings) {
         let path = finding.path().unwrap_or_default();
         match (finding.rule, fixed) {
-            (Rule::UnknownSelector, _) => selection.replace(&path, |value| only_held_labels(value, findings)),
+            (Rule::UnknownSelector, _) => selection.replace(&path, |value| only_the_label(value, finding)),
             (Rule::ImmutableField | Rule::JobTemplateChanged | Rule::NotCompared, Some(fixed)) => {
                 select_immutable(&mut selection, fixed, finding, side);
             }
@@ -85,43 +85,14 @@ fn select_immutable(selection: &mut Selection, fixed: &Immutability, finding: &F
 }
 
 /// What seems to be a selector may be one line of a whole config file.
-fn only_held_labels(value: &Value, findings: &[Finding]) -> Value {
-    let overridden = findings.iter().filter(|finding| finding.rule == Rule::LabelOverridden);
-    let mut held = overridden.filter_map(|finding| {
-        let label = labels::text_of(&finding.current_value()?)?;
-        Some((finding.path()?, label))
-    });
-    let is_key_of = |path: &str, key: &str| {
-        Path::dotted("labels")
-            .with(Step::Key(key.into()))
-            .to_string()
-            .strip_prefix("labels")
-            .is_some_and(|step| path.ends_with(step))
-    };
+fn only_the_label(value: &Value, finding: &Finding) -> Value {
+    let label = finding.notes.iter().find(|(name, _)| *name == "label").map_or("", |(_, label)| label);
+    let (key, label_value) = label.split_once('=').unwrap_or_default();
     match value {
-        Value::String(text) => {
-            let words = || text.split(|next: char| !next.is_ascii_alphanumeric() && !"-_./".contains(next));
-            let comparison = held.find_map(|(path, label)| {
-                let key = words()
-                    .find(|word| is_key_of(&path, word))
-                    .filter(|_| words().any(|word| word == label))?;
-                Some(format!("{key}={label}"))
-            });
-            json!(comparison)
-        }
-        Value::Object(map) if map.contains_key("values") => {
-            let held: Vec<_> = held.map(|(_, label)| json!(label)).collect();
-            let values =
-                value["values"].as_array().into_iter().flatten().filter(|label| held.contains(label));
-            json!({"key": value["key"], "values": Vec::from_iter(values)})
-        }
-        Value::Object(map) => {
-            let held: Vec<_> = held.collect();
-            let mut map = map.clone();
-            map.retain(|key, value| held.iter().any(|(path, label)| is_key_of(path, key) && value == label));
-            map.into()
-        }
-        _ => Value::Null,
+        // With `||` a Calico selector is still not translated.
+        Value::String(_) => json!(format!("{key} == '{label_value}' || {key} == '{label_value}'")),
+        Value::Object(map) if map.contains_key("values") => json!({"key": key, "values": [label_value]}),
+        _ => json!({key: label_value}),
     }
 }
 

@@ -3,7 +3,7 @@
 use annotate_snippets::{AnnotationKind, Element, Group, Level, Origin, Renderer, Snippet, Title};
 
 use super::inert;
-use crate::finding::{Finding, Rule, Severity};
+use crate::finding::{Accept, Finding, Rule, Severity};
 use crate::input::foreign;
 use crate::yaml::Location;
 
@@ -21,17 +21,15 @@ impl<'f> Printer<'f> {
     /// Its message and its place, and `help` below.
     pub fn in_brief(&self, finding: &Finding, help: Option<&str>) -> String {
         let place = finding.location.as_ref().map(|location| format!(" ({location})")).unwrap_or_default();
-        self.without_snippet(title(finding, &place), help.map(|help| ("help", inert(help))))
+        self.without_snippet(title(finding, &place), help_line(finding, help))
     }
 
     /// With its snippet and its notes.
     pub fn in_full(&mut self, finding: &'f Finding, help: Option<&str>) -> String {
-        let width = finding.notes.iter().map(|(label, _)| label.len()).max().unwrap_or(0);
-        let notes = finding
-            .notes
-            .iter()
-            .map(|(label, fact)| (*label, " ".repeat(width - label.len()) + &inert(fact)));
-        let notes = notes.chain(help.map(|help| ("help", inert(help))));
+        let notes = finding.notes.iter().filter(|(label, _)| *label != Accept::NOTE);
+        let width = notes.clone().map(|(label, _)| label.len()).max().unwrap_or(0);
+        let notes = notes.map(|(label, fact)| (*label, " ".repeat(width - label.len()) + &inert(fact)));
+        let notes = notes.chain(help_line(finding, help));
         let Some(location) = &finding.location else {
             return self.without_snippet(title(finding, ""), notes);
         };
@@ -64,6 +62,14 @@ impl<'f> Printer<'f> {
         self.last = Some((location, is_secret));
         is_secret || finding.object_id().is_some_and(|id| id.kind == "Secret")
     }
+}
+
+/// Ends with the way to accept it, if it is an error.
+fn help_line(finding: &Finding, help: Option<&str>) -> Option<(&'static str, String)> {
+    let accept =
+        finding.notes.iter().filter(|(label, _)| *label == Accept::NOTE).map(|(_, how)| how.as_str());
+    let parts: Vec<_> = help.into_iter().chain(accept).collect();
+    (!parts.is_empty()).then(|| ("help", inert(&parts.join("; "))))
 }
 
 fn title(finding: &Finding, suffix: &str) -> Title<'static> {

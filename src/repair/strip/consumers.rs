@@ -64,7 +64,9 @@ impl<'s> ConsumerStripper<'s> {
             return None;
         }
         if wanted.is_empty() && object.kind.is("", "Service") {
-            if written == rendered && self.is_meant_to_have_no_selector(object, running) {
+            let runs_with_none =
+                running.and_then(|entry| entry.selectors.as_ref()).is_some_and(IndexMap::is_empty);
+            if written == rendered && (runs_with_none || self.cannot_use_a_selector(object)) {
                 return Some(wanted);
             }
             wanted = self.strippable.identity(rendered, source)?;
@@ -80,7 +82,7 @@ impl<'s> ConsumerStripper<'s> {
         if targets.is_empty()
             || !request.scope.is_one_namespace()
             || !wanted.requires_a_label()
-            || (request.is_grant() && !is_owned())
+            || (request.role.is_policy() && !is_owned())
         {
             wanted = without_proven_keys(rendered, source, path);
         } else if targets.is_disjoint(&self.stripped_workloads) {
@@ -138,7 +140,7 @@ impl<'s> ConsumerStripper<'s> {
             return Some(restored);
         }
         let selected = self.index.select(rendered, &request.scope, Phase::Rendered);
-        if selected.len() > meant && (request.is_grant() || meant == 0) {
+        if selected.len() > meant && (request.role.is_policy() || meant == 0) {
             let what = format!(
                 "an injected label overwrote {overwritten} in `{path}`, which now selects the pods of {}",
                 self.index.names(&selected)
@@ -149,9 +151,10 @@ impl<'s> ConsumerStripper<'s> {
         None
     }
 
-    fn is_meant_to_have_no_selector(&self, service: &Object, running: Option<&Entry>) -> bool {
-        service.text("spec.type") == Some("ExternalName")
-            || self.with_endpoints.contains(&(service.id.name.clone(), service.id.namespace.clone()))
-            || running.and_then(|entry| entry.selectors.as_ref()).is_some_and(IndexMap::is_empty)
+    /// It is an `ExternalName`, or the render has its endpoints.
+    pub fn cannot_use_a_selector(&self, service: &Object) -> bool {
+        service.kind.is("", "Service")
+            && (service.text("spec.type") == Some("ExternalName")
+                || self.with_endpoints.contains(&(service.id.name.clone(), service.id.namespace.clone())))
     }
 }

@@ -10,13 +10,11 @@ use crate::yaml::Path;
 pub struct Strippable {
     globs: Vec<WildMatch>,
     pub injected: Injected,
-    /// `strip.allImmutableFields`.
-    pub(super) is_thorough: bool,
 }
 
 impl Strippable {
     pub fn new(strip: &Strip) -> Self {
-        let mut strippable = Self { is_thorough: strip.all_immutable_fields, ..Self::default() };
+        let mut strippable = Self::default();
         strippable.add_globs(&strip.keys);
         strippable
     }
@@ -46,7 +44,7 @@ impl Strippable {
     /// Where a whole selector was injected, the innermost layer that gave it is what identifies the pods:
     /// a base's `commonLabels: {app: web}` stays, and an overlay's `team` goes.
     pub(super) fn identity(&self, selector: &Selector, source: Option<&SourceObject>) -> Option<Selector> {
-        let source = source.filter(|_| self.is_thorough)?;
+        let source = source?;
         let innermost = selector.match_labels.keys().filter_map(|key| source.layer_of(key)).min()?;
         Some(selector.retaining(|term| !term.is_positive() || source.layer_of(term.key) == Some(innermost)))
     }
@@ -63,11 +61,8 @@ impl Strippable {
         if is_safe(&wanted) {
             return wanted;
         }
-        let mut keys: Vec<_> = rendered
-            .terms()
-            .filter(|term| self.is_thorough && !wanted.implies(*term))
-            .map(|term| term.key)
-            .collect();
+        let mut keys: Vec<_> =
+            rendered.terms().filter(|term| !wanted.implies(*term)).map(|term| term.key).collect();
         keys.sort_by_key(|key| {
             std::cmp::Reverse(source.and_then(|source| source.layer_of(key)).unwrap_or(usize::MAX))
         });

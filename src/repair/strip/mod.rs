@@ -17,8 +17,6 @@ pub use consumers::ConsumerStripper;
 pub use keys::Strippable;
 pub use templates::strip_templates;
 
-const THOROUGH_HELP: &str = "on a first install, or with a baseline, set `strip.allImmutableFields: true`; without a baseline it would also change what is running with these keys";
-
 /// Strips the selectors of the workloads that the baseline lacks. Returns a finding for each that it had to leave.
 pub fn strip_workloads(
     workloads: &mut [Workload],
@@ -93,16 +91,8 @@ impl Stripping<'_> {
         }
         if !wanted.requires_a_label() {
             let Some(identity) = strippable.identity(rendered, *source) else {
-                let has_several_layers = source.is_some_and(|source| source.layers.len() > 1);
                 let because = "its selector would require no label; if one of these is new, the API server will refuse the selector".into();
-                return (
-                    (*rendered).clone(),
-                    skip(
-                        removed_keys(rendered, &wanted),
-                        because,
-                        if has_several_layers { THOROUGH_HELP } else { own_label_help },
-                    ),
-                );
+                return ((*rendered).clone(), skip(removed_keys(rendered, &wanted), because, own_label_help));
             };
             wanted = identity;
         }

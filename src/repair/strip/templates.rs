@@ -3,17 +3,16 @@
 use indexmap::{IndexMap, IndexSet};
 use serde_json::{Value, json};
 
-use super::{ConsumerStripper, Strippable, THOROUGH_HELP, change_in_words, removed_keys};
+use super::{ConsumerStripper, Strippable, change_in_words, removed_keys};
 use crate::baseline::Baseline;
 use crate::finding::{Finding, Rule};
 use crate::input::SourceObject;
-use crate::model::{Consumer, Labels, Object};
+use crate::model::{Consumer, Labels, Object, labels};
 use crate::repair::Repairs;
 use crate::repair::workload::{Workload, index_of};
 use crate::selection::{PodSetId, Request, Targets};
 use crate::yaml::{Node, Path, Step};
 
-/// Takes the labels out under `strip.allImmutableFields`, and otherwise says what the API server will refuse.
 pub fn strip_templates(
     workloads: &mut [Workload],
     render: &[Object],
@@ -37,12 +36,7 @@ pub fn strip_templates(
                 || identities.contains(&(key.clone(), value.clone()))
         };
         strip_claims(workload, source, strippable, &stays, repairs);
-        let Some((rendered, path)) = workload
-            .rendered
-            .pod_labels
-            .as_ref()
-            .zip(workload.object.pod_labels_path())
-            .filter(|_| workload.object.kind.is_job())
+        let Some(rendered) = workload.rendered.pod_labels.as_ref().filter(|_| workload.object.kind.is_job())
         else {
             continue;
         };
@@ -53,13 +47,9 @@ pub fn strip_templates(
             strippable,
             &stays,
         );
-        if stripped != *rendered && strippable.is_thorough {
+        if stripped != *rendered {
             workload.is_stripped_job = true;
             jobs.insert(PodSetId(own), stripped);
-        } else if stripped != *rendered {
-            repairs.findings.push(
-                left_in(workload.object, &path, "pod template", rendered, &stripped).with_help(THOROUGH_HELP),
-            );
         }
     }
     if !jobs.is_empty() {
@@ -113,18 +103,14 @@ fn strip_claims(
         let stripped = without_injected_labels(&claim.labels, own, source, strippable, stays);
         let path = Path::dotted(path).with(Step::Index(position)).join("metadata.labels");
         let field = format!("claim template `{}`", claim.name);
-        if stripped != claim.labels && strippable.is_thorough {
+        if stripped != claim.labels {
+            let value = if stripped.is_empty() {
+                Value::Null
+            } else {
+                labels::written_over(&stripped, &workload.object.get(&path))
+            };
             let finding = taken_out(workload.object, &path, &field, &claim.labels, &stripped);
-            repairs.propose(
-                workload.position,
-                path,
-                &if stripped.is_empty() { Value::Null } else { json!(stripped) },
-                finding,
-            );
-        } else if stripped != claim.labels {
-            repairs.findings.push(
-                left_in(workload.object, &path, &field, &claim.labels, &stripped).with_help(THOROUGH_HELP),
-            );
+            repairs.propose(workload.position, path, &value, finding);
         }
     }
 }
@@ -164,7 +150,7 @@ fn keep_what_is_selected_on(
     let stripper = ConsumerStripper::new(strippable, &index, workloads, render);
     for (position, object) in render.iter().enumerate() {
         for consumer in Consumer::readable_in(object) {
-            let request = Request::new(&consumer, baseline.ids[position].namespace.as_deref(), None);
+            let request = Request::new(&consumer, baseline.ids[position].namespace.as_deref());
             let stripped = stripper.strip(&consumer, &request, baseline.of(position), &mut Vec::new());
             let request = Request { rendered: stripped.unwrap_or(request.rendered), ..request };
             for target in Targets::find(&request, &index).sets {

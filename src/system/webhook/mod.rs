@@ -22,6 +22,7 @@ use tokio::signal::unix::{SignalKind, signal};
 
 use self::keeper::Keeper;
 use self::telemetry::Telemetry;
+use crate::finding::Accept;
 use crate::system::cluster::{Cluster, Reader, Target};
 
 /// Of the Secret, the webhook configuration and all else that is installed, and by default of their namespace.
@@ -37,6 +38,8 @@ pub struct Options {
     pub listen: SocketAddr,
     /// Its own.
     pub namespace: String,
+    /// Requests are not denied for the sake of these objects.
+    pub accepted: Vec<Accept>,
     pub longest_wait: Duration,
     pub certificate_lifetime: Duration,
     pub is_verbose: bool,

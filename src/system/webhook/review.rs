@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 
 use super::{Mode, Server, TIMEOUT};
 use crate::admission::{Arrival, Decision, Writer, decide};
-use crate::finding::{Finding, Rule};
+use crate::finding::{Accept, Finding, Rule};
 use crate::model::{HoldMark, Object, Origin, Place};
 use crate::output::inert;
 use crate::yaml::Node;
@@ -71,10 +71,14 @@ fn judge(server: &Server, mode: Mode, request: &Request, deadline: Instant) -> O
         mode == Mode::Repair || (writer.is_controller() && stored.as_ref().and_then(HoldMark::of).is_some());
     let (now, longest_wait) = (SystemTime::now(), server.options.longest_wait);
     let arrival = Arrival { object: arriving, stored, writer, kinds, now, longest_wait };
-    let decision = decide(&arrival, &server.reader.until(deadline)).unwrap_or_else(|error| {
+    let mut decision = decide(&arrival, &server.reader.until(deadline)).unwrap_or_else(|error| {
         let what = format!("{}: let through unchecked: {error}", arrival.object.id);
         Decision { findings: vec![Finding::new(Rule::NotCompared, what)], ..Decision::default() }
     });
+
+    for finding in decision.findings.iter_mut().filter(|finding| finding.rule == Rule::PolicyDefeated) {
+        finding.apply_accepts(&server.options.accepted);
+    }
 
     let prefix =
         if acts { "selector-guard" } else { "selector-guard would act, but this namespace is set to warn" };
@@ -97,7 +101,8 @@ fn writer_of(request: &Request) -> String {
 }
 
 fn line(finding: &Finding) -> String {
-    let facts = finding.notes.iter().filter(|(label, _)| !["baseline", "since"].contains(label));
+    let facts =
+        finding.notes.iter().filter(|(label, _)| !["baseline", "since", Accept::NOTE].contains(label));
     let facts = facts.map(|(label, fact)| format!("{label}: {fact}"));
     let parts: Vec<_> =
         [finding.message.clone()].into_iter().chain(facts).chain(finding.help().map(String::from)).collect();

@@ -24,7 +24,7 @@ type Edits = Vec<(Range<usize>, String)>;
 pub fn splice(stream: &str, document: &Document, wanted: &[(Path, &Value)]) -> Result<Edits, Error> {
     let whole;
     // Through an alias an edit can reach anywhere, so such a document is compared from its root.
-    let wanted = if document.has_aliases {
+    let wanted = if document.has_anchors {
         let mut root = document.root.value();
         for (path, value) in wanted {
             path.set(&mut root, (*value).clone());

@@ -13,14 +13,14 @@ use selector_guard::{Guard, Outcome, Severity};
 use serde_json::{Value, json};
 
 use self::style::write;
-use self::truth::{Consumer, Pod, consumers, matches, name, pods, possible_strangers, workloads};
-use self::world::{World, worlds};
+use self::truth::{Consumer, Pod, consumers, every_pod, matches, name, pods, workloads};
+use self::world::{KEYS, World, worlds};
 use crate::support::*;
 
 /// Refusing or warning about everything would keep every promise, so how often that happens is bounded.
 /// The worlds draw on five values for four keys, which makes workloads collide far more than real ones do.
 const MOST_REFUSED: f64 = 0.20;
-const MOST_EXCUSED: f64 = 0.10;
+const MOST_WARNED: f64 = 0.10;
 
 #[derive(Debug, Default)]
 struct Tally {
@@ -28,7 +28,7 @@ struct Tally {
     refused: u32,
     /// Consumers in repaired upgrades, and those of them that are off with a warning that says so.
     consumers: u32,
-    excused: u32,
+    warned: u32,
     added_peers: u32,
 }
 
@@ -77,7 +77,7 @@ impl Upgrade<'_> {
             .any(|finding| finding.object().is_some_and(|object| object.name == consumer))
     }
 
-    /// Promises 2, 5 and 6, for one consumer.
+    /// Promise 2, for one consumer.
     fn broken_promise(&self, before: &Consumer, rendered: &Consumer, result: &Consumer) -> Option<String> {
         let (running, meant, new) = (pods(self.applied), pods(self.render), pods(self.output));
         let has_target = meant.iter().any(|pod| rendered.selects(pod));
@@ -87,52 +87,83 @@ impl Upgrade<'_> {
             if result.selects(pod) != is_meant && (has_target || !was_selected) {
                 return Some(format!("2: selects other new pods than as rendered: {pod:?}"));
             }
+            // A placement term that moves from `version=1` to `version=2` with its pods leaves the old ones out on purpose.
+            let is_only_for_new_pods = |old: &Pod| {
+                let asks_for = |consumer: &Consumer, key: &str| {
+                    !consumer.alternatives[0].1["matchLabels"][key].is_null()
+                };
+                rendered.is_placement
+                    && KEYS.iter().any(|key| {
+                        asks_for(before, key) && asks_for(rendered, key) && old.labels[key] != pod.labels[key]
+                    })
+            };
             if is_meant
                 && was_selected
+                && !is_only_for_new_pods(&running[position])
                 && self.is_repaired(&pod.workload)
                 && !result.selects(&running[position])
             {
                 return Some(format!("2: drops the running {old:?}"));
             }
         }
-        if let Some(pod) = pods(&self.world.strangers())
-            .iter()
-            .find(|pod| pod.labels["role"].is_null() && rendered.selects(pod) && !result.selects(pod))
-        {
-            return Some(format!("6: drops someone else's {pod:?}"));
-        }
-        let is_owned = |pod: &Pod| {
-            let is_target = |workload: &&Value| {
-                meant.iter().any(|target| target.workload == name(workload) && rendered.selects(target))
-            };
-            workloads(self.output).filter(is_target).any(|workload| {
-                workload["metadata"]["namespace"] == pod.namespace
-                    && matches(&workload["spec"]["selector"], &pod.labels)
-            })
-        };
-        let changed = result
-            .alternatives
-            .iter()
-            .filter(|alternative| result.is_grant && !rendered.alternatives.contains(alternative));
-        let mut strangers = changed.flat_map(|(_, selector)| possible_strangers(selector));
-        let let_in = strangers.find(|pod| {
-            result.selects(pod) && !rendered.selects(pod) && !before.selects(pod) && !is_owned(pod)
-        });
-        // No warning excuses this one.
-        assert!(let_in.is_none(), "5: {result:?} lets in {let_in:?}");
         None
+    }
+
+    /// Promise 5, by trying every pod. No warning excuses a breach of it.
+    fn hold_to_the_bystanders(&self, before: Option<&Consumer>, rendered: &Consumer, result: &Consumer) {
+        if result == rendered {
+            return;
+        }
+        let repaired = [self.applied, self.render]
+            .into_iter()
+            .flat_map(workloads)
+            .filter(|one| self.is_repaired(&name(one)));
+        let mut owners: Vec<_> =
+            repaired.map(|one| (&one["metadata"]["namespace"], one["spec"]["selector"].clone())).collect();
+        let hooks =
+            [self.render, self.output].map(|objects| objects.iter().find(|object| object["kind"] == "Pod"));
+        for hook in hooks.iter().flatten().filter(|_| hooks[0] != hooks[1]) {
+            owners.push((&hook["metadata"]["namespace"], json!({"matchLabels": hook["metadata"]["labels"]})));
+        }
+        let versions =
+            before.into_iter().chain([rendered, result]).flat_map(|consumer| &consumer.alternatives);
+        for pod in every_pod(versions.map(|(_, selector)| selector)) {
+            let (was, meant, is) =
+                (before.map(|before| before.selects(&pod)), rendered.selects(&pod), result.selects(&pod));
+            let gains = is && !meant && was != Some(true);
+            let loses = !is && meant && was.unwrap_or(rendered.is_policy);
+            let is_own = || {
+                owners
+                    .iter()
+                    .any(|(namespace, own)| **namespace == pod.namespace && matches(own, &pod.labels))
+            };
+            assert!(
+                !(gains || loses) || is_own(),
+                "5: {before:?} and {rendered:?} became {result:?}, which is wrong for {pod:?}"
+            );
+        }
+        for pod in pods(&self.world.strangers()).iter().filter(|pod| pod.labels["role"].is_null()) {
+            assert!(
+                !rendered.selects(pod) || result.selects(pod),
+                "5: {result:?} drops someone else's {pod:?}"
+            );
+        }
     }
 
     fn hold_consumers_to_the_promises(&self, tally: &mut Tally) {
         let (before, after) = (consumers(self.applied), consumers(self.output));
-        for (name, rendered) in consumers(self.render) {
+        for (place, rendered) in consumers(self.render) {
+            let (before, result) = (before.get(&place), &after[&place]);
             tally.consumers += 1;
-            tally.added_peers += u32::from(after[&name].alternatives.len() > 1);
-            if let Some(broken) =
-                self.broken_promise(&before.get(&name).cloned().unwrap_or_default(), &rendered, &after[&name])
+            tally.added_peers += u32::from(result.alternatives.len() > rendered.alternatives.len());
+            self.hold_to_the_bystanders(before, &rendered, result);
+            if let Some(broken) = self.broken_promise(&before.cloned().unwrap_or_default(), &rendered, result)
             {
-                assert!(self.is_named(&name), "7: no warning names {name}, which breaks promise {broken}");
-                tally.excused += 1;
+                assert!(
+                    self.is_named(&place.0),
+                    "8: no warning names {place:?}, which breaks promise {broken}"
+                );
+                tally.warned += 1;
             }
         }
     }
@@ -144,8 +175,9 @@ impl Upgrade<'_> {
             baseline(self.world, self.output, &[old_pods.clone(), new_pods.clone()].concat(), style)
                 .repair(text)
                 .unwrap();
-        let again =
-            objects(&retried.output.unwrap_or_else(|| panic!("a retry is refused: {:#?}", retried.findings)));
+        let again = objects(
+            retried.output.as_ref().unwrap_or_else(|| panic!("a retry is refused: {:?}", errors(&retried))),
+        );
         let templates =
             |objects| workloads(objects).map(|workload| &workload["spec"]["template"]).collect::<Vec<_>>();
         assert_eq!(templates(&again), templates(self.output), "4: a retry restarts no pod");
@@ -156,7 +188,11 @@ impl Upgrade<'_> {
                     && rendered[&name].selects(&meant)
                     && first.selects(old)
                     && first.selects(new);
-                assert!(!was_kept || second[&name].selects(old), "2: on a retry {name} drops {old:?}");
+                assert!(
+                    !was_kept || second[&name].selects(old),
+                    "2: on a retry {name:?} goes from {first:?} to {:?}, and drops {old:?}",
+                    second[&name]
+                );
             }
         }
     }
@@ -175,6 +211,12 @@ fn hold_bytes_to_the_promises(text: &str, output: &str, style: u8, is_repaired: 
     assert!(is_repaired || output == text, "3: no repair, no change");
 }
 
+/// Each with its rule.
+fn errors(outcome: &Outcome) -> Vec<(&str, &str)> {
+    let errors = outcome.findings.iter().filter(|finding| finding.severity() == Severity::Error);
+    errors.map(|error| (error.rule(), error.message())).collect()
+}
+
 fn live_through(world: &World, style: u8, tally: &mut Tally) {
     let mut applied = world.render(0);
     for release in 1..world.release_count() {
@@ -182,9 +224,9 @@ fn live_through(world: &World, style: u8, tally: &mut Tally) {
         let (text, guard) = (write(&render, style), baseline(world, &applied, &pods(&applied), style));
         let outcome = guard.repair(&text).unwrap();
         let Some(repaired) = &outcome.output else {
-            let errors: Vec<_> =
-                outcome.findings.iter().filter(|finding| finding.severity() == Severity::Error).collect();
-            assert!(errors.iter().all(|error| error.rule() == "consumer-conflict"), "{errors:#?}");
+            let known_damage = ["consumer-conflict", "traffic-gap", "consumer-selects-nothing"];
+            let errors = errors(&outcome);
+            assert!(errors.iter().all(|(rule, _)| known_damage.contains(rule)), "{errors:?}");
             tally.refused += 1;
             continue;
         };
@@ -217,7 +259,7 @@ fn live_through(world: &World, style: u8, tally: &mut Tally) {
 
 #[test]
 fn the_promises_hold() {
-    let mut config = Config { failure_persistence: None, ..Config::default() };
+    let mut config = Config { failure_persistence: None, max_shrink_iters: 200, ..Config::default() };
     if std::env::var_os("PROPTEST_RNG_SEED").is_none() {
         (config.rng_seed, config.cases) = (RngSeed::Fixed(1), 600);
     }
@@ -233,6 +275,6 @@ fn the_promises_hold() {
         f64::from(tally.refused) <= MOST_REFUSED * f64::from(tally.refused + tally.repaired),
         "{tally:?}"
     );
-    assert!(f64::from(tally.excused) <= MOST_EXCUSED * f64::from(tally.consumers), "{tally:?}");
+    assert!(f64::from(tally.warned) <= MOST_WARNED * f64::from(tally.consumers), "{tally:?}");
     assert!(tally.refused > 0 && tally.added_peers > 0, "the worlds have become too easy: {tally:?}");
 }

@@ -1,10 +1,10 @@
 //! Who selects whom, worked out pod by pod with nothing of the product's.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::{Value, json};
 
-use super::world::{KEYS, NAMESPACES, ROLES, VALUES};
+use super::world::{NAMESPACES, ROLES};
 use crate::support::With;
 
 #[derive(Clone, Debug)]
@@ -35,31 +35,32 @@ pub fn pods(objects: &[Value]) -> Vec<Pod> {
     workloads(objects).flat_map(|workload| ROLES.map(|role| in_role(workload, role))).collect()
 }
 
-/// Pods that no manifest shows, with any labels that the selector could match.
-pub fn possible_strangers(selector: &Value) -> Vec<Pod> {
+/// In each namespace, one pod for each mix of labels that these selectors can tell apart.
+pub fn every_pod<'s>(selectors: impl Iterator<Item = &'s Value>) -> Vec<Pod> {
+    let mut named = BTreeMap::<&str, BTreeSet<&str>>::new();
+    for selector in selectors {
+        for (key, value) in selector["matchLabels"].as_object().into_iter().flatten() {
+            named.entry(key).or_default().extend(value.as_str());
+        }
+        for term in selector["matchExpressions"].as_array().into_iter().flatten() {
+            let values = term["values"].as_array().unwrap().iter().filter_map(Value::as_str);
+            named.entry(term["key"].as_str().unwrap()).or_default().extend(values);
+        }
+    }
     let mut mixes = vec![json!({})];
-    for (key, values) in
-        KEYS.map(|key| (key, &VALUES[..])).into_iter().chain([("role", &["primary", "replica"][..])])
-    {
-        let required = &selector["matchLabels"][key];
+    for (key, values) in named {
         let with_value =
             |mix: &Value, value: &str| mix.clone().with(&format!("/{}", key.replace('/', "~1")), value);
-        let without = mixes.iter().filter(|_| required.is_null()).cloned();
-        let values = || values.iter().filter(|value| required.is_null() || required == *value);
-        mixes = without
-            .chain(mixes.iter().flat_map(|mix| values().map(|value| with_value(mix, value))))
-            .collect();
+        let labelled: Vec<_> =
+            mixes.iter().flat_map(|mix| values.iter().map(|value| with_value(mix, value))).collect();
+        mixes.extend(labelled);
     }
-    mixes
-        .into_iter()
-        .flat_map(|labels| {
-            NAMESPACES.map(|namespace| Pod {
-                workload: String::new(),
-                namespace: namespace.into(),
-                labels: labels.clone(),
-            })
-        })
-        .collect()
+    let pod = |labels: &Value, namespace: &str| Pod {
+        workload: String::new(),
+        namespace: namespace.into(),
+        labels: labels.clone(),
+    };
+    mixes.iter().flat_map(|labels| NAMESPACES.map(|namespace| pod(labels, namespace))).collect()
 }
 
 pub fn matches(selector: &Value, labels: &Value) -> bool {
@@ -75,7 +76,8 @@ pub fn matches(selector: &Value, labels: &Value) -> bool {
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Consumer {
     pub alternatives: Vec<(Value, Value)>,
-    pub is_grant: bool,
+    pub is_policy: bool,
+    pub is_placement: bool,
 }
 
 impl Consumer {
@@ -87,27 +89,37 @@ impl Consumer {
     }
 }
 
-/// By their objects' names.
-pub fn consumers(objects: &[Value]) -> BTreeMap<String, Consumer> {
-    let read = |object: &Value| {
-        let (spec, home) = (
-            &object["spec"],
-            json!({"matchLabels": {"kubernetes.io/metadata.name": object["metadata"]["namespace"]}}),
-        );
-        if let Some(peers) = spec["ingress"][0]["from"].as_array() {
+/// By their objects' names, and for a policy's peers, by their rule's port too.
+pub fn consumers(objects: &[Value]) -> BTreeMap<(String, String), Consumer> {
+    let mut found = BTreeMap::new();
+    for object in objects {
+        let spec = &object["spec"];
+        let home = json!({"matchLabels": {"kubernetes.io/metadata.name": object["metadata"]["namespace"]}});
+        for rule in spec["ingress"].as_array().into_iter().flatten() {
             let alternative = |peer: &Value| {
-                (peer.get("namespaceSelector").unwrap_or(&home).clone(), peer["podSelector"].clone())
+                Some((
+                    peer.get("namespaceSelector").unwrap_or(&home).clone(),
+                    peer.get("podSelector")?.clone(),
+                ))
             };
-            return Some(Consumer { alternatives: peers.iter().map(alternative).collect(), is_grant: true });
+            let alternatives = rule["from"].as_array().unwrap().iter().filter_map(alternative).collect();
+            found.insert(
+                (name(object), rule["ports"].to_string()),
+                Consumer { alternatives, is_policy: true, is_placement: false },
+            );
         }
         let selector = match object["kind"].as_str().unwrap() {
-            "Service" => json!({"matchLabels": spec.get("selector")?}),
-            "Deployment" => {
-                spec["template"]["spec"].get("topologySpreadConstraints")?[0]["labelSelector"].clone()
-            }
-            _ => spec.get("selector").or(spec.get("podSelector"))?.clone(),
+            "Service" => spec.get("selector").map(|labels| json!({"matchLabels": labels})),
+            "Deployment" => spec.pointer("/template/spec/topologySpreadConstraints/0/labelSelector").cloned(),
+            _ => spec.get("selector").or(spec.get("podSelector")).cloned(),
         };
-        Some(Consumer { alternatives: vec![(home, selector)], is_grant: false })
-    };
-    objects.iter().filter_map(|object| Some((name(object), read(object)?))).collect()
+        let is_policy = object["kind"] == "NetworkPolicy";
+        let consumer = selector.map(|selector| Consumer {
+            alternatives: vec![(home, selector)],
+            is_policy,
+            is_placement: object["kind"] == "Deployment",
+        });
+        found.extend(consumer.map(|consumer| ((name(object), String::new()), consumer)));
+    }
+    found
 }

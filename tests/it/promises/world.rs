@@ -30,6 +30,8 @@ struct Consumer {
     mask: u8,
     role_term: u8,
     first_release: usize,
+    /// For a policy's further peers: whose pods each is for, its port, and whether it looks into every namespace.
+    more_peers: Vec<(usize, u16, bool)>,
 }
 
 #[derive(Clone, Debug)]
@@ -41,6 +43,8 @@ pub struct World {
     /// Workloads of other releases, which only the baseline shows.
     strangers: Vec<(&'static str, Labels)>,
     pub shows_pods: bool,
+    /// Each release has a test Pod with the labels of its first workload.
+    has_hook: bool,
 }
 
 fn some_labels(count: std::ops::Range<usize>) -> impl Strategy<Value = Labels> {
@@ -58,18 +62,15 @@ pub fn worlds() -> impl Strategy<Value = World> {
     let change =
         || (prop::collection::vec(prop::option::of(workload()), 5), prop::option::weighted(0.3, workload()));
     let consumer = (
-        0..8_u8,
+        0..10_u8,
         0..4_usize,
         prop_oneof![Just(0), 1..16_u8],
         0..6_u8,
         prop_oneof![3 => Just(0), 1 => 1..3_usize],
+        prop::collection::vec((0..4_usize, 80..83_u16, any::<bool>()), 0..4),
     );
-    let consumer = consumer.prop_map(|(shape, target, mask, role_term, first_release)| Consumer {
-        shape,
-        target,
-        mask,
-        role_term,
-        first_release,
+    let consumer = consumer.prop_map(|(shape, target, mask, role_term, first_release, more_peers)| {
+        Consumer { shape, target, mask, role_term, first_release, more_peers }
     });
     let namespace = || prop_oneof![3 => Just(NAMESPACES[0]), 1 => Just(NAMESPACES[1])];
     let parts = (
@@ -77,15 +78,15 @@ pub fn worlds() -> impl Strategy<Value = World> {
         prop::collection::vec(namespace(), 6),
         prop::collection::vec(consumer, 0..5),
         prop::collection::vec((namespace(), some_labels(1..4)), 0..3),
-        any::<bool>(),
+        any::<(bool, bool)>(),
     );
-    parts.prop_map(|((first, changes), namespaces, consumers, strangers, shows_pods)| {
+    parts.prop_map(|((first, changes), namespaces, consumers, strangers, (shows_pods, has_hook))| {
         let mut releases = vec![first];
         for (replacements, added) in changes {
             let before = releases.last().unwrap().iter().zip(replacements.into_iter().chain([None]));
             releases.push(before.map(|(old, new)| new.unwrap_or_else(|| old.clone())).chain(added).collect());
         }
-        World { releases, namespaces, consumers, strangers, shows_pods }
+        World { releases, namespaces, consumers, strangers, shows_pods, has_hook }
     })
 }
 
@@ -134,7 +135,9 @@ impl World {
             let object = match consumer.shape {
                 0 => service(&name, "").with("/spec/selector", selector["matchLabels"].clone()),
                 1..=3 => budget(&name, selector),
-                4 => object("networking.k8s.io/v1", "NetworkPolicy", &name, peer),
+                4 | 8 => policy(&name, selector, json!([{"ipBlock": {"cidr": "0.0.0.0/0"}}])),
+                9 => policy(&name, json!({}), json!([]))
+                    .with("/spec/ingress", consumer.rules(workloads, release)),
                 5 => policy(&name, json!({}), json!([peer])),
                 6 => policy(&name, json!({}), json!([peer.with("/namespaceSelector", json!({}))])),
                 _ => {
@@ -147,11 +150,41 @@ impl World {
                 if consumer.shape == 6 { NAMESPACES[0] } else { self.namespaces[consumer.target] };
             objects.push(object.with("/metadata/namespace", namespace));
         }
+        if self.has_hook {
+            let metadata = json!({
+                "name": "test", "namespace": self.namespaces[0], "labels": workloads[0].pod_labels(), "annotations": {"helm.sh/hook": "test"},
+            });
+            objects.push(json!({"apiVersion": "v1", "kind": "Pod", "metadata": metadata}));
+        }
         objects
     }
 }
 
 impl Consumer {
+    /// One for each port. With each release the rules and their peers change places, and the first peer its port.
+    fn rules(&self, workloads: &[Workload], release: usize) -> Value {
+        let mut by_port = BTreeMap::<u16, Vec<Value>>::new();
+        let first = (self.target, 80 + u16::from(release == 2), self.mask % 2 == 0);
+        for (target, port, is_anywhere) in [first].into_iter().chain(self.more_peers.clone()) {
+            let Some(selector) = workloads.get(target).and_then(|target| self.selector(target)) else {
+                continue;
+            };
+            let peer = json!({"podSelector": selector});
+            let peers = by_port.entry(port).or_default();
+            peers.insert(
+                if release % 2 == 0 { peers.len() } else { 0 },
+                if is_anywhere { peer.with("/namespaceSelector", json!({})) } else { peer },
+            );
+        }
+        let mut rules: Vec<_> = by_port
+            .into_iter()
+            .map(|(port, peers)| json!({"from": peers, "ports": [{"port": port}]}))
+            .collect();
+        let places = release % rules.len();
+        rules.rotate_left(places);
+        rules.into()
+    }
+
     fn selector(&self, target: &Workload) -> Option<Value> {
         let masked = target
             .pod_labels()
@@ -164,7 +197,7 @@ impl Consumer {
             return None;
         }
         let mut terms = Vec::new();
-        if let 2 | 3 = self.shape {
+        if let 2 | 3 | 8 = self.shape {
             let operator = if self.shape == 2 { "In" } else { "NotIn" };
             terms.extend(
                 std::mem::take(&mut picked)
@@ -173,7 +206,7 @@ impl Consumer {
             );
         }
         match (self.role_term, self.shape) {
-            (_, 3) => {}
+            (_, 3 | 8) => {}
             (0, _) => drop(picked.insert("role".into(), "primary".into())),
             (1, 1..) => terms.push(json!({"key": "role", "operator": "NotIn", "values": ["replica"]})),
             _ => {}

@@ -1,14 +1,17 @@
-//! Looks in kinds that are in no table for selectors on a label that the repair held back.
+//! Looks in kinds that are in no table for selectors on a label that a repaired workload's pods will not get,
+//! or that only its new pods will have.
 //!
 //! Nothing is known of these kinds, so nothing in them is edited. The object and the path are named.
+
+use std::borrow::Cow;
 
 use indexmap::IndexMap;
 use serde_json::{Map, Value, json};
 
-use super::workload::Workload;
 use crate::finding::{Error, Finding, Rule, first_few};
 use crate::input::{Render, foreign};
-use crate::model::{Consumer, Form, Id, Labels, Object, Unreadable};
+use crate::model::{Consumer, Form, Id, Labels, Object, Unreadable, labels};
+use crate::repair::workload::Workload;
 use crate::yaml::{self, Path, Step};
 
 /// Kinds that select nothing, or select Services, whose labels are never held back.
@@ -39,14 +42,28 @@ const NOT_OVER_PODS: [&str; 14] = [
     "roleselector",
 ];
 
-/// The workloads that will not give their pods a label, by its value and then its key.
+/// The repaired workloads with a rendered label that some of their pods will lack, by its value and then its key.
 type Held<'w> = IndexMap<&'w str, IndexMap<&'w str, Vec<&'w Workload<'w>>>>;
 
-pub fn selectors_on_held_labels(workloads: &[Workload], render: &Render) -> Vec<Finding> {
+/// Its new pods will not get this rendered label.
+fn is_held_back(workload: &Workload, key: &str, value: &str) -> bool {
+    workload.pod_labels().is_some_and(|labels| labels.get(key).is_none_or(|own| own != value))
+}
+
+/// Its running pods lack this rendered label. A version is meant to differ between old and new pods.
+fn is_new(workload: &Workload, key: &str, value: &str) -> bool {
+    let running = workload.record_in_baseline().and_then(|record| record.template_labels());
+    !labels::may_be_volatile(key)
+        && running.is_some_and(|labels| labels.get(key).is_none_or(|own| own != value))
+}
+
+pub fn selectors_on_changed_labels(workloads: &[Workload], render: &Render) -> Vec<Finding> {
     let mut held = Held::new();
-    for workload in workloads {
-        for (key, value) in workload.held_back_labels() {
-            held.entry(value).or_default().entry(key).or_default().push(workload);
+    for workload in workloads.iter().filter(|workload| workload.needs_repair && !workload.object.is_hook()) {
+        for (key, value) in workload.rendered.pod_labels.iter().flatten() {
+            if is_held_back(workload, key, value) || is_new(workload, key, value) {
+                held.entry(value).or_default().entry(key).or_default().push(workload);
+            }
         }
     }
     if held.is_empty() {
@@ -72,7 +89,7 @@ pub fn selectors_on_held_labels(workloads: &[Workload], render: &Render) -> Vec<
         .filter(|object| object.kind.consumers.iter().any(|field| field.form == Form::Calico))
     {
         for Unreadable { path, .. } in Consumer::all_in(object).into_iter().filter_map(|read| read.err()) {
-            Search { object, held: &held, findings: &mut findings }.walk(&object.get(&path), &path);
+            Search { object, held: &held, findings: &mut findings }.calico_expression(&path);
         }
     }
     findings
@@ -80,7 +97,7 @@ pub fn selectors_on_held_labels(workloads: &[Workload], render: &Render) -> Vec<
 
 fn unreadable(error: Error) -> Finding {
     let what = format!(
-        "this document has a label value that was held back, and cannot be searched for selectors: {}",
+        "this document has the value of a label that changes, and cannot be searched for selectors: {}",
         error.message
     );
     Finding { location: error.location, ..Finding::new(Rule::UnknownSelector, what) }
@@ -102,6 +119,21 @@ struct Search<'s> {
 }
 
 impl Search<'_> {
+    /// Unlike any other string this is sure to be a selector, so `has(key)` counts too.
+    fn calico_expression(&mut self, path: &Path) {
+        let (expression, found_before) = (self.object.get(path), self.findings.len());
+        self.walk(&expression, path);
+        let text = expression.as_str().unwrap_or_default().replace(' ', "");
+        let mut labels =
+            self.held.iter().flat_map(|(value, keys)| keys.keys().map(move |key| (*key, *value)));
+        if self.findings.len() == found_before
+            && text.contains("has(")
+            && let Some((key, value)) = labels.find(|(key, _)| text.contains(&format!("has({key})")))
+        {
+            self.report(key, value, path, None);
+        }
+    }
+
     fn walk(&mut self, value: &Value, path: &Path) {
         match value {
             Value::String(text) if !foreign::may_hold_a_secret(text) => {
@@ -157,9 +189,16 @@ impl Search<'_> {
             .iter()
             .find_map(|(key, value)| Some((key, value.as_str()?, self.holders(key, value.as_str()?)?)));
         let Some((key, value, holders)) = found else { return false };
-        let is_named_like_one = ["selector", "label", "match", "pod"]
-            .iter()
-            .any(|word| field.to_ascii_lowercase().contains(word));
+        let has_in_its_name =
+            |words: &[&str]| words.iter().any(|word| field.to_ascii_lowercase().contains(word));
+        // Setting a new label, as `podLabels` does, is what an upgrade is expected to do.
+        if !has_in_its_name(&["selector", "match"])
+            && has_in_its_name(&["label"])
+            && !is_held_back(holders[0], key, value)
+        {
+            return false;
+        }
+        let is_named_like_one = has_in_its_name(&["selector", "label", "match", "pod"]);
         // `{app: shop}` under any name is a selector if it has nothing but the pods' labels. `{name: shop}` is a reference.
         let fits =
             |labels: &Labels| map.iter().all(|(key, value)| labels.get(key).is_some_and(|own| value == own));
@@ -182,9 +221,16 @@ impl Search<'_> {
             holders.iter().map(|holder| format!("{} {}", holder.id.kind, holder.id.name)),
             holders.len(),
         );
-        let what =
-            format!("`{path}` seems to select on {key}={value}, which the pods of {names} will not have");
-        let kept = holders[0].pod_labels().and_then(|labels| labels.get(key));
+        let (lack, pods) = if is_held_back(holders[0], key, value) {
+            (format!("the pods of {names} will not have"), holders[0].pod_labels().map(Cow::Borrowed))
+        } else {
+            (
+                format!("the running pods of {names} do not have"),
+                holders[0].record_in_baseline().and_then(|record| record.template_labels()),
+            )
+        };
+        let what = format!("`{path}` seems to select on {key}={value}, which {lack}");
+        let kept = pods.as_ref().and_then(|labels| labels.get(key));
         let instead =
             kept.map_or_else(|| format!("they have no `{key}`"), |kept| format!("they keep {key}={kept}"));
         let help = match selector {
@@ -192,13 +238,17 @@ impl Search<'_> {
                 let Id { group, kind, .. } = &self.object.id;
                 let row = json!({"group": group, "kind": kind, "consumers": [{"path": path.pattern(), "form": form}]});
                 format!(
-                    "{instead}; if that is a selector over pods, this row in `spec.kinds` has it repaired: {}",
+                    "{instead}; if that is a selector over pods, this row in `spec.kinds` (with `role: policy` if it decides access) has it repaired: {}",
                     yaml::to_flow(&row)
                 )
             }
             None => format!("{instead}; if that is a selector over pods, change it to match"),
         };
-        self.findings.push(Finding::about(Rule::UnknownSelector, self.object, path, what).with_help(help));
+        self.findings.push(
+            Finding::about(Rule::UnknownSelector, self.object, path, what)
+                .note("label", format_args!("{key}={value}"))
+                .with_help(help),
+        );
     }
 }
 

@@ -1,0 +1,363 @@
+//! Follows a repair through to every other selector over the same pods.
+
+mod half_applied;
+mod injection;
+pub mod outside;
+mod refusals;
+pub mod unknown;
+mod warnings;
+
+use std::fmt;
+use std::rc::Rc;
+
+use indexmap::IndexMap;
+
+use self::injection::Injection;
+use self::warnings::NotEditable;
+use super::pin::{Pin, job_template_changed};
+use super::strip::{ConsumerStripper, change_in_words};
+use super::validate::invalid;
+use super::workload::Workload;
+use super::{Repairs, Strippable};
+use crate::baseline::{Baseline, Entry};
+use crate::finding::{Finding, Rule};
+use crate::model::{Consumer, Id, Object, Selector, Unreadable};
+use crate::selection::{
+    AddedPeer, AddedPeers, Change, Context, HostServices, PodIndex, PodSetId, PodSets, Request, SelectorRule,
+    Translation, Versions, prove, services_first, translate,
+};
+use crate::yaml::Path;
+
+/// A translation with more targets than this is remembered, since a chart may give each of a thousand
+/// workloads the same spread term over all of them.
+const WORTH_REMEMBERING: usize = 8;
+
+/// A consumer with more targets than this is reported by itself, and not in the summary of each of them.
+const WORTH_LISTING: usize = 100;
+
+#[derive(Default)]
+pub struct Followed {
+    /// For each workload, the other objects whose selectors over its pods were edited.
+    pub held: IndexMap<PodSetId, Vec<Id>>,
+    /// Workloads whose repair a consumer stands in the way of.
+    pub blocked: PodSets,
+    /// What stripping left of a consumer, by its object's position and its path. That, and not the
+    /// rendered selector, is what it is meant to select.
+    pub stripped: IndexMap<(usize, Path), Selector>,
+}
+
+pub fn follow_through(
+    workloads: &[Workload],
+    render: &[Object],
+    baseline: &Baseline,
+    index: &PodIndex,
+    strippable: &Strippable,
+    repairs: &mut Repairs,
+) -> Followed {
+    let mut follower = Follower {
+        workloads,
+        baseline,
+        index,
+        stripper: ConsumerStripper::new(strippable, index, workloads, render),
+        injection: Injection::of(workloads),
+        services: HostServices::if_needed(render.iter()),
+        remembered: IndexMap::new(),
+        followed: Followed::default(),
+        repairs,
+    };
+    if let Some(services) = &mut follower.services {
+        services.add_running(baseline);
+    }
+    for (position, object) in services_first(render) {
+        follower.follow_object(position, object);
+    }
+    follower.followed
+}
+
+struct Follower<'f, 'a> {
+    workloads: &'f [Workload<'a>],
+    baseline: &'f Baseline,
+    index: &'f PodIndex<'f>,
+    stripper: ConsumerStripper<'f>,
+    injection: Injection<'f>,
+    services: Option<HostServices>,
+    remembered: IndexMap<Request, Rc<Translation>>,
+    followed: Followed,
+    repairs: &'f mut Repairs,
+}
+
+/// A consumer of the render, with what the baseline knows of it.
+struct RenderedConsumer<'s> {
+    consumer: &'s Consumer<'s>,
+    /// Its object's position in the render.
+    position: usize,
+    id: &'s Id,
+    entry: Option<&'s Entry>,
+    request: Request,
+    baseline: &'s Baseline,
+    index: &'s PodIndex<'s>,
+}
+
+/// What becomes of one consumer.
+#[derive(Default)]
+struct Decision {
+    selector: Selector,
+    added_peers: Vec<AddedPeer>,
+    translation: Option<Rc<Translation>>,
+    /// The finding for its edit, if that is no ordinary translation.
+    reason: Option<Finding>,
+    findings: Vec<Finding>,
+}
+
+impl RenderedConsumer<'_> {
+    fn finding(&self, rule: Rule, what: impl fmt::Display) -> Finding {
+        Finding::about(rule, self.consumer.object, &self.consumer.path, what)
+            .note("rendered", &self.request.rendered)
+    }
+}
+
+impl Follower<'_, '_> {
+    fn follow_object(&mut self, position: usize, object: &Object) {
+        let consumers = self.valid_consumers(object);
+        let (baseline, index) = (self.baseline, self.index);
+        let (id, entry) = (&baseline.ids[position], baseline.of(position));
+        let home = id.namespace.as_deref();
+        let mut added = AddedPeers::default();
+        for rule in SelectorRule::all_in(&consumers, entry.and_then(|entry| entry.selectors.as_ref()), home) {
+            let mut requests: Vec<_> =
+                rule.consumers.iter().map(|consumer| self.request_for(consumer, position)).collect();
+            rule.find_running(&mut requests, index);
+            for (consumer, request) in rule.consumers.iter().zip(&mut requests) {
+                request.only_candidate =
+                    request.running_selector().filter(|_| consumer.is_immutable).cloned();
+            }
+            let subjects = rule.consumers.iter().zip(requests);
+            let mut subjects: Vec<_> = subjects
+                .map(|(consumer, request)| RenderedConsumer {
+                    consumer,
+                    position,
+                    id,
+                    entry,
+                    request,
+                    baseline,
+                    index,
+                })
+                .collect();
+            let mut decisions: Vec<_> = subjects.iter().map(|subject| self.decide(subject)).collect();
+            // Each peer was proved against its own running version, and the rule as a whole may still lose a
+            // pod that two different peers select. Leaving them all as rendered, with others beside them, loses none.
+            if rule.is_of_peers() && !self.peers_are_proved(&rule, &subjects, &decisions) {
+                subjects.iter_mut().for_each(|subject| {
+                    subject.request.only_candidate = Some(subject.request.rendered.clone())
+                });
+                decisions = subjects.iter().map(|subject| self.decide(subject)).collect();
+            }
+            for (subject, mut decision) in subjects.iter().zip(decisions) {
+                if !added.add(subject.consumer, home, &decision.added_peers) {
+                    decision.findings = vec![subject.namespace_unknown(&decision.added_peers)];
+                }
+                let is_changed =
+                    decision.selector != subject.request.rendered || !decision.added_peers.is_empty();
+                let needs_explaining = (is_changed && rule.running.len() > 1 && !rule.is_of_peers())
+                    || decision.findings.iter().any(Finding::is_error);
+                if rule.is_ambiguous && subject.consumer.role.is_policy() && needs_explaining {
+                    decision.findings.push(subject.running_version_unknown());
+                }
+                self.record(subject, decision);
+            }
+        }
+        for (path, peer) in added.at_the_end_of_their_lists(object) {
+            let what = format!(
+                "added `{path}`, to let in the pods that keep their old labels, from their own namespace only"
+            );
+            let finding = Finding::about(Rule::ConsumerAdjusted, object, &path, what);
+            self.repairs.propose(position, path, &peer, finding);
+        }
+    }
+
+    fn valid_consumers<'o>(&mut self, object: &'o Object) -> Vec<Consumer<'o>> {
+        let mut valid = Vec::new();
+        for read in Consumer::all_in(object) {
+            let (path, fault) = match read {
+                Ok(consumer) => match consumer.fault() {
+                    Some(fault) if !object.is_ignored() => (consumer.path, fault),
+                    _ => {
+                        valid.push(consumer);
+                        continue;
+                    }
+                },
+                Err(Unreadable { path, fault: Some(fault) }) if !object.is_ignored() => (path, fault),
+                // What says more than a label selector can is searched like a kind in no table.
+                Err(_) => continue,
+            };
+            self.repairs.findings.push(invalid(object, &path, &fault));
+        }
+        valid
+    }
+
+    /// With the injected keys stripped from it.
+    fn request_for(&mut self, consumer: &Consumer, position: usize) -> Request {
+        let mut request = Request::new(consumer, self.baseline.ids[position].namespace.as_deref());
+        if let Some(stripped) =
+            self.stripper.strip(consumer, &request, self.baseline.of(position), &mut self.repairs.findings)
+        {
+            self.followed.stripped.insert((position, consumer.path.clone()), stripped.clone());
+            request.rendered = stripped;
+        }
+        Request { context: self.context_of(consumer, position).unwrap_or_default(), ..request }
+    }
+
+    /// `None` for a subset whose Service is not known.
+    fn context_of(&self, consumer: &Consumer, position: usize) -> Option<Context> {
+        if let Some(service) = consumer.host_service(self.baseline.ids[position].namespace.as_deref()) {
+            return self.services.as_ref()?.get(&service).cloned();
+        }
+        let own = self.workloads.binary_search_by_key(&position, |workload| workload.position);
+        let own = own.ok().map(|found| &self.workloads[found]).filter(|_| consumer.in_template);
+        Some(Context::of_own_labels(
+            consumer,
+            own.and_then(|own| own.rendered.pod_labels.as_ref().zip(own.pod_labels())),
+        ))
+    }
+
+    fn decide(&mut self, subject: &RenderedConsumer) -> Decision {
+        let RenderedConsumer { consumer, request, position, .. } = subject;
+        let mut decision = Decision { selector: request.rendered.clone(), ..Decision::default() };
+        if self
+            .injection
+            .gave_a_service_its_selector(subject, self.stripper.cannot_use_a_selector(consumer.object))
+        {
+            return Decision { reason: Some(subject.selector_taken_away()), ..Decision::default() };
+        }
+        // An empty selector selects the same pods whatever their labels.
+        if request.rendered.is_empty() && request.only_candidate.as_ref().is_none_or(Selector::is_empty) {
+            return decision;
+        }
+        let translation = self.translate(request);
+        let is_host_unknown = !consumer.in_template && self.context_of(consumer, *position).is_none();
+        if let Some(reason) = NotEditable::of(consumer, is_host_unknown) {
+            decision.findings.extend(subject.left_as_rendered(&translation, reason));
+        } else if let Some(running) = self.injection.running_selector_to_restore(subject, &translation) {
+            (decision.selector, decision.reason) = (running.clone(), Some(subject.restored()));
+        } else {
+            decision.findings = subject.findings(&translation, &self.injection);
+            if let Change::Translated(translated) = &translation.change {
+                (decision.selector, decision.added_peers) =
+                    (translated.selector.clone(), translated.added_peers.clone());
+            }
+        }
+        Decision { translation: Some(translation), ..decision }
+    }
+
+    fn translate(&mut self, request: &Request) -> Rc<Translation> {
+        if let Some(known) = self.remembered.get(request) {
+            return known.clone();
+        }
+        let translation = Rc::new(translate(request, self.index));
+        if translation.targets.sets.len() > WORTH_REMEMBERING {
+            self.remembered.insert(request.clone(), translation.clone());
+        }
+        translation
+    }
+
+    fn peers_are_proved(
+        &self,
+        rule: &SelectorRule,
+        subjects: &[RenderedConsumer],
+        decisions: &[Decision],
+    ) -> bool {
+        let rendered: Vec<_> = subjects.iter().map(|subject| subject.request.as_rendered()).collect();
+        let mut output = Vec::new();
+        for (RenderedConsumer { request, .. }, decision) in subjects.iter().zip(decisions) {
+            output.push(request.as_rendered().with_selector(&decision.selector));
+            output.extend(decision.added_peers.iter().map(|peer| peer.selection(request)));
+        }
+        let versions = Versions {
+            running: rule.surely_running(),
+            rendered: &rendered,
+            output: &output,
+            within: &Selector::default(),
+            is_policy: true,
+            home: subjects[0].id.namespace.as_deref(),
+        };
+        output == rendered || prove(&versions, self.index.own_pods()).is_ok()
+    }
+
+    /// Writes down the findings, and the edit if there is one.
+    fn record(&mut self, subject: &RenderedConsumer, decision: Decision) {
+        let RenderedConsumer { consumer, request, position, id, .. } = subject;
+        let Consumer { object, path, .. } = consumer;
+        let Decision { selector, added_peers, translation, reason, findings } = decision;
+        // Before any key was stripped from it.
+        let rendered = consumer.template_terms();
+        if let Some(services) = self.services.as_mut().filter(|_| object.kind.is("", "Service")) {
+            services.insert(id, rendered.clone(), selector.clone());
+        }
+        if let Some(translation) = &translation {
+            if findings.iter().any(Finding::is_error) {
+                self.followed
+                    .blocked
+                    .extend(translation.involved().filter(|set| set.0 < self.workloads.len()));
+            }
+            if !consumer.in_template && (selector != rendered || !added_peers.is_empty()) {
+                self.note_held(&object.id, &translation.targets.sets);
+            }
+        }
+        self.repairs.findings.extend(findings);
+        let changes_template =
+            consumer.in_template && request.running_selector().is_some_and(|running| *running != selector);
+        if changes_template && object.kind.is_job() && !self.baseline.is_recreated(object) {
+            self.repairs.findings.push(job_template_changed(object, path));
+        }
+        if selector == rendered {
+            return;
+        }
+        let written = consumer.write(&selector);
+        if let Some(fault) = consumer.fault_in(written.clone()) {
+            let what =
+                format!("it would take a term from the baseline that nothing can be running with: {fault}");
+            let refusal = Finding::about(Rule::SelectorInvalid, object, path, what);
+            return self.repairs.findings.push(refusal.with_help("correct the baseline"));
+        }
+        if let Some(entry) =
+            subject.entry.filter(|_| consumer.is_immutable && request.running_selector() == Some(&selector))
+        {
+            let pin = Pin::of_selector(
+                *position,
+                path.clone(),
+                &selector,
+                Some(&rendered),
+                &written,
+                &entry.citation,
+            );
+            return self.repairs.pin(
+                object,
+                pin,
+                "every later upgrade needs this pin too, until the object is deleted and created again",
+            );
+        }
+        let finding = reason.unwrap_or_else(|| {
+            let (rule, what) = if selector == request.rendered {
+                (Rule::SelectorKeyStripped, format!("{} `{path}`", change_in_words(&rendered, &selector)))
+            } else {
+                (
+                    Rule::ConsumerAdjusted,
+                    format!(
+                        "adjusted `{path}` to go on selecting the same workloads, and their running pods"
+                    ),
+                )
+            };
+            Finding::about(rule, object, path, what).note("rendered", &rendered)
+        });
+        self.repairs.propose(*position, path.clone(), &written, finding.note("now", &selector));
+    }
+
+    fn note_held(&mut self, consumer: &Id, targets: &PodSets) {
+        for target in targets.iter().take_while(|_| targets.len() <= WORTH_LISTING) {
+            let held = self.followed.held.entry(*target).or_insert_with(|| Vec::with_capacity(1));
+            if held.last() != Some(consumer) {
+                held.push(consumer.clone());
+            }
+        }
+    }
+}

@@ -1,0 +1,191 @@
+//! The findings about a consumer that a repair would harm.
+//!
+//! A repair lets an upgrade through that would otherwise have failed. So where it is known to cost a Service
+//! or a policy its pods, it is refused. Where the pods are those of a workload that needs no repair, the
+//! upgrade does the same unaided, and the finding is a warning.
+
+use super::RenderedConsumer;
+use crate::finding::{Finding, Rule, listed};
+use crate::model::Role;
+use crate::selection::{AddedPeer, Objection, PodSetId, PodSets, Rejected, Translated, Untargeted};
+
+const CONFLICT_HELP: &str = "give just the pods that it is meant for a label in common, and select on that; or move the workloads to their new selectors with `selector-guard migrate`";
+const GAP_HELP: &str = "roll out the new pod labels first, and change this selector in a later release; or move the workloads with `selector-guard migrate`";
+
+impl RenderedConsumer<'_> {
+    fn is_harmed_by_a_repair(&self, sets: &PodSets) -> bool {
+        self.request.role.must_keep_its_pods() && sets.iter().any(|set| self.index[*set].is_repaired)
+    }
+
+    pub(super) fn impossible(
+        &self,
+        targets: &PodSets,
+        lost: &PodSets,
+        gained: &PodSets,
+        rejected: Option<&Rejected>,
+    ) -> Finding {
+        let pods = if self.request.rendered.requires_a_label() {
+            format!("of {}", self.index.names(targets))
+        } else {
+            "that it is meant for".into()
+        };
+        let what = format!("after the repair, no selector picks out exactly the pods {pods}");
+        let mut finding = self.finding(Rule::ConsumerConflict, what).with_help(CONFLICT_HELP);
+        for (label, sets) in [("would miss", lost), ("would select", gained)] {
+            if !sets.is_empty() {
+                finding = finding.note(label, self.index.names(sets));
+            }
+        }
+        self.with_nearest_miss(finding, rejected)
+    }
+
+    /// For a selector that can neither change nor stay as it runs.
+    pub(super) fn cannot_be_pinned(&self) -> Option<Finding> {
+        let running = self
+            .request
+            .running_selector()
+            .filter(|running| self.consumer.is_immutable && **running != self.request.rendered)?;
+        let what = format!(
+            "`{}` cannot change, and the running one does not select the pods that this one is meant for",
+            self.consumer.path
+        );
+        let finding = self.finding(Rule::ImmutableField, what).note("running", running);
+        Some(
+            finding
+                .with_help("render the running selector; or give the object a new name, or delete it first"),
+        )
+    }
+
+    /// For one that no repair bears on.
+    pub(super) fn unaided_gap(&self, missed: PodSets) -> Option<Finding> {
+        self.gap(&Translated { missed, ..Translated::default() })
+    }
+
+    pub(super) fn gap(&self, translated: &Translated) -> Option<Finding> {
+        let Translated { missed, dropped, not_excluded, rejected, .. } = translated;
+        let (path, names) = (&self.consumer.path, |sets| self.index.names(sets));
+        let what = if !dropped.is_empty() {
+            let harm = if self.request.role == Role::Service {
+                "sends them no traffic"
+            } else {
+                "does not apply to them"
+            };
+            format!(
+                "`{path}` would lose the running pods of {}: it {harm}, and selects only their replacements",
+                names(dropped)
+            )
+        } else if !not_excluded.is_empty() {
+            format!(
+                "`{path}` is meant to leave out {}, but would select the pods that are running now",
+                names(not_excluded)
+            )
+        } else if !missed.is_empty() && self.request.role.must_keep_its_pods() {
+            format!("`{path}` does not select the running pods of {}, only their replacements", names(missed))
+        } else {
+            return None;
+        };
+        let finding = self.finding(Rule::TrafficGap, what).with_help(GAP_HELP);
+        Some(
+            self.with_nearest_miss(finding, rejected.as_ref())
+                .as_error_if(self.is_harmed_by_a_repair(&(dropped | not_excluded))),
+        )
+    }
+
+    /// Says why the selector that a reader would think of was not used.
+    fn with_nearest_miss(&self, finding: Finding, rejected: Option<&Rejected>) -> Finding {
+        let Some(Rejected { selector, objection }) = rejected else { return finding };
+        let (why, in_the_way) = match objection {
+            Objection::DropsTerm(term) => (format!("lacks the term `{term}`"), None),
+            Objection::Misses(sets) => {
+                (format!("would miss the pods of {}", self.index.names(sets)), Some(sets))
+            }
+            Objection::AlsoSelects(sets) => {
+                (format!("would also select the pods of {}", self.index.names(sets)), Some(sets))
+            }
+            Objection::Unproved(breach) => (breach.to_string(), None),
+        };
+        let finding = finding.note("tried", format_args!("{selector}, but it {why}"));
+        let is_only_in_a_file =
+            |set: &PodSetId| self.index[*set].is_someone_elses() && !self.index[*set].is_observed;
+        if in_the_way.is_some_and(|sets| sets.iter().all(is_only_in_a_file)) {
+            let help = "the baseline has that workload and the render does not; if it is no longer running, take it out of the baseline, as `selector-guard lock --update` does on the render that is running";
+            return finding.with_help(help);
+        }
+        finding
+    }
+
+    /// For one with no target, which selects pods only because they keep their old labels.
+    pub(super) fn gains(
+        &self,
+        Untargeted { selected_before, gained, may_gain }: &Untargeted,
+    ) -> Option<Finding> {
+        let new = gained - selected_before;
+        let path = &self.consumer.path;
+        let doubt = "if it should not, give it a term that those pods do not meet, or move them to their new selector with `selector-guard migrate`";
+        if !new.is_empty() {
+            let what = format!(
+                "`{path}` selects nothing as rendered, but after the repair would select the pods of {}",
+                self.index.names(&new)
+            );
+            // A baseline with no object of this kind may simply not list them, and then it had these pods before.
+            return Some(if self.request.role.is_policy() || self.baseline.holds_kind_of(self.id) {
+                self.finding(Rule::ConsumerConflict, what).with_help(CONFLICT_HELP)
+            } else {
+                self.finding(Rule::ConsumerUncertain, what).with_help(doubt)
+            });
+        }
+        if !gained.is_empty() {
+            let what = format!(
+                "the render takes the pods of {} out of `{path}`, and the pin would keep them in, since they keep their old labels",
+                self.index.names(gained)
+            );
+            let rule = if self.request.role.is_policy() {
+                Rule::ConsumerConflict
+            } else {
+                Rule::ConsumerSelectsNothing
+            };
+            let help = "if it should select them, write it for their new labels; if not, remove it, or move them to their new selector with `selector-guard migrate`";
+            return Some(self.finding(rule, what).with_help(help));
+        }
+        let what = || {
+            format!(
+                "`{path}` selects nothing as rendered, but after the repair could select the pods of {}",
+                self.index.names(may_gain)
+            )
+        };
+        (!may_gain.is_empty()).then(|| self.finding(Rule::ConsumerUncertain, what()).with_help(doubt))
+    }
+
+    pub(super) fn selects_nothing(&self, selected_before: &PodSets) -> Option<Finding> {
+        let (request, index) = (&self.request, self.index);
+        // Pods that were seen running, and whose workload the render lacks, are someone else's: they stay.
+        let is_outside = |set: &PodSetId| index[*set].is_someone_elses() && index[*set].is_observed;
+        if selected_before.is_empty()
+            || index.select_running(&request.rendered, &request.scope).iter().any(is_outside)
+        {
+            return None;
+        }
+        let what = format!(
+            "`{}` selected the pods of {}, and now selects nothing",
+            self.consumer.path,
+            index.names(selected_before)
+        );
+        // Whoever points a peer at other pods means to end the access of the old ones.
+        let is_repointed = matches!(request.role, Role::Peer | Role::Grant)
+            && request.running_selector() != Some(&request.rendered);
+        let finding = self
+            .finding(Rule::ConsumerSelectsNothing, what)
+            .with_help("point it at the pods' new labels, or remove it");
+        Some(finding.as_error_if(self.is_harmed_by_a_repair(selected_before) && !is_repointed))
+    }
+
+    pub(super) fn namespace_unknown(&self, peers: &[AddedPeer]) -> Finding {
+        let what = format!(
+            "`{}` reaches other namespaces, and needs a peer beside it for the pods with {}, whose namespace is not known",
+            self.consumer.path,
+            listed(peers.iter().map(|peer| &peer.selector))
+        );
+        self.finding(Rule::ConsumerConflict, what)
+            .with_help("say which with `--namespace`, or `spec.namespace`")
+    }
+}

@@ -1,0 +1,316 @@
+//! Proves that a repaired selector treats other people's pods as the running or the rendered one does.
+//!
+//! The manifests do not show every pod, so this is decided for every pod that could exist:
+//!
+//! ```text
+//! gains nothing    output               ⊆  rendered ∪ running ∪ own pods
+//! loses nothing    rendered ∩ running   ⊆  output ∪ own pods
+//! ```
+//!
+//! A new policy must lose nothing of `rendered`. Any other new consumer has nothing to lose. The proof knows
+//! nothing else about a consumer, and nothing of how its output was chosen.
+
+use std::fmt;
+
+use indexmap::IndexMap;
+
+use super::PodSet;
+use super::boxes::{Boxes, ExamplePod, PodBox};
+use crate::model::{Consumer, Form, Labels, RunningSelector, Scope, Selector};
+
+/// Deciding this can take exponential time, for selectors that are made to that end.
+const MAX_SUBTRACTIONS: usize = 200_000;
+pub const RELEASE_KEYS: [&str; 2] = ["app.kubernetes.io/instance", "release"];
+/// Stands for the namespace that the render is applied to, where that is not known. No real one has this name.
+pub const UNKNOWN_NAMESPACE: &str = "";
+
+/// One version of a selector, and where it looks.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Selection {
+    /// Its terms on labels that a pod template can have.
+    pub selector: Selector,
+    /// Those that pick a replica, a revision or a service account.
+    pub other_terms: Selector,
+    pub scope: Scope,
+}
+
+/// The three versions of one selector, or of all the peers of one rule.
+pub struct Versions<'v> {
+    /// Empty for a consumer that is new.
+    pub running: &'v [Selection],
+    pub rendered: &'v [Selection],
+    pub output: &'v [Selection],
+    /// No pod outside this is selected by any version: the selector of an Istio subset's Service, say.
+    pub within: &'v Selector,
+    pub is_policy: bool,
+    /// The namespace of the consumer's object.
+    pub home: Option<&'v str>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Breach {
+    Gains(ExamplePod),
+    Loses(ExamplePod),
+    TooComplex,
+}
+
+/// The pods that a repaired workload's running or rendered selector matches, by its namespace.
+pub struct OwnPods {
+    by_selector: IndexMap<String, Boxes>,
+    /// Those with its release's label. They count as its own for a new consumer.
+    by_release: IndexMap<String, Boxes>,
+}
+
+pub fn prove(versions: &Versions, own: &OwnPods) -> Result<(), Breach> {
+    let Versions { running, rendered, output, within, is_policy, home } = *versions;
+    let [running_pods, rendered_pods, output_pods] = [running, rendered, output]
+        .map(|selections| selections.iter().flat_map(Selection::boxes).collect::<Boxes>());
+    let is_new = running.is_empty();
+    let mut subtractions = 0;
+    let mut left_over = |pods: &PodBox, covers: &[&Boxes]| {
+        let cover_of = |pod: &ExamplePod| {
+            let selected = covers.iter().find_map(|cover| cover.containing(pod)).cloned();
+            selected.or_else(|| own.containing(pod, home, is_new))
+        };
+        uncovered_pod(pods.clone().with_pod_labels(within), cover_of, &mut subtractions)
+    };
+    for pods in output_pods.iter() {
+        if let Some(pod) = left_over(pods, &[&rendered_pods, &running_pods])? {
+            return Err(Breach::Gains(pod));
+        }
+    }
+    for pods in rendered_pods.iter().filter(|_| is_policy || !is_new) {
+        let Some(pod) = left_over(pods, &[&output_pods])? else { continue };
+        if is_new {
+            return Err(Breach::Loses(pod));
+        }
+        for before in running_pods.iter() {
+            if let Some(pod) = left_over(&pods.intersection(before), &[&output_pods])? {
+                return Err(Breach::Loses(pod));
+            }
+        }
+    }
+    Ok(())
+}
+
+/// Takes any pod of the box, and subtracts a box that has that pod, until nothing is left or no box has it.
+fn uncovered_pod(
+    pods: PodBox,
+    cover_of: impl Fn(&ExamplePod) -> Option<PodBox>,
+    subtractions: &mut usize,
+) -> Result<Option<ExamplePod>, Breach> {
+    let mut remaining = vec![pods];
+    while let Some(piece) = remaining.pop() {
+        let Some(pod) = piece.example() else { continue };
+        let Some(cover) = cover_of(&pod) else { return Ok(Some(pod)) };
+        *subtractions += 1;
+        if *subtractions > MAX_SUBTRACTIONS {
+            return Err(Breach::TooComplex);
+        }
+        remaining.extend(piece.minus(&cover));
+    }
+    Ok(None)
+}
+
+impl Selection {
+    /// `home` is the namespace of the consumer's object.
+    pub fn of(consumer: &Consumer, home: Option<&str>) -> Self {
+        Self::new(consumer.form, &consumer.written, consumer.scope(home))
+    }
+
+    /// An earlier version of the consumer.
+    pub fn running(consumer: &Consumer, running: &RunningSelector, home: Option<&str>) -> Self {
+        Self::new(consumer.form, &running.written, consumer.scope_with(running.namespaces.as_ref(), home))
+    }
+
+    fn new(form: Form, written: &Selector, scope: Scope) -> Self {
+        let other_terms = form.other_terms(written).with_keys(|key| form.label_key(key).to_owned());
+        Self { selector: form.template_terms(written), other_terms, scope }
+    }
+
+    pub fn with_selector(&self, selector: &Selector) -> Self {
+        Self { selector: selector.clone(), other_terms: self.other_terms.clone(), scope: self.scope.clone() }
+    }
+
+    /// One for each namespace that it names, and one for those that it selects by label.
+    pub(super) fn boxes(&self) -> impl Iterator<Item = PodBox> {
+        let pods = PodBox::default().with_pod_labels(&self.selector).with_pod_labels(&self.other_terms);
+        let selected =
+            self.scope.selected.as_ref().map(|namespaces| pods.clone().with_namespace_labels(namespaces));
+        let named = self.scope.named.iter().map(|name| name.as_deref().unwrap_or(UNKNOWN_NAMESPACE));
+        named.map(move |name| pods.clone().in_namespace(name)).chain(selected)
+    }
+}
+
+impl OwnPods {
+    pub fn of(sets: &[PodSet]) -> Self {
+        let (mut by_selector, mut by_release) = (IndexMap::<_, Vec<_>>::new(), IndexMap::<_, Vec<_>>::new());
+        for set in sets.iter().filter(|set| set.is_repaired) {
+            let namespace = set.id.namespace.as_deref().unwrap_or(UNKNOWN_NAMESPACE);
+            for selector in set.owning_selectors() {
+                by_selector.entry(namespace).or_default().push(PodBox::default().with_pod_labels(&selector));
+                for (key, value) in
+                    selector.match_labels.iter().filter(|(key, _)| RELEASE_KEYS.contains(&key.as_str()))
+                {
+                    let release = Labels::from_iter([(key.clone(), value.clone())]).into();
+                    by_release
+                        .entry(namespace)
+                        .or_default()
+                        .push(PodBox::default().with_pod_labels(&release));
+                }
+            }
+        }
+        let [by_selector, by_release] = [by_selector, by_release].map(|all| {
+            all.into_iter().map(|(name, boxes)| (name.to_owned(), Boxes::from_iter(boxes))).collect()
+        });
+        Self { by_selector, by_release }
+    }
+
+    /// A workload and a consumer of one render are taken to be in one namespace if either names none.
+    fn containing(&self, pod: &ExamplePod, home: Option<&str>, with_release: bool) -> Option<PodBox> {
+        let namespace = pod.namespace();
+        let in_map = |owners: &IndexMap<String, Boxes>| {
+            let in_namespace = |name: &str| owners.get(name)?.containing(pod);
+            let beside_consumer = || match home {
+                Some(home) if home == namespace => in_namespace(UNKNOWN_NAMESPACE),
+                None if namespace == UNKNOWN_NAMESPACE => {
+                    owners.values().find_map(|boxes| boxes.containing(pod))
+                }
+                _ => None,
+            };
+            in_namespace(namespace).or_else(beside_consumer).cloned()
+        };
+        let own = in_map(&self.by_selector).or_else(|| in_map(&self.by_release).filter(|_| with_release));
+        Some(own?.in_namespace(namespace))
+    }
+}
+
+/// To follow "it".
+impl fmt::Display for Breach {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Gains(pod) => write!(
+                out,
+                "would also select {pod}, which neither the running nor the rendered selector does"
+            ),
+            Self::Loses(pod) => write!(out, "would no longer select {pod}"),
+            Self::TooComplex => {
+                write!(out, "cannot be proved safe within the limit of {MAX_SUBTRACTIONS} steps")
+            }
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+    use proptest::sample::select;
+    use proptest::test_runner::{Config, RngSeed};
+
+    use super::*;
+    use crate::model::NAME_LABEL;
+    use crate::model::testing::{labels, selector};
+    use crate::selection::testing::{World, web};
+
+    fn selections(count: std::ops::Range<usize>) -> impl Strategy<Value = Vec<Selection>> {
+        let term = |key| {
+            select(&["", "", "K=x", "K=y", "K=x|y", "K!=x", "K", "!K"][..])
+                .prop_map(move |term| term.replace('K', key))
+        };
+        let scope = select(vec![
+            Scope::only(Some("shop")),
+            Scope::only(Some("shop")),
+            Scope::everywhere(),
+            Scope::selected_by(selector("team=x")),
+            Scope {
+                named: vec![Some("edge".into())],
+                selected: Some(selector(&format!("{NAME_LABEL}!=shop,!team"))),
+            },
+        ]);
+        let selection =
+            (term("a"), term("b"), term("release"), scope).prop_map(|(a, b, release, scope)| Selection {
+                selector: selector(&[a, b, release].join(",")),
+                other_terms: Selector::default(),
+                scope,
+            });
+        prop::collection::vec(selection, count)
+    }
+
+    /// Each with its namespace's name and labels. `z` stands for every value that no selector names.
+    fn every_pod() -> Vec<(Labels, &'static str, Labels)> {
+        let choices = |key: &str| {
+            ["x", "y", "z"].map(|value| format!("{key}={value}")).into_iter().chain([String::new()])
+        };
+        let mut pods = Vec::new();
+        for own in choices("a").flat_map(|a| choices("b").map(move |b| format!("{a},{b}"))) {
+            for (release, team) in
+                choices("release").flat_map(|one| choices("team").map(move |other| (one.clone(), other)))
+            {
+                for name in ["shop", "edge", "far"] {
+                    pods.push((
+                        labels(&format!("{own},{release}")),
+                        name,
+                        labels(&format!("{NAME_LABEL}={name},{team}")),
+                    ));
+                }
+            }
+        }
+        pods
+    }
+
+    proptest! {
+        #![proptest_config(Config { rng_seed: RngSeed::Fixed(1), cases: 400, failure_persistence: None, ..Config::default() })]
+
+        #[test]
+        fn the_proof_agrees_with_trying_every_pod(
+            (running, rendered, further) in (selections(0..4), selections(1..4), selections(0..2)),
+            (kept, is_policy) in (0..64_usize, any::<bool>()),
+        ) {
+            // An output that is made of the other two is often right, so both answers are tested.
+            let chosen = running.iter().chain(&rendered).enumerate().filter(|(position, _)| kept >> position & 1 == 1);
+            let output: Vec<_> = chosen.map(|(_, selection)| selection.clone()).chain(further).collect();
+            let owners = ["a=x,b=y,release=x", "a=y,release=x"];
+            let (mut gains, mut loses) = (false, false);
+            for (pod, name, namespace) in every_pod() {
+                let [was, meant, is] = [&running, &rendered, &output].map(|selections| {
+                    selections.iter().any(|one| one.selector.matches(&pod) && one.scope.reaches(Some(name), Some(&namespace)))
+                });
+                let is_of_the_release = running.is_empty() && selector("release=x").matches(&pod);
+                if name != "shop" || !(is_of_the_release || owners.iter().any(|own| selector(own).matches(&pod))) {
+                    gains |= is && !was && !meant;
+                    loses |= !is && meant && if running.is_empty() { is_policy } else { was };
+                }
+            }
+            let own = OwnPods::of(&World::of([web(owners[0], owners[1])]).sets());
+            let within = &Selector::default();
+            match prove(&Versions { running: &running, rendered: &rendered, output: &output, within, is_policy, home: Some("shop") }, &own) {
+                Ok(()) => prop_assert!(!gains && !loses),
+                Err(Breach::Gains(_)) => prop_assert!(gains),
+                Err(breach) => prop_assert!(loses && !gains && matches!(breach, Breach::Loses(_))),
+            }
+        }
+    }
+
+    #[test]
+    fn a_failure_shows_a_pod() {
+        let own = OwnPods::of(&World::of([web("app=web", "app=shop")]).sets());
+        let anywhere = |text| {
+            [Selection {
+                selector: selector(text),
+                other_terms: Selector::default(),
+                scope: Scope::everywhere(),
+            }]
+        };
+        let (rendered, output, within) = (&anywhere("app=shop"), &anywhere("app=web"), &Selector::default());
+        let breach = prove(
+            &Versions { running: &[], rendered, output, within, is_policy: true, home: Some("shop") },
+            &own,
+        );
+        assert!(
+            breach
+                .unwrap_err()
+                .to_string()
+                .starts_with("would also select a pod with app=web in namespace other")
+        );
+    }
+}

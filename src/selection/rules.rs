@@ -1,0 +1,199 @@
+//! Finds the running version of each selector of an object.
+//!
+//! An item of a list is known by the other fields of its rule, such as the ports or the topology key, and
+//! never by its position. Here the second rule is the running one, and the first is new:
+//!
+//! ```text
+//! running    from: app=web    ports: 9187
+//! rendered   from: app=shop   ports: 5432
+//!            from: app=shop   ports: 9187
+//! ```
+
+use std::cmp::Reverse;
+
+use indexmap::{IndexMap, IndexSet};
+
+use super::boxes::{Boxes, ExamplePod};
+use super::proof::UNKNOWN_NAMESPACE;
+use super::{Matcher, PodIndex, Request, Selection, Targets};
+use crate::model::{Consumer, Role, RunningSelector};
+
+/// The selectors of an object that have the same place in it: its one `podSelector`, the peers that are let
+/// in on the same ports, or the affinity terms for one topology key.
+pub struct Rule<'r> {
+    pub consumers: Vec<&'r Consumer<'r>>,
+    /// Those that the baseline has in that place.
+    pub running: Vec<Selection>,
+    /// Some of those may belong to another rule. A policy then has to pass the proof as if it were new.
+    pub is_ambiguous: bool,
+}
+
+impl<'r> Rule<'r> {
+    /// `running` has the object's selectors in the baseline, by path. `home` is its namespace.
+    pub fn all_in(
+        consumers: &'r [Consumer<'r>],
+        running: Option<&IndexMap<String, RunningSelector>>,
+        home: Option<&str>,
+    ) -> Vec<Self> {
+        let mut rendered = IndexMap::<_, Vec<_>>::new();
+        for (consumer, rule) in consumers.iter().zip(Consumer::rule_ids(consumers)) {
+            rendered.entry((consumer.path.pattern(), rule)).or_default().push(consumer);
+        }
+        let mut in_baseline = IndexMap::<_, Vec<_>>::new();
+        for (path, selector) in running.into_iter().flatten() {
+            in_baseline
+                .entry((without_positions(path), selector.rule.clone()))
+                .or_default()
+                .push((path, selector));
+        }
+        let rule = |((pattern, rule), consumers): ((String, Option<String>), Vec<&'r Consumer<'r>>)| {
+            let lists = pattern.matches('[').count();
+            let known = in_baseline.get(&(pattern.clone(), rule));
+            // A lock need not record which rule a selector is in.
+            let found = known.or(in_baseline.get(&(pattern, None))).map_or(&[][..], Vec::as_slice);
+            // Peers are alternatives, so rules with the same ports are as good as one. That does not hold for
+            // the items of Cilium's `specs`, which are about different pods.
+            let outermost: IndexSet<_> = found.iter().map(|(path, _)| path.split(']').next()).collect();
+            let are_alternatives = consumers[0].role == Role::Peer && lists == 2;
+            Self {
+                running: found
+                    .iter()
+                    .map(|(_, running)| Selection::running(consumers[0], running, home))
+                    .collect(),
+                is_ambiguous: !found.is_empty()
+                    && (known.is_none() || (outermost.len() > 1 && !are_alternatives)),
+                consumers,
+            }
+        };
+        rendered.into_iter().map(rule).collect()
+    }
+
+    pub fn is_of_peers(&self) -> bool {
+        self.consumers[0].role == Role::Peer
+    }
+
+    /// The running selectors that the proof may count on.
+    pub fn surely_running(&self) -> &[Selection] {
+        if self.is_ambiguous && self.consumers[0].role.is_policy() { &[] } else { &self.running }
+    }
+
+    /// Gives each request, one for each of the consumers, the running selectors that do its job today.
+    pub fn find_running(&self, requests: &mut [Request], index: &PodIndex) {
+        for request in requests.iter_mut() {
+            request.is_proved_as_new = self.surely_running().is_empty();
+        }
+        if let ([request], [only]) = (&mut *requests, &self.running[..]) {
+            return request.running.push(only.clone());
+        }
+        let mut unclaimed = IndexMap::<&Selection, usize>::new();
+        self.running.iter().for_each(|running| *unclaimed.entry(running).or_default() += 1);
+        for request in requests.iter_mut() {
+            let unchanged = request.as_rendered();
+            if let Some(count) = unclaimed.get_mut(&unchanged).filter(|count| **count > 0) {
+                *count -= 1;
+                request.running.push(unchanged);
+            }
+        }
+        unclaimed.retain(|_, count| *count > 0);
+        if unclaimed.is_empty() {
+            return;
+        }
+        let changed: Vec<_> = unclaimed.keys().copied().collect();
+        let (positions, boxes): (Vec<_>, Vec<_>) = changed
+            .iter()
+            .enumerate()
+            .flat_map(|(position, one)| one.boxes().map(move |pods| (position, pods)))
+            .unzip();
+        let boxes = Boxes::from_iter(boxes);
+        let related: Vec<_> = requests
+            .iter()
+            .map(|request| with_the_same_pods(request, &changed, (&boxes, &positions), index))
+            .collect();
+        for (request, related) in
+            requests.iter_mut().zip(&related).filter(|(request, _)| request.running.is_empty())
+        {
+            let free = related.iter().copied().filter(|position| unclaimed[*position] > 0);
+            if let Some(closest) =
+                free.min_by_key(|position| (distance(request, changed[*position]), *position))
+            {
+                unclaimed[closest] -= 1;
+                request.running.push(changed[closest].clone());
+            }
+        }
+        // What is left of a rule's peers may have been added by an earlier repair, for the sake of the same pods.
+        for (request, related) in requests.iter_mut().zip(&related).filter(|_| self.is_of_peers()) {
+            let free = related.iter().filter(|position| unclaimed[**position] > 0);
+            request.running.extend(free.map(|position| changed[*position].clone()));
+        }
+        // One that selects no pod of the render can still be told by the namespaces that it looks into.
+        let mut free_by_scope = IndexMap::<_, Vec<_>>::new();
+        for (running, _) in unclaimed.iter().filter(|(_, count)| **count > 0) {
+            free_by_scope.entry(&running.scope).or_default().push(*running);
+        }
+        for request in requests.iter_mut().filter(|request| request.running.is_empty()) {
+            if let Some([only]) = free_by_scope.get(&request.scope).map(Vec::as_slice) {
+                request.running.push((*only).clone());
+            }
+        }
+    }
+}
+
+/// The positions of the running selectors that select the request's targets as they run, or all that it does.
+fn with_the_same_pods(
+    request: &Request,
+    running: &[&Selection],
+    (boxes, positions): (&Boxes, &[usize]),
+    index: &PodIndex,
+) -> IndexSet<usize> {
+    let Targets { sets, open_keys, .. } = Targets::find(request, index);
+    let open_terms = request.rendered.filtered(|key| open_keys.iter().any(|open| open == key));
+    let mut found = IndexSet::new();
+    for target in sets {
+        let Some(template) = &index[target].running_template else { continue };
+        let labels = open_terms.and(&request.other_terms).satisfied_by(template, template);
+        let pod =
+            ExamplePod::new(&labels, index[target].id.namespace.as_deref().unwrap_or(UNKNOWN_NAMESPACE));
+        found.extend(boxes.near(&pod).map(|near| positions[near]).filter(|position| {
+            let Selection { selector, scope, .. } = running[*position];
+            Matcher::new(selector, &open_keys).selects_template(&index[target], template)
+                && index.reaches(scope, target)
+        }));
+    }
+    if found.is_empty() {
+        let namespace =
+            request.scope.listed().and_then(|names| names.first().copied()).unwrap_or(UNKNOWN_NAMESPACE);
+        found.extend(
+            boxes
+                .near(&ExamplePod::new(&request.rendered.match_labels, namespace))
+                .map(|near| positions[near])
+                .filter(|position| {
+                    running[*position].scope == request.scope
+                        && request.rendered.is_within(&running[*position].selector)
+                }),
+        );
+    }
+    found
+}
+
+/// Smaller for a running selector that is more like the rendered one. A renamed key keeps its value, and a
+/// renamed value its key.
+fn distance(request: &Request, running: &Selection) -> impl Ord {
+    let likeness = running.selector.terms().map(|old| {
+        let alike = request
+            .rendered
+            .terms()
+            .map(|new| usize::from(new.key == old.key) + usize::from(new.values == old.values));
+        alike.max().unwrap_or(0)
+    });
+    let lengths = [&running.selector, &request.rendered].map(|selector| selector.terms().count());
+    (running.scope != request.scope, Reverse(likeness.sum::<usize>()), lengths[0].abs_diff(lengths[1]))
+}
+
+/// `spec.ingress[0].from[1].podSelector` as `spec.ingress[].from[].podSelector`.
+fn without_positions(path: &str) -> String {
+    let parts = path.split('[').enumerate();
+    let parts = parts.map(|(number, part)| {
+        if number == 0 { part } else { part.trim_start_matches(|digit: char| digit.is_ascii_digit()) }
+    });
+    parts.collect::<Vec<_>>().join("[")
+}
