@@ -136,9 +136,11 @@ fn choose(translator: &Translator) -> Result<Translated, Option<Rejected>> {
             }
             _ => return Err(rejected),
         };
-    let dropped = translator
-        .missed(&selector)
-        .filter(|pod| missed.contains(&pod.set) && translator.is_selected_today(pod));
+    let dropped = translator.missed(&selector).filter(|pod| {
+        let is_let_in = added_peers.iter().any(|peer| peer.selector.matches(pod.labels));
+        missed.contains(&pod.set) && translator.is_selected_today(pod) && !is_let_in
+    });
+    let dropped = dropped.map(|pod| pod.set).collect();
     let extra = translator.extra_pods(&selector).into_iter().map(|pod| pod.set);
     let has_pods_today = translator.pods_to_keep.iter().any(|pod| translator.is_selected_today(pod));
     let mut cut_off_today = PodSets::new();
@@ -157,7 +159,7 @@ fn choose(translator: &Translator) -> Result<Translated, Option<Rejected>> {
         }
     }
     Ok(Translated {
-        dropped: dropped.map(|pod| pod.set).collect(),
+        dropped,
         not_excluded: translator.not_excluded(&selector),
         strangers: extra.filter(|set| index[*set].is_someone_elses()).collect(),
         selector,

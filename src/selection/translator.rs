@@ -271,22 +271,24 @@ impl<'t, 'a> Translator<'t, 'a> {
         pods
     }
 
-    /// The workloads of other people whose pods the rendered selector has, and it does not.
-    fn dropped_strangers(&self, candidate: &Selector) -> PodSets {
+    /// The workloads with a running pod that the rendered selector has and it does not, other than its
+    /// targets: those of other people, and those that an added exclusion would hit.
+    fn dropped_bystanders(&self, candidate: &Selector) -> PodSets {
         let matcher = self.in_context(candidate);
         let naming = if matcher.selector.requires_a_label() { &self.meant } else { &matcher };
+        let must_stay = |pod: &RunningPod| {
+            let set = &self.index[pod.set];
+            set.is_someone_elses()
+                || (!self.targets.contains(&pod.set)
+                    && self.meant.selects(set, Phase::Rendered)
+                    && self.is_selected_today(pod))
+        };
         // Not with the benefit of the doubt: an open key is no reason to take a stranger for meant.
         let is_dropped = |pod: &&RunningPod| {
-            self.index[pod.set].is_someone_elses()
-                && self.meant.selector.matches(pod.labels)
-                && !matcher.selector.matches(pod.labels)
+            self.meant.selector.matches(pod.labels) && !matcher.selector.matches(pod.labels) && must_stay(pod)
         };
-        self.index
-            .running_to_examine(naming, &self.request.scope)
-            .iter()
-            .filter(is_dropped)
-            .map(|pod| pod.set)
-            .collect()
+        let pods = self.index.running_to_examine(naming, &self.request.scope);
+        pods.iter().filter(is_dropped).map(|pod| pod.set).collect()
     }
 
     /// Tries it on the pods that the manifests show, and then proves it for all others.
@@ -294,7 +296,7 @@ impl<'t, 'a> Translator<'t, 'a> {
         if let Some(term) = self.index.dropped_term(&self.request.rendered, candidate) {
             return Err(Objection::DropsTerm(term.to_string()));
         }
-        let missed = &self.lost(candidate) | &self.dropped_strangers(candidate);
+        let missed = &self.lost(candidate) | &self.dropped_bystanders(candidate);
         if !missed.is_empty() {
             return Err(Objection::Misses(missed));
         }

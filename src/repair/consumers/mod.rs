@@ -152,6 +152,9 @@ impl Follower<'_, '_> {
                 });
                 decisions = subjects.iter().map(|subject| self.decide(subject)).collect();
             }
+            if rule.is_of_peers() {
+                forget_gains_that_another_peer_has(&mut decisions);
+            }
             for (subject, mut decision) in subjects.iter().zip(decisions) {
                 if !added.add(subject.consumer, home, &decision.added_peers) {
                     decision.findings = vec![subject.namespace_unknown(&decision.added_peers)];
@@ -358,6 +361,21 @@ impl Follower<'_, '_> {
             if held.last() != Some(consumer) {
                 held.push(consumer.clone());
             }
+        }
+    }
+}
+
+/// The peers of a rule are alternatives, so pods that one of them is meant for are no gain to another.
+fn forget_gains_that_another_peer_has(decisions: &mut [Decision]) {
+    let translations = decisions.iter().filter_map(|decision| decision.translation.as_ref());
+    let translated = translations.filter(|translation| matches!(translation.change, Change::Translated(_)));
+    let meant: PodSets = translated.flat_map(|translation| &translation.targets.sets).copied().collect();
+    for decision in decisions {
+        if let Some(Change::NoTarget(untargeted)) = decision.translation.as_ref().map(|found| &found.change)
+            && !untargeted.gained.is_empty()
+            && untargeted.gained.is_subset(&meant)
+        {
+            decision.findings.clear();
         }
     }
 }
