@@ -7,16 +7,22 @@
 //!
 //! With `default-features = false` the library leaves out the cluster client, and with it `k8s-openapi`.
 //!
-//! Each module imports only those before it in this list, and only `system` and `cli` do I/O:
+//! Each module imports only those before it in this list. Those of the first line do no I/O:
 //!
 //! ```text
-//! yaml, model, finding, input, baseline, selection, repair, migration, admission, output, guard, system, cli
+//! yaml, model, finding, input, immutable, baseline, selection, repair, audit, output, guard
+//! system, cluster, helm, migrate, webhook, cli, wasm
 //! ```
 
-#[cfg(feature = "webhook")]
-mod admission;
+// A feature is switched on at its folder, so a build without it leaves some of the core's items unused.
+// The default build still reports those that nothing uses.
+#![cfg_attr(not(feature = "webhook"), allow(dead_code, unused_imports))]
+
+mod audit;
 mod baseline;
 mod cli;
+#[cfg(feature = "cluster")]
+mod cluster;
 mod finding;
 #[cfg(any(test, fuzzing))]
 #[doc(hidden)]
@@ -24,9 +30,10 @@ pub mod fuzz;
 #[cfg(test)]
 mod generated;
 mod guard;
+mod helm;
 mod input;
 #[cfg(feature = "cluster")]
-mod migration;
+mod migrate;
 mod model;
 mod output;
 mod repair;
@@ -35,6 +42,8 @@ mod system;
 #[cfg(target_family = "wasm")]
 #[doc(hidden)]
 pub mod wasm;
+#[cfg(feature = "webhook")]
+mod webhook;
 mod yaml;
 
 #[cfg(not(target_family = "wasm"))]

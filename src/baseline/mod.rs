@@ -20,7 +20,6 @@ pub use entry::Entry;
 pub use fixed::{Ambiguous, Fixed, FixedIndex};
 pub use lock::Lock;
 pub use namespaces::{Namespaces, namespace_labels};
-#[cfg(feature = "webhook")]
 pub use ownership::workload_of;
 pub use snapshot::{Rank, Snapshot};
 

@@ -27,7 +27,6 @@ pub fn pods_by_workload<'o>(objects: &[&'o Object], kinds: &Kinds) -> IndexMap<I
 }
 
 /// The workload that a Pod belongs to, going by names alone.
-#[cfg(feature = "webhook")]
 pub fn workload_of(pod: &Object, kinds: &Kinds) -> Option<Id> {
     let parent = pod.controller(kinds)?;
     let by_name = owner_by_name(&parent, &pod.labels(), kinds).next();

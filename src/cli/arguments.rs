@@ -70,7 +70,7 @@ pub struct Options {
     /// How Helm was told to reach the cluster, when the `helm` command is what runs this.
     #[cfg(feature = "cluster")]
     #[arg(skip)]
-    pub helm_target: Option<crate::system::cluster::Target>,
+    pub helm_target: Option<crate::cluster::Target>,
 }
 
 #[derive(Subcommand)]
@@ -193,7 +193,6 @@ pub struct HelmArgs {
     pub arguments: Vec<String>,
     /// The options that came before it.
     #[arg(skip)]
-    #[cfg_attr(not(feature = "cluster"), expect(dead_code))]
     pub own: Vec<String>,
 }
 

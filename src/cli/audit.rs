@@ -3,9 +3,9 @@
 use super::arguments::AuditArgs;
 use super::delivery::Response;
 use super::settings::Settings;
+use crate::audit::{Inventory, audit};
 use crate::finding::{Error, Result};
-use crate::input::Inventory;
-use crate::repair::audit;
+use crate::helm::stored;
 use crate::system::{Channel, files};
 
 pub fn run(settings: &Settings, arguments: &AuditArgs, response: &mut Response) -> Result<()> {
@@ -23,7 +23,11 @@ pub fn run(settings: &Settings, arguments: &AuditArgs, response: &mut Response) 
     let inventory = if paths.is_empty() && (asks_for_cluster || settings.system.is_terminal(Channel::Stdin)) {
         read_cluster(settings, arguments.all_namespaces, response)?
     } else {
-        Inventory::of_files(&files::streams(settings.system, paths, &settings.kinds)?, &settings.kinds)?
+        Inventory::of_files(
+            &files::streams(settings.system, paths, &settings.kinds)?,
+            &settings.kinds,
+            stored::read,
+        )?
     };
     let audit = audit(&inventory, &settings.kinds, settings.namespace(), &settings.config)?;
     (response.findings, response.audited) = (audit.findings, Some(audit.workloads));
@@ -34,7 +38,7 @@ pub fn run(settings: &Settings, arguments: &AuditArgs, response: &mut Response) 
 fn read_cluster(settings: &Settings, all_namespaces: bool, response: &mut Response) -> Result<Inventory> {
     let cluster = settings.connect(false)?;
     let namespace = Some(cluster.namespace.as_str()).filter(|_| !all_namespaces);
-    let inventory = cluster.inventory(&settings.kinds, namespace)?;
+    let inventory = cluster.inventory(&settings.kinds, namespace, stored::read)?;
     let place = namespace.map_or_else(|| "all namespaces".to_owned(), |name| format!("namespace {name}"));
     response.cluster = Some(format!("context {}, {place}", cluster.context));
     Ok(inventory)

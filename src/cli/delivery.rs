@@ -5,8 +5,9 @@ use std::io::Write;
 
 use super::arguments::{Cli, Options};
 use crate::finding::{Error, Finding, Rule, WorkloadSummary};
+use crate::helm::process;
 use crate::output::{Format, Report, inert};
-use crate::system::{Channel, System, Writer, files, helm_process};
+use crate::system::{Channel, System, Writer, files};
 use crate::yaml::Revision;
 
 /// Where findings go when Helm, which hides a post-renderer's stderr, is the caller.
@@ -79,9 +80,7 @@ pub fn deliver(system: &dyn System, options: &Options, mut response: Response) -
         _ => Some(options.format),
     };
     // Helm 3 does show stderr, but only after a failure.
-    if response.audience == Audience::Helm
-        && (response.status() == FINE || helm_process::is_helm_plugin(system))
-    {
+    if response.audience == Audience::Helm && (response.status() == FINE || process::is_helm_plugin(system)) {
         tell_past_helm(system, &response, format);
     }
     let was_told = response
@@ -103,7 +102,7 @@ fn tell_past_helm(system: &dyn System, response: &Response, format: Option<Forma
         return;
     }
     let mut text = Vec::new();
-    if let Some(helm) = helm_process::outermost_helm(system) {
+    if let Some(helm) = process::outermost_helm(system) {
         // The report file has them too, so a log that cannot be reached does not fail the upgrade.
         let _ = response.tell(&mut text, format, false).and_then(|()| system.write_to_stderr_of(helm, &text));
     }
@@ -172,7 +171,7 @@ pub fn answer_usage(system: &dyn System, answer: &clap::Error) -> u8 {
     let text = answer.to_string();
     let complaint = text.strip_prefix("error: ").unwrap_or(&text);
     if let (Ok(cli), true) =
-        (Cli::from_arguments(&[]), answer.use_stderr() && helm_process::is_helm_plugin(system))
+        (Cli::from_arguments(&[]), answer.use_stderr() && process::is_helm_plugin(system))
     {
         let findings = vec![Error::new(complaint.lines().next().unwrap_or_default()).into()];
         return deliver(

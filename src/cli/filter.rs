@@ -5,24 +5,24 @@ use super::delivery::{Audience, Response};
 use super::settings::Settings;
 use crate::finding::Result;
 use crate::guard::{Filtered, refused};
+use crate::helm::{post_render, process};
 use crate::input::{Render, ResourceList, Stream};
-use crate::system::{System, files, helm_process};
+use crate::system::{System, files};
 
 pub fn run(system: &dyn System, options: &Options, response: &mut Response) -> Result<()> {
-    let is_plugin = helm_process::is_helm_plugin(system);
+    let is_plugin = process::is_helm_plugin(system);
     let may_be_unheard = !options.is_relayed();
     if is_plugin && may_be_unheard {
         response.audience = Audience::Helm;
     }
     // First of all, so that whoever writes to stdin is not cut off by a mistake in an option.
     let mut source = files::read(system, "-")?;
-    let is_from_helm = is_plugin || crate::input::helm::is_from_helm(&source.text);
-    if is_from_helm && may_be_unheard && helm_process::is_run_by_helm(system) {
+    let is_from_helm = is_plugin || post_render::is_from_helm(&source.text);
+    if is_from_helm && may_be_unheard && process::is_run_by_helm(system) {
         response.audience = Audience::Helm;
     }
     if is_plugin || options.is_relayed() {
-        source =
-            crate::input::helm::never_empty(crate::input::helm::with_stranded_aliases_resolved(source)?)?;
+        source = post_render::never_empty(post_render::with_stranded_aliases_resolved(source)?)?;
     }
     let mut settings = Settings::read(system, options)?;
     let streams = [Stream::read(source, &settings.kinds)?];

@@ -5,7 +5,7 @@ use super::delivery::Response;
 use super::settings::Settings;
 use super::{helm_migrate, helm_rollback};
 use crate::finding::{Error, Result};
-use crate::system::helm::{self, HelmCall, Route};
+use crate::helm::wrapper::{self, HelmCall, Route};
 
 pub fn run(settings: &Settings, arguments: &HelmArgs, response: &mut Response) -> Result<()> {
     let options = settings.options;
@@ -24,7 +24,7 @@ pub fn run(settings: &Settings, arguments: &HelmArgs, response: &mut Response) -
         _ => {}
     }
     response.exit_code =
-        Some(helm::run(settings.system, &arguments.arguments, &arguments.own).map_err(unusable)?);
+        Some(wrapper::run(settings.system, &arguments.arguments, &arguments.own).map_err(unusable)?);
     Ok(())
 }
 

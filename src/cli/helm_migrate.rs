@@ -7,10 +7,10 @@ use super::delivery::{Response, answer_usage};
 use super::helm::unusable;
 use super::settings::Settings;
 use super::{migrate, misuse};
+use crate::cluster::Cluster;
 use crate::finding::{Error, Result};
+use crate::helm::wrapper::{HelmCall, release};
 use crate::input::{Render, Stream};
-use crate::system::cluster::Cluster;
-use crate::system::helm::{HelmCall, release};
 use crate::yaml::Source;
 
 const OWN_SWITCHES: [&str; 6] = ["--yes", "-y", "--allow-overlap", "--expand-claims", "--help", "-h"];

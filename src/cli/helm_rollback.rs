@@ -5,13 +5,13 @@ use indexmap::IndexSet;
 use super::delivery::{Audience, REFUSED, Response};
 use super::helm::unusable;
 use super::settings::Settings;
+use crate::cluster::Cluster;
 use crate::finding::{Finding, Result, Rule};
+use crate::helm::wrapper::{HelmCall, release};
 use crate::input::{Render, Stream};
-use crate::migration::is_migratable;
+use crate::migrate::plan::is_migratable;
 use crate::output::inert;
 use crate::system::Channel;
-use crate::system::cluster::Cluster;
-use crate::system::helm::{HelmCall, release};
 use crate::yaml::Source;
 
 pub fn may_go_ahead(settings: &Settings, call: &HelmCall, response: &mut Response) -> Result<bool> {

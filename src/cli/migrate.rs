@@ -9,13 +9,15 @@ use indexmap::IndexSet;
 use super::arguments::{MigrateArgs, MigrationOptions};
 use super::delivery::{REFUSED, Response};
 use super::settings::Settings;
+use crate::cluster::Cluster;
 use crate::finding::{Error, Finding, Result, Rule, counted, listed};
+use crate::helm::post_render::is_helms_render;
 use crate::input::Render;
-use crate::migration::{Complaints, Consent, Migration, Refusal, Wish};
+use crate::migrate::plan::{Complaints, Consent, Migration, Refusal, Wish};
+use crate::migrate::run::{Journal, Progress, Runner, Stop, preflight, say, survey};
+use crate::migrate::text;
 use crate::model::Object;
-use crate::output::{inert, migration_plan};
-use crate::system::cluster::Cluster;
-use crate::system::migrate::{Journal, Progress, Runner, Stop, preflight, say, survey};
+use crate::output::inert;
 use crate::system::{Channel, System, files, native};
 
 const AFTERWARDS: &str = "\
@@ -67,7 +69,7 @@ pub fn run(settings: &Settings, arguments: &MigrateArgs, response: &mut Response
         (None, None, paths) => {
             streams = files::streams(settings.system, paths, &settings.kinds)?;
             let render = Render::of(&streams, &settings.kinds)?.unless_empty()?;
-            Request::of_render(settings.connect(render.is_from_helm())?, render)
+            Request::of_render(settings.connect(is_helms_render(&render))?, render)
         }
     };
     carry_out(settings, request, &arguments.manner, response)
@@ -139,11 +141,7 @@ impl Run<'_> {
             let Some(journal) = self.plan(path, response)? else { return Ok(()) };
             journal
         };
-        self.say(migration_plan::steps(
-            &journal.migration,
-            journal.steps_done,
-            self.settings.options.verbose,
-        ))?;
+        self.say(text::steps(&journal.migration, journal.steps_done, self.settings.options.verbose))?;
         if !self.options.yes && !is_confirmed(system) {
             return Ok(self.say(["Nothing was changed. To go ahead, run the same command with --yes."])?);
         }
@@ -179,7 +177,7 @@ impl Run<'_> {
         }
         preflight::check(cluster, &migration)?;
         let (outsiders, has_render) = (migration.outsiders(render, &live), self.request.render.is_some());
-        let mut warnings: Vec<_> = migration_plan::warnings(&outsiders, has_render).collect();
+        let mut warnings: Vec<_> = text::warnings(&outsiders, has_render).collect();
         warnings.extend(
             migration
                 .left_alone
@@ -193,8 +191,8 @@ impl Run<'_> {
                 listed(objects)
             ));
         }
-        self.say(migration_plan::overview(&migration, render))?;
-        self.say(migration_plan::safe_outsiders(&outsiders).filter(|_| has_render))?;
+        self.say(text::overview(&migration, render))?;
+        self.say(text::safe_outsiders(&outsiders).filter(|_| has_render))?;
         self.say(&warnings)?;
         Ok(Some(Journal::new(path, cluster, migration, warnings)))
     }
@@ -242,7 +240,7 @@ impl Run<'_> {
                 "The render would be refused, for something that this does not move; {compared}."
             );
         }
-        let may_be_pinned = then.is_none() && render.as_ref().is_some_and(Render::is_from_helm);
+        let may_be_pinned = then.is_none() && render.as_ref().is_some_and(is_helms_render);
         let hint = " A render that came through selector-guard is pinned already; `selector-guard helm migrate RELEASE CHART` renders without the pin.";
         format!("Nothing to migrate: {compared}.{}", if may_be_pinned { hint } else { "" })
     }

@@ -35,7 +35,7 @@ pub fn main() -> std::process::ExitCode {
     let arguments: Vec<_> =
         std::env::args_os().skip(1).map(|argument| argument.to_string_lossy().into_owned()).collect();
     #[cfg(feature = "cluster")]
-    if arguments == [crate::system::helm::POST_RENDER] {
+    if arguments == [crate::helm::wrapper::POST_RENDER] {
         return post_renderer::post_render().into();
     }
     run(&crate::system::native::Native, &arguments).into()

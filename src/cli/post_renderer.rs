@@ -2,7 +2,7 @@
 
 use super::arguments::Cli;
 use super::execute;
-use crate::system::helm::Relayed;
+use crate::helm::wrapper::Relayed;
 use crate::system::{Channel, System, native};
 
 pub fn post_render() -> u8 {

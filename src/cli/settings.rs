@@ -113,8 +113,8 @@ impl<'a> Settings<'a> {
 
     /// Helm tells a post-renderer neither its context nor its namespace, so for its renders neither is guessed.
     #[cfg(feature = "cluster")]
-    pub fn connect(&self, is_from_helm: bool) -> Result<crate::system::cluster::Cluster> {
-        use crate::system::cluster::{Cluster, Target};
+    pub fn connect(&self, is_from_helm: bool) -> Result<crate::cluster::Cluster> {
+        use crate::cluster::{Cluster, Target};
 
         if let Some(target) = &self.options.helm_target {
             return Cluster::connect(target);
@@ -135,7 +135,7 @@ impl<'a> Settings<'a> {
     #[cfg(feature = "cluster")]
     pub fn check_against(
         &self,
-        cluster: &crate::system::cluster::Cluster,
+        cluster: &crate::cluster::Cluster,
         render: &Render,
     ) -> Result<Vec<crate::finding::Finding>> {
         let mut guard = Guard::of_config(self.config.clone())?;
@@ -146,8 +146,10 @@ impl<'a> Settings<'a> {
 
     #[cfg(feature = "cluster")]
     fn read_cluster(&self, render: &Render) -> Result<(Snapshot, String)> {
-        let cluster =
-            self.connect(render.is_from_helm() || crate::system::helm_process::is_helm_plugin(self.system))?;
+        let cluster = self.connect(
+            crate::helm::post_render::is_helms_render(render)
+                || crate::helm::process::is_helm_plugin(self.system),
+        )?;
         Ok((cluster.snapshot(render)?, cluster.namespace))
     }
 

@@ -10,10 +10,10 @@ use super::arguments::Options;
 use super::delivery::Response;
 use super::helm::unusable;
 use super::misuse::refuse_all_but;
+use crate::cluster::Target;
 use crate::finding::Result;
-use crate::system::cluster::Target;
-use crate::system::webhook::manifests::{self, Host};
-use crate::system::webhook::{self, NAME};
+use crate::webhook::server::manifests::{self, Host};
+use crate::webhook::server::{self, NAME};
 
 #[derive(Subcommand)]
 pub enum WebhookCommand {
@@ -67,7 +67,7 @@ pub fn run(options: &Options, command: &WebhookCommand, response: &mut Response)
                 context: options.context.clone(),
                 ..Target::default()
             };
-            let options = webhook::Options {
+            let options = server::Options {
                 listen,
                 namespace,
                 accepted: options.accept.clone(),
@@ -75,7 +75,7 @@ pub fn run(options: &Options, command: &WebhookCommand, response: &mut Response)
                 certificate_lifetime,
                 is_verbose: options.verbose,
             };
-            webhook::serve(&target, options).map_err(unusable)
+            server::serve(&target, options).map_err(unusable)
         }
     }
 }

@@ -3,6 +3,7 @@
 use indexmap::IndexSet;
 
 use super::{Checked, Guard};
+use crate::audit;
 use crate::baseline::{Baseline, Snapshot};
 use crate::finding::{Finding, Result, Rule, WorkloadSummary, with_rules_of};
 use crate::input::{Render, ResourceList, Stream};
@@ -32,7 +33,7 @@ impl Guard {
 
     /// The edits and findings that the filter, `lock` and `patches` all start from.
     pub(crate) fn repairs(&self, render: &Render, baseline: &Baseline) -> Repairs {
-        let mut repairs = plan(render, baseline, &self.strippable).repairs;
+        let mut repairs = plan(render, baseline, &self.strippable, audit::new_in_render).repairs;
         repairs.findings.extend(self.doubts.iter().cloned());
         self.config.apply_rules(&mut repairs.findings);
         let is_refused = repairs.findings.iter().any(Finding::is_error);
@@ -88,8 +89,9 @@ impl Guard {
         let mut reported = IndexSet::new();
         for release in releases {
             let baseline = self.merge(render, release)?;
-            let verdict =
-                check(render, &baseline, &self.strippable, || self.obstacle_to_repair(render, &baseline));
+            let verdict = check(render, &baseline, &self.strippable, audit::new_in_render, || {
+                self.obstacle_to_repair(render, &baseline)
+            });
             workloads.extend(verdict.workloads);
             for finding in verdict.findings {
                 let place = finding.location.as_ref().map(ToString::to_string);

@@ -3,10 +3,7 @@
 mod config;
 mod contents;
 pub mod foreign;
-pub mod helm;
-pub mod helm_release;
 mod injected;
-mod inventory;
 pub mod kustomization;
 mod render;
 mod resource_list;
@@ -17,7 +14,6 @@ mod unparsed;
 pub use config::{API_VERSION, Config, Strip};
 pub use contents::Slot;
 pub use injected::{Injected, SourceObject};
-pub use inventory::{Coverage, Inventory};
 pub use render::Render;
 pub use resource_list::ResourceList;
 pub use stream::Stream;

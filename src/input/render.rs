@@ -51,12 +51,4 @@ impl<'s> Render<'s> {
         let error = Error::new(format!("the render is empty: there is no object in {names}"));
         Err(error.with_help("this usually means that the renderer failed"))
     }
-
-    /// The items of a ResourceList may have come from a chart, but it is not Helm that applies them.
-    #[cfg(feature = "cluster")]
-    pub fn is_from_helm(&self) -> bool {
-        self.streams
-            .iter()
-            .any(|stream| super::helm::is_from_helm(&stream.source.text) && stream.resource_list().is_none())
-    }
 }

@@ -184,7 +184,6 @@ impl Kind {
         self.consumers.iter().any(|field| field.namespaces == Reach::Host)
     }
 
-    #[cfg(feature = "cluster")]
     pub fn reaches_other_namespaces(&self) -> bool {
         self.consumers
             .iter()

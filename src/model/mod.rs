@@ -19,6 +19,7 @@ mod table;
 mod term;
 #[cfg(test)]
 pub mod testing;
+pub mod volatile;
 
 pub use consumer::{Consumer, RunningSelector, Unreadable};
 pub use form::Form;

@@ -18,7 +18,6 @@ pub enum Place {
     /// `index` counts the objects of that source, of every kind.
     Text { source: Arc<Source>, index: usize },
     /// With the options that point kubectl at the same cluster.
-    #[cfg_attr(not(feature = "cluster"), expect(dead_code))]
     Cluster { kubectl_options: Arc<[String]> },
 }
 

@@ -28,7 +28,6 @@ pub struct Pods {
     pub run_time_keys: BTreeSet<String>,
 }
 
-#[cfg(feature = "cluster")]
 impl Pods {
     /// The same Pods once each has been given these labels.
     pub fn with_labels(&self, added: &Labels) -> Self {

@@ -1,8 +1,6 @@
-//! What is handed on: reports, patches, a migration's plan, and the rewritten stream.
+//! What is handed on: reports, patches and the rewritten stream.
 
-mod columns;
-#[cfg(feature = "cluster")]
-pub mod migration_plan;
+pub mod columns;
 pub mod patches;
 #[cfg(target_family = "wasm")]
 pub mod reduced;

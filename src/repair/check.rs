@@ -4,7 +4,7 @@ use indexmap::{IndexMap, IndexSet};
 
 use super::validate::unfitted_labels;
 use super::workload::Workload;
-use super::{Plan, Strippable, plan};
+use super::{FurtherChecks, Plan, Strippable, plan};
 use crate::baseline::Baseline;
 use crate::finding::{Finding, Rule, Severity, WorkloadSummary};
 use crate::input::Render;
@@ -23,9 +23,10 @@ pub fn check(
     render: &Render,
     baseline: &Baseline,
     strippable: &Strippable,
+    further_checks: FurtherChecks,
     obstacle: impl FnOnce() -> Option<Rule>,
 ) -> Verdict {
-    let Plan { repairs, workloads } = plan(render, baseline, &Strippable::default());
+    let Plan { repairs, workloads } = plan(render, baseline, &Strippable::default(), further_checks);
     let compared =
         workloads.iter().filter(|workload| workload.is_compared() && workload.record_in_baseline().is_some());
     let by_id: IndexMap<_, _> = workloads.iter().map(|workload| (&workload.object.id, workload)).collect();

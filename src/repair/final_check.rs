@@ -308,7 +308,7 @@ mod tests {
         let render = Render::of(&streams, &kinds).unwrap();
         let snapshot = Snapshot::of_files("old", &read("web"), &kinds).unwrap();
         let baseline = Baseline::merge(&render.objects, vec![snapshot], Some("shop")).unwrap();
-        let mut repairs = plan(&render, &baseline, &Strippable::default()).repairs;
+        let mut repairs = plan(&render, &baseline, &Strippable::default(), |_, _| Vec::new()).repairs;
         assert!(repairs.findings.iter().all(|finding| finding.rule != Rule::InternalFault));
         let step = |part: &str| {
             part.parse().map_or_else(|_| crate::yaml::Step::Key(part.into()), crate::yaml::Step::Index)

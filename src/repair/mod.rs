@@ -4,44 +4,53 @@
 //! to fit, and each consumer is translated once, against the final labels. Last, the edited objects are
 //! read again and held to the promises.
 
-mod audit;
 mod check;
 mod consumers;
 mod edits;
 mod final_check;
 #[cfg(target_family = "wasm")]
 pub mod graph;
-mod hazards;
 mod hooks;
 mod immutable;
 mod overlap;
 mod pin;
 mod strip;
 mod summary;
-mod validate;
+pub mod validate;
 mod workload;
 
 use self::consumers::{outside, unknown};
-use self::hazards::Survey;
-use self::workload::{Workload, index_of};
 use crate::baseline::Baseline;
 use crate::finding::{Finding, Rule};
 use crate::input::Render;
-use crate::selection::PodSetId;
+use crate::selection::{PodIndex, PodSetId};
 
-pub use audit::audit;
-#[cfg(feature = "webhook")]
-pub use audit::marked::held;
 pub use check::check;
 pub use edits::{Edit, Repairs};
 pub use strip::Strippable;
+pub use workload::{Workload, index_of};
+
+/// A render once its selectors are repaired, for further checks to look at.
+pub struct Repaired<'r> {
+    pub workloads: &'r [Workload<'r>],
+    pub repairs: &'r Repairs,
+    pub baseline: &'r Baseline,
+    pub index: &'r PodIndex<'r>,
+}
+
+pub type FurtherChecks = fn(&Render, &Repaired) -> Vec<Finding>;
 
 pub struct Plan<'a> {
     pub repairs: Repairs,
     workloads: Vec<Workload<'a>>,
 }
 
-pub fn plan<'a>(render: &'a Render, baseline: &'a Baseline, strippable: &Strippable) -> Plan<'a> {
+pub fn plan<'a>(
+    render: &'a Render,
+    baseline: &'a Baseline,
+    strippable: &Strippable,
+    further_checks: FurtherChecks,
+) -> Plan<'a> {
     let objects = &render.objects;
     let mut repairs = Repairs::default();
     repairs.findings.extend(baseline.findings.iter().cloned());
@@ -68,17 +77,10 @@ pub fn plan<'a>(render: &'a Render, baseline: &'a Baseline, strippable: &Strippa
     blocked.extend(&followed.blocked);
     repairs.findings.extend(outside::affected_consumers(&workloads, baseline, &index));
     repairs.findings.extend(unknown::selectors_on_changed_labels(&workloads, render));
-    let survey = Survey {
-        objects,
-        workloads: &workloads,
-        repairs: &repairs,
-        baseline,
-        index: &index,
-        is_audit: false,
-    };
-    let monitors: Vec<_> =
-        render.streams.iter().flat_map(|stream| stream.service_monitors(render.kinds)).collect();
-    let hazards = [survey.findings(), hazards::monitors::find(&survey, &monitors, |_| false)];
+    let further_findings = further_checks(
+        render,
+        &Repaired { workloads: &workloads, repairs: &repairs, baseline, index: &index },
+    );
     drop(index);
     for PodSetId(position) in blocked {
         workloads[position].is_blocked = true;
@@ -89,7 +91,7 @@ pub fn plan<'a>(render: &'a Render, baseline: &'a Baseline, strippable: &Strippa
     // Also after a refusal, which the user may accept.
     let faults = final_check::faults(objects, baseline, &followed.stripped, &invalid, &repairs);
     repairs.findings.extend(faults);
-    repairs.findings.extend(hazards.into_iter().flatten());
+    repairs.findings.extend(further_findings);
     if !baseline.is_given {
         repairs.findings.push(unprotected(&repairs.findings));
     }

@@ -3,10 +3,10 @@
 use indexmap::IndexMap;
 use serde_json::json;
 
+use super::Repairs;
 use super::workload::Workload;
-use super::{Repairs, hazards};
 use crate::finding::{Finding, Rule};
-use crate::model::{Id, Labels, Object, Selector, labels};
+use crate::model::{Id, Labels, Object, Selector, labels, volatile};
 use crate::yaml::{Node, Path, Step};
 
 pub fn validate(workloads: &mut [Workload], repairs: &mut Repairs) {
@@ -140,7 +140,7 @@ pub fn unfitted_labels(workload: &Workload) -> Option<Finding> {
 }
 
 fn volatile(workload: &Workload, selector: &Selector, path: &Path) -> Option<Finding> {
-    let (key, value) = hazards::volatile::term_in(selector, workload.object)?;
+    let (key, value) = volatile::term_in(selector, workload.object)?;
     let message = format!("its selector has {key}={value}, which the next release will change");
     let help = if workload.selector_in_baseline().is_some() {
         "it is running, so it needs a pin from now on, or `selector-guard migrate` to a selector without it"

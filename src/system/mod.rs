@@ -1,21 +1,12 @@
-//! Everything that touches files, streams, a cluster or another program.
+//! Files and streams.
 //!
 //! The commands are written against [`System`], which the native binary and Node each provide.
 
-#[cfg(feature = "cluster")]
-pub mod cluster;
 pub mod files;
-#[cfg(feature = "cluster")]
-pub mod helm;
-pub mod helm_process;
-#[cfg(feature = "cluster")]
-pub mod migrate;
 #[cfg(not(target_family = "wasm"))]
 pub mod native;
 #[cfg(not(target_family = "wasm"))]
-mod turn;
-#[cfg(feature = "webhook")]
-pub mod webhook;
+pub mod turn;
 
 use std::io;
 

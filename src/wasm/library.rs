@@ -31,8 +31,12 @@ fn outcome(render: &str, baseline: Option<&str>, config: Option<&str>) -> Result
     let render = Render::of(std::slice::from_ref(&stream), &guard.kinds)?;
     let Filtered { output, findings, workloads } = guard.filter(&render)?;
     let baseline = guard.baseline_for(&render)?;
-    let graph =
-        Graph::of(&plan(&render, &baseline, &guard.strippable), &render.objects, &baseline, &findings);
+    let graph = Graph::of(
+        &plan(&render, &baseline, &guard.strippable, |_, _| Vec::new()),
+        &render.objects,
+        &baseline,
+        &findings,
+    );
     Ok(json!({
         "exitCode": u8::from(findings.iter().any(Finding::is_error)),
         "output": output.as_ref().map(Revision::text),

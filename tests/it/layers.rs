@@ -1,39 +1,77 @@
-//! The folders of `src` are stages, and each imports only those before it.
+//! The folders of `src` are layers, and each imports only those before it.
+
+use std::path::{Path, PathBuf};
 
 use crate::support::in_repository;
 
-const STAGES: [&str; 13] = [
+const CORE: [&str; 11] = [
     "yaml",
     "model",
     "finding",
     "input",
+    "immutable",
     "baseline",
     "selection",
     "repair",
-    "migration",
-    "admission",
+    "audit",
     "output",
     "guard",
-    "system",
-    "cli",
 ];
+const FEATURES: [&str; 7] = ["system", "cluster", "helm", "migrate", "webhook", "cli", "wasm"];
 
-fn sources(folder: &std::path::Path) -> Vec<std::path::PathBuf> {
+/// The parts of features that decide, and leave reading and writing to their neighbours.
+const PURE_PARTS: [&str; 2] = ["migrate/plan", "webhook/decision"];
+
+fn sources(folder: &Path) -> Vec<PathBuf> {
     let paths = std::fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path());
     paths.flat_map(|path| if path.is_dir() { sources(&path) } else { vec![path] }).collect()
 }
 
+fn assert_none_mentions(folder: &str, forbidden: &[String]) {
+    for path in sources(&in_repository("src").join(folder)) {
+        let text = std::fs::read_to_string(&path).unwrap();
+        assert_eq!(forbidden.iter().find(|import| text.contains(*import)), None, "{}", path.display());
+    }
+}
+
 #[test]
-fn no_stage_imports_a_later_one_and_only_the_last_two_do_io() {
-    for (position, stage) in STAGES.iter().enumerate() {
-        let mut forbidden: Vec<_> =
-            STAGES[position + 1..].iter().map(|later| format!("crate::{later}")).collect();
-        if !["system", "cli"].contains(stage) {
-            forbidden.extend(["std::fs", "std::env", "std::process", "std::net"].map(String::from));
+fn every_folder_is_a_layer_and_imports_no_later_one() {
+    let layers = [&CORE[..], &FEATURES].concat();
+    for entry in std::fs::read_dir(in_repository("src")).unwrap().map(Result::unwrap) {
+        let name = entry.file_name().into_string().unwrap();
+        if entry.path().is_dir() {
+            let position = layers.iter().position(|layer| *layer == name).expect(&name);
+            let later: Vec<_> =
+                layers[position + 1..].iter().map(|later| format!("crate::{later}")).collect();
+            assert_none_mentions(&name, &later);
         }
-        for path in sources(&in_repository("src").join(stage)) {
-            let text = std::fs::read_to_string(&path).unwrap();
-            assert_eq!(forbidden.iter().find(|import| text.contains(*import)), None, "{}", path.display());
-        }
+    }
+}
+
+#[test]
+fn the_core_and_the_pure_parts_do_no_io() {
+    let io = ["std::fs", "std::env", "std::process", "std::net", "crate::system", "crate::cluster"];
+    for folder in CORE.iter().chain(&PURE_PARTS) {
+        assert_none_mentions(folder, &io.map(String::from));
+    }
+}
+
+#[test]
+fn the_files_of_the_command_line_import_each_other_in_no_circle() {
+    let mut files = sources(&in_repository("src/cli"));
+    files.retain(|path| !path.ends_with("mod.rs"));
+    let name = |path: &PathBuf| path.file_stem().unwrap().to_str().unwrap().to_owned();
+    let imports = |path: &PathBuf, other: &str| {
+        let text = std::fs::read_to_string(path).unwrap();
+        let lines = text.lines().filter(|line| line.contains("super::"));
+        lines
+            .flat_map(|line| line.split(|c: char| !c.is_alphanumeric() && c != '_'))
+            .any(|word| word == other)
+    };
+    while !files.is_empty() {
+        let is_leaf =
+            |path: &PathBuf| files.iter().all(|other| other == path || !imports(path, &name(other)));
+        let leaf = files.iter().position(is_leaf).unwrap_or_else(|| panic!("a circle among {files:?}"));
+        files.remove(leaf);
     }
 }

@@ -35,7 +35,6 @@ impl Applied {
     }
 
     /// What this field manager's server-side apply wrote, if it has made one.
-    #[cfg(feature = "webhook")]
     pub fn by_manager(object: &Object, manager: &str) -> Option<Value> {
         let managers = object.field("metadata.managedFields");
         let is_its_apply = |entry: &&Value| entry["manager"] == manager && entry["operation"] == "Apply";

@@ -10,7 +10,6 @@ use std::borrow::Cow;
 use serde_json::{Map, Value};
 
 pub use applied::Applied;
-#[cfg(feature = "cluster")]
 pub use difference::first_contradiction;
 pub use difference::{first_difference, first_replaced, with_pending_values_from};
 pub use values::FieldValues;

@@ -1,0 +1,211 @@
+//! Workloads that are not what their Helm release or their last `kubectl apply` says.
+
+use indexmap::{IndexMap, IndexSet};
+use serde_json::Value;
+
+use super::HelmRevision;
+use super::{Coverage, Inventory};
+use crate::audit::hazards::Survey;
+use crate::finding::{Finding, Rule};
+use crate::model::immutable::{Applied, first_replaced};
+use crate::model::{Claim, Id, Kinds, Object, PinMark, Record};
+use crate::yaml::Path;
+
+struct Difference {
+    path: Path,
+    /// The API server will refuse to set it back.
+    is_immutable: bool,
+}
+
+pub fn find(survey: &Survey, inventory: &Inventory, kinds: &Kinds) -> Vec<Finding> {
+    let compared = survey.workloads.iter().filter(|workload| is_compared(workload.object));
+    let live: IndexMap<&Id, &Object> = compared.map(|workload| (workload.id, workload.object)).collect();
+    let present: IndexSet<&Id> = survey.baseline.ids.iter().collect();
+    let mut releases = IndexMap::<_, Vec<&HelmRevision>>::new();
+    for revision in &inventory.helm_revisions {
+        releases.entry((&revision.secret.id.namespace, &revision.release)).or_default().push(revision);
+    }
+    let mut findings = Vec::new();
+    for revisions in releases.values_mut() {
+        revisions.sort_by_key(|revision| revision.number);
+        let Some(latest) = revisions.last() else { continue };
+        let found = match latest.status.as_str() {
+            "deployed" => read(latest, kinds)
+                .map(|stored| against_deployed(latest, &stored, &live, &present, &inventory.coverage)),
+            "failed" => read(latest, kinds).map(|stored| against_failed(latest, &stored, &live)),
+            // It is being upgraded or removed at this moment.
+            _ => continue,
+        };
+        let found = found.unwrap_or_else(|unreadable| vec![*unreadable]);
+        findings.extend(
+            found
+                .into_iter()
+                .map(|finding| Finding { release: Some(latest.release.as_str().into()), ..finding }),
+        );
+    }
+    findings.extend(live.values().filter_map(|object| against_last_apply(object)));
+    findings
+}
+
+/// A Job comes and goes, and an operator changes its workloads as it likes. One that the webhook has
+/// pinned differs on purpose, and has a finding of its own.
+fn is_compared(object: &Object) -> bool {
+    object.kind.template.is_some()
+        && !(object.kind.is_job() || object.kind.is("", "Pod"))
+        && !(object.is_ignored() || object.is_hook() || object.is_an_operators())
+        && PinMark::of(object).is_none()
+}
+
+/// The revision's workloads, each in the namespace where Helm puts it.
+fn read(revision: &HelmRevision, kinds: &Kinds) -> Result<Vec<Object>, Box<Finding>> {
+    // The parser's message could quote the manifest, which is a Secret's data.
+    let objects = revision.objects(kinds).map_err(|_| {
+        about_release(
+            Rule::NotCompared,
+            revision,
+            "its manifest cannot be read, so nothing is compared with it",
+        )
+    })?;
+    let placed = |object: Object| {
+        let namespace = object.id.namespace.as_deref().or(revision.secret.id.namespace.as_deref());
+        Object { id: object.id.in_namespace(namespace), ..object }
+    };
+    Ok(objects.into_iter().filter(is_compared).map(placed).collect())
+}
+
+fn against_deployed(
+    revision: &HelmRevision,
+    stored: &[Object],
+    live: &IndexMap<&Id, &Object>,
+    present: &IndexSet<&Id>,
+    coverage: &Coverage,
+) -> Vec<Finding> {
+    let source = format!("revision {} of its Helm release", revision.number);
+    let mut findings = Vec::new();
+    for applied in stored {
+        let was_listed = match coverage {
+            Coverage::Cluster => true,
+            Coverage::Namespace(name) => applied.id.namespace.as_ref() == Some(name),
+            Coverage::Files | Coverage::Nowhere => false,
+        };
+        if let Some(object) = live.get(&applied.id) {
+            findings.extend(
+                difference(applied, object).map(|difference| drifted(object, applied, &difference, &source)),
+            );
+        } else if was_listed && applied.id.group == "apps" && !present.contains(&applied.id) {
+            let what = format!("it is in {source}, and not in the cluster");
+            let finding =
+                Finding::about(Rule::WorkloadDrifted, applied, &Path::dotted("metadata.name"), what);
+            findings
+                .push(Finding { location: None, ..finding }.with_help("the next upgrade creates it again"));
+        }
+    }
+    findings
+}
+
+/// Helm applies object by object, and goes on after one is refused. So the rest of a failed revision is live.
+fn against_failed(revision: &HelmRevision, stored: &[Object], live: &IndexMap<&Id, &Object>) -> Vec<Finding> {
+    let mut findings = Vec::new();
+    for (applied, object) in stored.iter().filter_map(|applied| Some((applied, *live.get(&applied.id)?))) {
+        let Some(Difference { path, .. }) = difference(applied, object).filter(|found| found.is_immutable)
+        else {
+            continue;
+        };
+        let what = format!(
+            "revision {} of its Helm release failed, and was refused this workload's `{path}`",
+            revision.number
+        );
+        let finding = Finding::about(Rule::HalfApplied, object, &path, what);
+        findings.push(with_selectors(finding, applied, object).with_help(
+            "upgrade again with `selector-guard helm upgrade`, which keeps the running selector; or see `selector-guard migrate`",
+        ));
+    }
+    if findings.is_empty() && revision.met_an_immutable_field {
+        let finding = about_release(
+            Rule::HalfApplied,
+            revision,
+            "this revision failed on a field that cannot change, so it is applied in part",
+        );
+        findings.push(finding.with_help("`helm history` has the error; `selector-guard helm upgrade` names the field before anything is applied"));
+    }
+    findings
+}
+
+fn about_release(rule: Rule, revision: &HelmRevision, what: &str) -> Finding {
+    Finding::about(rule, &revision.secret, &Path::dotted("metadata.name"), what)
+}
+
+/// Once Helm or a server-side apply has taken an object over, kubectl's annotation stays behind unchanged.
+fn against_last_apply(object: &Object) -> Option<Finding> {
+    let is_server_side =
+        |manager: &Value| manager["operation"] == "Apply" && manager["subresource"].is_null();
+    let managers = object.field("metadata.managedFields");
+    if object.helm_release().is_some()
+        || managers.as_array().is_some_and(|all| all.iter().any(is_server_side))
+    {
+        return None;
+    }
+    let applied = object.with_body(&Applied::by_kubectl(object)?);
+    Some(drifted(object, &applied, &difference(&applied, object)?, "its last `kubectl apply`"))
+}
+
+/// Replicas are left out, since autoscalers and people change them by design.
+fn difference(applied: &Object, live: &Object) -> Option<Difference> {
+    let (wanted, running) = (Record::of(applied)?, Record::of(live)?);
+    let immutable = |path| Some(Difference { path, is_immutable: true });
+    if wanted.selector.is_some() && wanted.selector != running.selector {
+        return immutable(live.selector_path()?);
+    }
+    if let Some((keys, _)) =
+        wanted.immutable.iter().find(|(keys, value)| running.immutable.get(*keys) != Some(value))
+    {
+        return immutable(Path::dotted(keys));
+    }
+    if let (Some(wanted), Some(running)) = (&wanted.volume_claim_templates, &running.volume_claim_templates)
+        && !(wanted.len() == running.len()
+            && wanted.iter().zip(running).all(|(one, other)| is_same_claim(one, other)))
+    {
+        return immutable(Path::dotted(live.kind.claims.as_deref()?));
+    }
+    let running_labels = running.pod_labels?;
+    let path = if wanted.pod_labels?.keys().all(|key| running_labels.contains_key(key)) {
+        let template = live.template_path()?;
+        let within = first_replaced(&applied.get(&template), &live.get(&template))?;
+        Path([template.0, within.0].concat())
+    } else {
+        live.pod_labels_path()?
+    };
+    Some(Difference { path, is_immutable: false })
+}
+
+fn is_same_claim(wanted: &Claim, running: &Claim) -> bool {
+    let specs = wanted.spec.as_ref().zip(running.spec.as_ref());
+    (&wanted.name, &wanted.labels) == (&running.name, &running.labels)
+        && specs.is_none_or(|(wanted, running)| first_replaced(wanted, running).is_none())
+}
+
+fn drifted(
+    object: &Object,
+    applied: &Object,
+    Difference { path, is_immutable }: &Difference,
+    source: &str,
+) -> Finding {
+    let what = format!("`{path}` differs from {source}");
+    if *is_immutable {
+        let finding =
+            with_selectors(Finding::about(Rule::WorkloadDrifted, object, path, what), applied, object);
+        return finding.with_help("applying the same manifests again would be refused; change them to what is running, or apply them through the filter");
+    }
+    // A finding repeats the value that it points at, and that of an environment variable may be a secret.
+    Finding::about(Rule::WorkloadDrifted, object, &Path::dotted("metadata.name"), what)
+        .with_help("the next apply sets it back and replaces the pods; to keep it, put it in the manifests")
+}
+
+fn with_selectors(finding: Finding, applied: &Object, live: &Object) -> Finding {
+    match [applied, live].map(|object| Record::of(object).and_then(|record| record.selector)) {
+        [Some(applied), Some(running)] if applied != running => {
+            finding.note("applied", applied).note("running", running)
+        }
+        _ => finding,
+    }
+}

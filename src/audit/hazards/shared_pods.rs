@@ -1,0 +1,117 @@
+//! Workloads whose selector, as their authors wrote it, matches another workload's pods.
+
+use indexmap::{IndexMap, IndexSet};
+
+use super::{Survey, stays};
+use crate::finding::{Finding, Rule, first_few};
+use crate::model::{Scope, Selector};
+use crate::repair::Workload;
+use crate::selection::{Phase, PodSetId};
+
+const HELP: &str = "give each workload a selector label that the other's pods lack; for running ones, see `selector-guard migrate`";
+
+pub(super) fn find(survey: &Survey, own_releases: &IndexSet<&str>) -> Vec<Finding> {
+    // Where a repair widened the selector, that has been reported.
+    let reported = survey.repairs.findings.iter().filter(|finding| finding.rule == Rule::SelectorOverlap);
+    let reported: IndexSet<_> = reported.filter_map(Finding::object_id).collect();
+    // Many workloads may have one selector, and then it has the same matches for each.
+    let mut known = IndexMap::new();
+    let mut findings = Vec::new();
+    let is_anything_new = survey.workloads.iter().enumerate().any(|(position, workload)| {
+        survey.earlier_pod_labels(PodSetId(position)) != workload.pod_labels()
+            || workload.selector() != workload.selector_in_baseline()
+    });
+    for (own, workload) in survey.workloads.iter().enumerate().filter(|_| is_anything_new) {
+        let (Some(selector), Some(path)) = (workload.selector(), workload.object.selector_path()) else {
+            continue;
+        };
+        if !keeps_pods_running(workload)
+            || workload.object.is_ignored()
+            || reported.contains(&workload.object.id)
+        {
+            continue;
+        }
+        let was_running = !survey.is_audit && workload.selector_in_baseline() == Some(selector);
+        let namespace = workload.id.namespace.as_deref();
+        let matched = known
+            .entry((namespace, selector, was_running))
+            .or_insert_with(|| newly_matched(survey, selector, namespace, was_running, own_releases));
+        let count = matched.len() - usize::from(matched.contains(&PodSetId(own)));
+        let others = matched.iter().filter(|set| **set != PodSetId(own)).map(|set| survey.index[*set].id);
+        if count > 0 {
+            let names = first_few(others.map(|id| format!("{} {}", id.kind, id.name)), count);
+            let what = format!("its selector also matches the pods of {names}");
+            let finding = Finding::about(Rule::SelectorOverlap, workload.object, &path, what);
+            findings.push(finding.note("selector", selector).with_help(HELP));
+        }
+    }
+    findings.extend(matched_from_outside(survey, own_releases));
+    findings
+}
+
+/// A Job's selector is generated, and a Rollout with `workloadRef` is meant to match its lender's pods.
+/// An operator may lay out its own workloads as it likes.
+fn keeps_pods_running(workload: &Workload) -> bool {
+    let object = workload.object;
+    workload.selector().is_some()
+        && workload.pod_labels().is_some()
+        && !(object.kind.is_batch()
+            || object.is_hook()
+            || object.is_scaled_to_zero()
+            || object.is_an_operators())
+}
+
+/// The workloads that the selector matches. If it `was_running`, only those that it did not match then.
+fn newly_matched(
+    survey: &Survey,
+    selector: &Selector,
+    namespace: Option<&str>,
+    was_running: bool,
+    own_releases: &IndexSet<&str>,
+) -> IndexSet<PodSetId> {
+    let scope = Scope::only(namespace);
+    let mut matched = survey.index.select(selector, &scope, Phase::Repaired);
+    matched.retain(|set| {
+        let matched_before =
+            was_running && survey.earlier_pod_labels(*set).is_some_and(|labels| selector.matches(labels));
+        keeps_pods_running(&survey.workloads[set.0]) && !matched_before
+    });
+    if !was_running {
+        matched.extend(survey.index.select_running(selector, &scope).into_iter().filter(|set| {
+            survey
+                .staying(*set, own_releases)
+                .is_some_and(|entry| entry.selector().is_some() && !entry.is_scaled_to_zero)
+        }));
+    }
+    matched.into_iter().collect()
+}
+
+/// The render's workloads whose new pods a workload outside it will match.
+fn matched_from_outside(survey: &Survey, own_releases: &IndexSet<&str>) -> Vec<Finding> {
+    let mut findings = IndexMap::new();
+    for (id, entry) in survey.baseline.outside_the_render() {
+        let Some(selector) =
+            entry.selector().filter(|_| stays(entry, own_releases) && !entry.is_scaled_to_zero)
+        else {
+            continue;
+        };
+        for set in survey.index.select(selector, &Scope::only(id.namespace.as_deref()), Phase::Repaired) {
+            let workload = &survey.workloads[set.0];
+            let matched_before =
+                survey.earlier_pod_labels(set).is_some_and(|labels| selector.matches(labels));
+            let Some(path) = workload.object.pod_labels_path() else { continue };
+            if keeps_pods_running(workload) && !matched_before && !workload.object.is_ignored() {
+                findings.entry(set).or_insert_with(|| {
+                    let what = format!(
+                        "its pods also match the selector of {} {}, which is not in the render",
+                        id.kind, id.name
+                    );
+                    Finding::about(Rule::SelectorOverlap, workload.object, &path, what)
+                        .note("selector", selector)
+                        .with_help(HELP)
+                });
+            }
+        }
+    }
+    findings.into_values().collect()
+}

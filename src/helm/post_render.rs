@@ -1,0 +1,67 @@
+//! Undoes what Helm does to a render only because there is a post-renderer.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use serde_json::Value;
+
+use crate::finding::Result;
+use crate::input::Render;
+use crate::yaml::{self, Budget, Document, Revision, Source};
+
+/// Helm 3 heads each document with its template's name, and Helm 4 annotates it for post-renderers.
+pub fn is_from_helm(text: &str) -> bool {
+    // Every document has the mark, so the first few will do.
+    let text = &text[..text.floor_char_boundary(1 << 20)];
+    text.starts_with("# Source: ") || has(text, "\n# Source: ") || has(text, HELM_4_MARK)
+}
+
+/// The items of a ResourceList may have come from a chart, but it is not Helm that applies them.
+pub fn is_helms_render(render: &Render) -> bool {
+    render.streams.iter().any(|stream| is_from_helm(&stream.source.text) && stream.resource_list().is_none())
+}
+
+const HELM_4_MARK: &str = "postrenderer.helm.sh/postrender-filename";
+
+fn has(text: &str, part: &str) -> bool {
+    memchr::memmem::find(text.as_bytes(), part.as_bytes()).is_some()
+}
+
+/// Helm 4 splits a List into documents, which parts an alias in one item from its anchor in another
+/// (helm/helm#32203). Each such document is written out with the values that its aliases stand for.
+pub fn with_stranded_aliases_resolved(source: Arc<Source>) -> Result<Arc<Source>> {
+    let text = &source.text;
+    let has_alias = |text: &str| has(text, ": *") || has(text, "- *");
+    if !has(&text[..text.floor_char_boundary(1 << 20)], HELM_4_MARK) || !has_alias(text) {
+        return Ok(source);
+    }
+    let mut documents = yaml::documents(text, 0..text.len());
+    documents.retain(|range| has_alias(&text[range.clone()]) || has(&text[range.clone()], " &"));
+    let mut budget = Budget::default();
+    let mut parse =
+        |text: &str, range: Range<usize>| Document::parse(text, range, &mut budget, &|_| true).ok();
+    let is_stranded: Vec<_> = documents
+        .iter()
+        .map(|range| has_alias(&text[range.clone()]) && parse(text, range.clone()).is_none())
+        .collect();
+    if !is_stranded.contains(&true) {
+        return Ok(source);
+    }
+    // As the items of one list again, they share their anchors.
+    let as_item = |range: &Range<usize>| {
+        text[range.clone()].lines().fold("-\n".to_owned(), |item, line| item + "  " + line + "\n")
+    };
+    let list: String = documents.iter().map(as_item).collect();
+    let Some(Value::Array(items)) = parse(&list, 0..list.len()).map(|list| list.root.value()) else {
+        return Ok(source);
+    };
+    let stranded = documents.into_iter().zip(items).zip(is_stranded).filter(|(_, is_stranded)| *is_stranded);
+    let replacements =
+        stranded.map(|((range, value), _)| (range, format!("\n{}", yaml::to_block(&value)))).collect();
+    Ok(Source::from_text(&source.name, Revision { source: source.clone(), replacements }.text())?)
+}
+
+/// Helm takes a post-renderer's empty output for a failure, though it installs a chart that renders nothing.
+pub fn never_empty(source: Arc<Source>) -> Result<Arc<Source>> {
+    if source.text.trim().is_empty() { Ok(Source::from_text(&source.name, "---\n")?) } else { Ok(source) }
+}

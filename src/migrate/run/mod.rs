@@ -1,0 +1,50 @@
+//! Carries out a migration's steps on the cluster, and keeps its journal.
+
+mod journal;
+mod objects;
+pub mod preflight;
+mod rivals;
+mod runner;
+mod stateful;
+pub mod survey;
+
+use crate::cluster::Failure;
+use crate::finding::{Error, Result};
+use crate::migrate::plan::Refusal;
+use crate::output::inert;
+use crate::system::{Channel, System, files};
+
+pub use journal::Journal;
+pub use runner::Runner;
+
+/// Why a migration ends early.
+pub enum Stop {
+    Refused(Refusal),
+    Failed(Error),
+}
+
+impl From<Refusal> for Stop {
+    fn from(refusal: Refusal) -> Self {
+        Self::Refused(refusal)
+    }
+}
+
+impl From<Error> for Stop {
+    fn from(error: Error) -> Self {
+        Self::Failed(error)
+    }
+}
+
+impl From<Failure> for Stop {
+    fn from(failure: Failure) -> Self {
+        Self::Failed(failure.error)
+    }
+}
+
+pub type Progress<T = ()> = std::result::Result<T, Stop>;
+
+pub fn say(system: &dyn System, line: &str) -> Result<()> {
+    system
+        .write(Channel::Stdout, (inert(line) + "\n").as_bytes())
+        .map_err(|error| files::cannot("write to", "stdout", &error))
+}

@@ -1,0 +1,310 @@
+//! Takes one step of a migration. Each step looks before it writes, so it can be cut off and repeated.
+
+use std::time::{Duration, Instant};
+
+use serde_json::{Value, json};
+
+use super::objects::{Located, children_of};
+use super::{Journal, Progress, objects, preflight, say};
+use crate::cluster::{Cluster, Failure};
+use crate::migrate::plan::{FIELD_MANAGER, Move, Refusal, Step, Switch, has_rolled_out, replacement};
+use crate::model::{Labels, Selector, labels};
+use crate::system::System;
+
+const POLL_INTERVAL: Duration = Duration::from_millis(250);
+const TEMPLATE_LABELS: &str = "/spec/template/metadata/labels";
+/// Left on a pod, it makes a new DaemonSet, which counts from 1 again, take the pod for up to date.
+pub(super) const GENERATION_LABEL: &str = "pod-template-generation";
+
+pub struct Runner<'a> {
+    pub cluster: &'a Cluster,
+    pub journal: &'a mut Journal,
+    pub timeout: Duration,
+    pub system: &'a dyn System,
+}
+
+impl Runner<'_> {
+    pub fn take(&mut self, step: Step) -> Progress {
+        let (moves, switches) = (&self.journal.migration.moves, &self.journal.migration.switches);
+        match step {
+            Step::Restore(index) => self.switch(
+                &switches[index],
+                switches[index].restored.as_ref().unwrap_or(&switches[index].before),
+            ),
+            Step::AddBridge(index) => self.add_bridge(&moves[index]),
+            Step::Hold(index) => self.switch(&switches[index], &switches[index].meanwhile),
+            Step::LabelPods(index) => self.label_pods(&moves[index]),
+            Step::CreateService(index) => self.create_service(&moves[index]),
+            Step::RetainClaims(index) => self.retain_claims(&moves[index]),
+            Step::Orphan(index) if moves[index].has_rivals => self.park(index),
+            Step::Orphan(index) => self.orphan(index),
+            Step::Recreate(index) if moves[index].has_rivals => self.recreate_and_hand_over(&moves[index]),
+            Step::Recreate(index) => self.recreate(&moves[index]),
+            Step::ExpandClaims(index) => self.expand_claims(&moves[index]),
+            Step::AwaitRollout(index) => self.await_rollout(&moves[index]),
+            Step::ReplacePods(index) => self.replace_pods(&moves[index]),
+            Step::Release(index) => self.switch(&switches[index], &switches[index].after),
+            Step::RemoveBridge(index) => self.remove_bridge(&moves[index]),
+            Step::HandBack => self.hand_back(),
+        }
+    }
+
+    fn add_bridge(&self, planned: &Move) -> Progress {
+        let with_bridge = |labels: Labels| labels.into_iter().chain(planned.bridge.clone()).collect();
+        let workload = self.workload(planned)?;
+        workload.set(self.cluster, TEMPLATE_LABELS, &json!(with_bridge(template_labels(&workload))))?;
+        self.await_rollout(planned)?;
+        // Under `OnDelete`, or below a partition, the rollout leaves the pods as they are.
+        Ok(self
+            .own_pods(planned, &workload)?
+            .iter()
+            .try_for_each(|pod| pod.set_labels(self.cluster, &with_bridge(pod.labels())))?)
+    }
+
+    fn switch(&self, switch: &Switch, wanted: &Value) -> Progress {
+        let Some(consumer) = objects::find(self.cluster, &switch.id)? else { return Ok(()) };
+        let is_expected = |now: &Value| {
+            [&switch.before, &switch.meanwhile, &switch.after].contains(&now)
+                || switch.restored.as_ref() == Some(now)
+        };
+        if !consumer.body.pointer(&switch.pointer).is_some_and(is_expected) {
+            return Ok(say(self.system, "      somebody else has changed it since, so it is left as it is")?);
+        }
+        Ok(consumer.set(self.cluster, &switch.pointer, wanted)?)
+    }
+
+    fn label_pods(&self, planned: &Move) -> Progress {
+        let Some(workload) = self.original(planned)? else { return Ok(()) };
+        for pod in self.own_pods(planned, &workload)? {
+            pod.set_labels(self.cluster, &planned.relabelled(&pod.labels()))?;
+        }
+        Ok(())
+    }
+
+    fn orphan(&mut self, index: usize) -> Progress {
+        let planned = &self.journal.migration.moves[index];
+        if let Some(workload) = self.original(planned)?.filter(|workload| !workload.is_ending()) {
+            // What can be done now is, in case an operator creates the replacement first.
+            for child in
+                self.own_history(planned, &workload)?.iter().chain(&self.own_pods(planned, &workload)?)
+            {
+                let mut labels = if planned.only_adds_labels() {
+                    planned.relabelled(&child.labels())
+                } else {
+                    child.labels()
+                };
+                labels.remove(GENERATION_LABEL);
+                child.set_labels(self.cluster, &labels)?;
+            }
+            // Read once more, for the replica count that an autoscaler may have set since.
+            let workload = self.original(planned)?.unwrap_or(workload);
+            self.save(index, &workload)?;
+            workload.delete(self.cluster)?;
+        }
+        self.await_deletion(&self.journal.migration.moves[index])
+    }
+
+    /// The workload that the migration began with, if it is still there.
+    pub(super) fn original(&self, planned: &Move) -> Progress<Option<Located>> {
+        Ok(objects::find(self.cluster, &planned.id)?.filter(|found| found.uid() == planned.uid()))
+    }
+
+    /// Writes the workload into the journal, once the server has said that it would take the replacement.
+    pub(super) fn save(&mut self, index: usize, workload: &Located) -> Progress {
+        self.journal.migration.moves[index].original = workload.body.clone();
+        preflight::dry_run(self.cluster, &self.journal.migration.moves[index])?;
+        Ok(self.journal.save()?)
+    }
+
+    pub(super) fn await_deletion(&self, planned: &Move) -> Progress {
+        self.wait(planned, || {
+            Ok(self.original(planned)?.map(|_| "it is still there, waiting for its finalizers".into()))
+        })
+    }
+
+    /// Until its controller has acted on the last change to it.
+    pub(super) fn await_controller(&self, planned: &Move) -> Progress {
+        self.wait(planned, || {
+            let body = self.workload(planned)?.body;
+            let is_behind =
+                body["status"]["observedGeneration"].as_i64() < body["metadata"]["generation"].as_i64();
+            Ok(is_behind.then(|| "its controller has not seen the last change".into()))
+        })
+    }
+
+    fn recreate(&self, planned: &Move) -> Progress {
+        let [history, pods] = children_of(planned);
+        // A ReplicaSet's own selector is immutable too, so its pods keep their labels.
+        for resource in [history].into_iter().chain((planned.id.kind != "Deployment").then_some(pods)) {
+            let children =
+                objects::select(self.cluster, &resource, planned.id.namespace.as_deref(), &planned.from)?;
+            for orphan in children.iter().filter(|child| child.controller().is_none()) {
+                let mut labels = planned.relabelled(&orphan.labels());
+                labels.remove(GENERATION_LABEL);
+                orphan.set_labels(self.cluster, &labels)?;
+            }
+        }
+        self.create(planned, &replacement(planned)).map(drop)
+    }
+
+    /// Unless it exists already, with the right selector.
+    pub(super) fn create(&self, planned: &Move, body: &Value) -> Progress<Located> {
+        if objects::find(self.cluster, &planned.id)?.is_none() {
+            match objects::create(self.cluster, &planned.id, body, false) {
+                // An operator was quicker.
+                Ok(_) | Err(Failure { status: Some(409), .. }) => {}
+                Err(failure) => return Err(failure.into()),
+            }
+        }
+        let workload = self.workload(planned)?;
+        let selector = Selector::read(&workload.body["spec"]["selector"]).unwrap_or_default();
+        if selector == planned.to {
+            return Ok(workload);
+        }
+        let reason =
+            format!("something else created {} again first, with the selector {selector}", planned.id);
+        Err(Refusal { reason, help: "stop whatever applies that selector, delete the workload with `--cascade=orphan`, and run this again" }.into())
+    }
+
+    fn await_rollout(&self, planned: &Move) -> Progress {
+        self.wait(planned, || {
+            let workload = self.workload(planned)?;
+            let selector = Selector::read(&workload.body["spec"]["selector"]).unwrap_or_default();
+            let history = objects::select(
+                self.cluster,
+                &children_of(planned)[0],
+                planned.id.namespace.as_deref(),
+                &selector,
+            )?;
+            let orphan = history.iter().find(|child| child.controller().is_none() && !child.is_ending());
+            Ok(has_rolled_out(&workload.body)
+                .err()
+                .or(orphan.map(|orphan| format!("it has yet to adopt {}", orphan.name()))))
+        })
+    }
+
+    fn remove_bridge(&self, planned: &Move) -> Progress {
+        let without_bridge = |labels: Labels| {
+            labels.into_iter().filter(|(key, _)| !planned.bridge.contains_key(key)).collect::<Labels>()
+        };
+        let workload = self.workload(planned)?;
+        workload.set(self.cluster, TEMPLATE_LABELS, &json!(without_bridge(template_labels(&workload))))?;
+        self.await_rollout(planned)?;
+        for pod in self.own_pods(planned, &workload)? {
+            pod.set_labels(self.cluster, &without_bridge(pod.labels()))?;
+        }
+        for revision in self.own_history(planned, &workload)? {
+            let template = [&revision.body["spec"]["template"], &revision.body["data"]["spec"]["template"]]
+                .map(|template| &template["metadata"]["labels"]);
+            if planned.bridge.keys().any(|key| template.iter().any(|labels| labels.get(key).is_some())) {
+                revision.delete(self.cluster)?;
+                self.wait(planned, || {
+                    Ok(self
+                        .own_history(planned, &workload)?
+                        .iter()
+                        .any(|other| other.uid() == revision.uid())
+                        .then(|| format!("{} is still there", revision.name())))
+                })?;
+            } else {
+                revision.set_labels(self.cluster, &without_bridge(revision.labels()))?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Otherwise the next server-side apply, as Helm 4 makes, would conflict with this program.
+    fn hand_back(&self) -> Progress {
+        let migration = &self.journal.migration;
+        let workloads = migration.moves.iter().map(|planned| (&planned.id, &planned.managed_fields));
+        for (id, managers) in
+            workloads.chain(migration.switches.iter().map(|switch| (&switch.id, &switch.managed_fields)))
+        {
+            let is_ours = |object: &Located| {
+                object.body["metadata"]["managedFields"]
+                    .as_array()
+                    .into_iter()
+                    .flatten()
+                    .any(|entry| entry["manager"] == FIELD_MANAGER)
+            };
+            if let Some(object) = objects::find(self.cluster, id)?.filter(is_ours) {
+                // A list of one empty entry is how the API spells "none".
+                object.set(
+                    self.cluster,
+                    "/metadata/managedFields",
+                    &if managers.is_array() { managers.clone() } else { json!([{}]) },
+                )?;
+            }
+        }
+        Ok(())
+    }
+
+    pub(super) fn workload(&self, planned: &Move) -> Progress<Located> {
+        let gone = || Refusal {
+            reason: format!("somebody has deleted {}", planned.id),
+            help: "create it again, from the journal if need be, and run this again",
+        };
+        Ok(objects::find(self.cluster, &planned.id)?.ok_or_else(gone)?)
+    }
+
+    pub(super) fn own_history(&self, planned: &Move, workload: &Located) -> Progress<Vec<Located>> {
+        self.controlled_by(planned, workload, 0, &[workload.uid()])
+    }
+
+    pub(super) fn own_pods(&self, planned: &Move, workload: &Located) -> Progress<Vec<Located>> {
+        let history = self.own_history(planned, workload)?;
+        self.controlled_by(
+            planned,
+            workload,
+            1,
+            &history.iter().chain([workload]).map(Located::uid).collect::<Vec<_>>(),
+        )
+    }
+
+    fn controlled_by(
+        &self,
+        planned: &Move,
+        workload: &Located,
+        child: usize,
+        controllers: &[&str],
+    ) -> Progress<Vec<Located>> {
+        let selector = Selector::read(&workload.body["spec"]["selector"]).unwrap_or_default();
+        let mut children = objects::select(
+            self.cluster,
+            &children_of(planned)[child],
+            planned.id.namespace.as_deref(),
+            &selector,
+        )?;
+        children.retain(|child| child.controller().is_some_and(|uid| controllers.contains(&uid)));
+        Ok(children)
+    }
+
+    /// Until `outstanding` has nothing more to name.
+    pub(super) fn wait(
+        &self,
+        planned: &Move,
+        outstanding: impl Fn() -> Progress<Option<String>>,
+    ) -> Progress {
+        let start = Instant::now();
+        let mut last = String::new();
+        while let Some(state) = outstanding()? {
+            if start.elapsed() >= self.timeout {
+                let reason = format!(
+                    "timed out after {} waiting for {}: {state}",
+                    humantime::format_duration(self.timeout),
+                    planned.id
+                );
+                return Err(Refusal { reason, help: "its Services still select its running pods; find out what holds it up with `kubectl describe`, then run the same command again" }.into());
+            }
+            if state != last {
+                say(self.system, &format!("      {state}"))?;
+            }
+            last = state;
+            std::thread::sleep(POLL_INTERVAL);
+        }
+        Ok(())
+    }
+}
+
+fn template_labels(workload: &Located) -> Labels {
+    workload.body.pointer(TEMPLATE_LABELS).and_then(|labels| labels::read(labels).ok()).unwrap_or_default()
+}

@@ -1,0 +1,113 @@
+//! Pins an arriving workload to the stored one, with the repair that the filter makes.
+
+use super::policies::{self, Pinned};
+use super::{Arrival, Decision, Surroundings, with_mark};
+use crate::baseline::{Baseline, Rank, Snapshot};
+use crate::finding::{Finding, Result, Rule};
+use crate::input::Render;
+use crate::model::{Consumer, Labels, Object, PinMark, Record, Selector};
+use crate::repair::{Strippable, plan};
+use crate::yaml::Path;
+
+pub fn decide(arrival: &Arrival, surroundings: &dyn Surroundings) -> Result<Decision> {
+    let Arrival { object, stored, .. } = arrival;
+    let (repaired, mut findings) = repair(arrival, surroundings)?;
+    if findings.iter().any(Finding::is_error) {
+        return Ok(Decision::unchanged(findings));
+    }
+    let earlier = stored.as_ref().and_then(PinMark::of);
+    let (asked_labels, mark) = what_was_asked(arrival, &repaired, earlier.as_ref(), &findings);
+    let kept_labels = repaired.pod_labels().unwrap_or_default();
+    let is_repeated =
+        mark == earlier && stored.as_ref().and_then(Object::pod_labels).as_ref() == Some(&kept_labels);
+    if !is_repeated && asked_labels != kept_labels {
+        let pinned = Pinned { id: object.id.clone(), asked: asked_labels, kept: kept_labels };
+        let before = stored.as_ref().and_then(Pinned::of);
+        findings.extend(policies::defeated_by(&pinned, before.as_ref(), surroundings)?);
+    }
+    Ok(Decision {
+        object: Some(with_mark(repaired.body(), PinMark::KEY, mark.as_ref())),
+        findings,
+        is_repeated,
+    })
+}
+
+/// The arriving workload is the render, and the stored one its baseline.
+fn repair(arrival: &Arrival, surroundings: &dyn Surroundings) -> Result<(Object, Vec<Finding>)> {
+    let Arrival { object, stored, kinds, .. } = arrival;
+    let (mut objects, mut running) = (vec![object.clone()], Vec::from_iter(stored.clone()));
+    // A new placement term may be about another workload's pods, which a pin keeps from getting its labels.
+    if Consumer::selectors_of(object) != stored.as_ref().map(Consumer::selectors_of).unwrap_or_default() {
+        let mut others = surroundings.pinned_workloads(Some(arrival.namespace()))?;
+        others.retain(|other| other.id != object.id);
+        objects.extend(others.iter().map(as_asked));
+        running.extend(others);
+    }
+    let snapshot = Snapshot::of_objects("the cluster", Rank::Cluster, &running, kinds);
+    let baseline = Baseline::merge(&objects, vec![snapshot], None)?;
+    let render = Render { streams: &[], kinds, total: objects.len(), objects, slots: Vec::new() };
+    let repairs = plan(&render, &baseline, &Strippable::default(), crate::audit::new_in_render).repairs;
+    let repaired = repairs.edited(0, object).into_owned();
+    // What is so already, such as a version in the selector, was said when the workload was created.
+    let is_news = stored.is_none() || repairs.edits.contains_key(&0);
+    let mut findings = repairs.findings;
+    findings.retain(|finding| finding.is_error() || (is_news && finding.object_id() == Some(&object.id)));
+    Ok((repaired, findings))
+}
+
+/// The pod labels that were asked for, and the mark if anything was pinned.
+fn what_was_asked(
+    arrival: &Arrival,
+    repaired: &Object,
+    earlier: Option<&PinMark>,
+    findings: &[Finding],
+) -> (Labels, Option<PinMark>) {
+    let Arrival { object, stored, writer, .. } = arrival;
+    let ((mut selector, mut labels), (kept_selector, kept_labels)) = (identity(object), identity(repaired));
+    let claim_templates = findings.iter().any(|finding| finding.rule == Rule::ClaimMetadataPinned);
+    if let (Some(earlier), Some(stored)) = (earlier, stored) {
+        let needed_no_pin = selector == kept_selector && labels == kept_labels && !claim_templates;
+        if needed_no_pin && writer.name != earlier.by {
+            return (asked_labels(earlier, &labels), Some(earlier.clone()));
+        }
+        let stored_labels = stored.pod_labels().unwrap_or_default();
+        let path = Path::dotted("spec.selector.matchLabels");
+        selector = writer.asked_selector(&path, &selector, &kept_selector, &earlier.selector);
+        if selector != kept_selector {
+            let path = object.pod_labels_path().unwrap_or_default();
+            labels =
+                writer.asked_labels(&path, &labels, &stored_labels, &asked_labels(earlier, &stored_labels));
+        }
+    }
+    let differing =
+        labels.keys().chain(kept_labels.keys()).filter(|key| labels.get(*key) != kept_labels.get(*key));
+    let pod_labels = differing.map(|key| (key.clone(), labels.get(key).cloned())).collect();
+    let mark = PinMark { selector, pod_labels, claim_templates, by: writer.name.clone() };
+    let is_pinned =
+        mark.selector != kept_selector || claim_templates || mark.pod_labels.values().any(Option::is_some);
+    (labels, is_pinned.then_some(mark))
+}
+
+fn identity(workload: &Object) -> (Selector, Labels) {
+    let selector = Record::of(workload).and_then(|record| record.selector);
+    (selector.unwrap_or_default(), workload.pod_labels().unwrap_or_default())
+}
+
+/// A template's labels as they would be without its pin.
+pub fn asked_labels(mark: &PinMark, kept: &Labels) -> Labels {
+    let mut labels = kept.clone();
+    labels.retain(|key, _| !mark.pod_labels.contains_key(key));
+    labels.extend(mark.pod_labels.iter().filter_map(|(key, value)| Some((key.clone(), value.clone()?))));
+    labels
+}
+
+/// A stored workload with the selector and the pod labels that were asked for.
+fn as_asked(workload: &Object) -> Object {
+    let (Some(mark), Some(path)) = (PinMark::of(workload), workload.pod_labels_path()) else {
+        return workload.clone();
+    };
+    let mut body = workload.body();
+    path.set(&mut body, serde_json::json!(asked_labels(&mark, &workload.pod_labels().unwrap_or_default())));
+    Path::dotted("spec.selector").set(&mut body, serde_json::json!(mark.selector));
+    workload.with_body(&body)
+}

@@ -1,0 +1,168 @@
+//! `webhook manifests`: all that is needed to install it.
+
+use indexmap::IndexMap;
+use serde_json::{Value, json};
+
+use super::{GUARD_LABEL, Mode, NAME, TIMEOUT};
+use crate::cluster::Resource;
+use crate::model::{Kinds, NAME_LABEL};
+use crate::webhook::decision::is_access_policy;
+use crate::yaml::to_block;
+
+pub const PORT: u16 = 8443;
+
+/// Where the server runs.
+pub enum Host<'h> {
+    Pods { image: &'h str },
+    Elsewhere { url: &'h str },
+}
+
+pub fn render(host: &Host, namespace: &str) -> String {
+    let mut objects = vec![json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": namespace}})];
+    objects.extend(identity(namespace));
+    // The server reads this as it starts.
+    objects.push(configuration(host, namespace));
+    if let Host::Pods { image } = host {
+        objects.extend(server(image, namespace));
+    }
+    objects.iter().map(|object| format!("---\n{}", to_block(object))).collect()
+}
+
+fn own_labels() -> Value {
+    json!({"app.kubernetes.io/name": NAME})
+}
+
+fn object(api_version: &str, kind: &str, namespace: Option<&str>, rest: Value) -> Value {
+    let mut object = json!({"apiVersion": api_version, "kind": kind, "metadata": {"name": NAME}});
+    if let Some(namespace) = namespace {
+        object["metadata"]["namespace"] = namespace.into();
+    }
+    object["metadata"]["labels"] = own_labels();
+    json_patch::merge(&mut object, &rest);
+    object
+}
+
+/// The plurals of the access policies, by group.
+fn policies() -> IndexMap<String, Vec<String>> {
+    let mut groups = IndexMap::<_, Vec<_>>::new();
+    for kind in Kinds::with(&[]).rows().filter(|kind| is_access_policy(kind)) {
+        groups
+            .entry(kind.group.clone())
+            .or_default()
+            .push(Resource::built_in(&kind.group, &kind.kind).plural);
+    }
+    groups
+}
+
+fn identity(namespace: &str) -> Vec<Value> {
+    const RBAC: &str = "rbac.authorization.k8s.io";
+    let rule = |group: &str, resources: Value, verbs: &[&str]| json!({"apiGroups": [group], "resources": resources, "verbs": verbs});
+    let only_its_own = |group, resource| {
+        let mut rule = rule(group, json!([resource]), &["get", "update"]);
+        rule["resourceNames"] = json!([NAME]);
+        rule
+    };
+    let mut rules = vec![
+        rule("", json!(["namespaces"]), &["get", "list", "watch"]),
+        rule("", json!(["pods"]), &["list"]),
+        rule("apps", json!(["deployments", "statefulsets", "daemonsets"]), &["get", "list", "watch"]),
+        rule("", json!(["services"]), &["list", "watch", "patch"]),
+        rule("policy", json!(["poddisruptionbudgets"]), &["list", "watch", "patch"]),
+        rule("events.k8s.io", json!(["events"]), &["create", "patch"]),
+        only_its_own("admissionregistration.k8s.io", "mutatingwebhookconfigurations"),
+    ];
+    rules.extend(policies().iter().map(|(group, plurals)| rule(group, json!(plurals), &["list"])));
+    let rbac = |kind, namespace, rest| object(&format!("{RBAC}/v1"), kind, namespace, rest);
+    let binding = |role: &str| {
+        json!({
+            "roleRef": {"apiGroup": RBAC, "kind": role, "name": NAME},
+            "subjects": [{"kind": "ServiceAccount", "name": NAME, "namespace": namespace}],
+        })
+    };
+    vec![
+        object("v1", "ServiceAccount", Some(namespace), json!({})),
+        // Made here and filled in by the server, since the right to create Secrets cannot be limited to one name.
+        object("v1", "Secret", Some(namespace), json!({})),
+        rbac("Role", Some(namespace), json!({"rules": [only_its_own("", "secrets")]})),
+        rbac("RoleBinding", Some(namespace), binding("Role")),
+        rbac("ClusterRole", None, json!({"rules": rules})),
+        rbac("ClusterRoleBinding", None, binding("ClusterRole")),
+    ]
+}
+
+fn configuration(host: &Host, namespace: &str) -> Value {
+    let rule = |group: &str, resources: Value, operations: &[&str]| json!({"apiGroups": [group], "apiVersions": ["*"], "resources": resources, "operations": operations, "scope": "Namespaced"});
+    let both = &["CREATE", "UPDATE"];
+    let mut rules = vec![
+        rule("apps", json!(["deployments", "statefulsets", "daemonsets"]), both),
+        rule("batch", json!(["jobs"]), &["UPDATE"]),
+        rule("", json!(["services"]), both),
+        rule("policy", json!(["poddisruptionbudgets"]), both),
+    ];
+    rules.extend(policies().iter().map(|(group, plurals)| rule(group, json!(plurals), both)));
+    let webhook = |mode: Mode| {
+        let mode = mode.name();
+        let client = match host {
+            Host::Pods { .. } => {
+                json!({"service": {"name": NAME, "namespace": namespace, "port": 443, "path": format!("/{mode}")}})
+            }
+            Host::Elsewhere { url } => json!({"url": format!("{}/{mode}", url.trim_end_matches('/'))}),
+        };
+        json!({
+            "name": format!("{mode}.selector-guard.dev"),
+            "admissionReviewVersions": ["v1"],
+            "clientConfig": client,
+            "failurePolicy": "Ignore",
+            "timeoutSeconds": TIMEOUT.as_secs(),
+            "sideEffects": "NoneOnDryRun",
+            "namespaceSelector": {
+                "matchLabels": {GUARD_LABEL: mode},
+                "matchExpressions": [{"key": NAME_LABEL, "operator": "NotIn", "values": ["kube-system", namespace]}],
+            },
+            "rules": rules,
+        })
+    };
+    object(
+        "admissionregistration.k8s.io/v1",
+        "MutatingWebhookConfiguration",
+        None,
+        json!({"webhooks": Mode::ALL.map(webhook)}),
+    )
+}
+
+fn server(image: &str, namespace: &str) -> [Value; 3] {
+    let selector = json!({"matchLabels": own_labels()});
+    let probe =
+        |path| json!({"httpGet": {"scheme": "HTTPS", "port": "https", "path": path}, "periodSeconds": 5});
+    let container = json!({
+        "name": "webhook",
+        "image": image,
+        "args": ["webhook", "serve", "--namespace", namespace],
+        "ports": [{"name": "https", "containerPort": PORT}],
+        "readinessProbe": probe("/readyz"),
+        "livenessProbe": probe("/healthz"),
+        "resources": {"requests": {"cpu": "50m", "memory": "64Mi"}, "limits": {"memory": "256Mi"}},
+        "securityContext": {"allowPrivilegeEscalation": false, "readOnlyRootFilesystem": true, "capabilities": {"drop": ["ALL"]}},
+    });
+    let pod = json!({
+        "serviceAccountName": NAME,
+        "securityContext": {"runAsNonRoot": true, "runAsUser": 65534, "runAsGroup": 65534, "seccompProfile": {"type": "RuntimeDefault"}},
+        "topologySpreadConstraints": [
+            {"maxSkew": 1, "topologyKey": "kubernetes.io/hostname", "whenUnsatisfiable": "ScheduleAnyway", "labelSelector": selector},
+        ],
+        "containers": [container],
+    });
+    let template = json!({"metadata": {"labels": own_labels()}, "spec": pod});
+    let ports = json!([{"name": "https", "port": 443, "targetPort": "https"}]);
+    let namespaced =
+        |api_version, kind, spec| object(api_version, kind, Some(namespace), json!({"spec": spec}));
+    [
+        namespaced("v1", "Service", json!({"selector": own_labels(), "ports": ports})),
+        namespaced(
+            "apps/v1",
+            "Deployment",
+            json!({"replicas": 2, "selector": selector, "template": template}),
+        ),
+        namespaced("policy/v1", "PodDisruptionBudget", json!({"selector": selector, "maxUnavailable": 1})),
+    ]
+}

@@ -1,0 +1,120 @@
+//! `webhook serve`: the server that the API server calls, and the loops that run beside it.
+//!
+//! Any number of replicas can run, with no leader. All that they share is in the cluster: the certificates in
+//! a Secret, and the state of each pin and hold on its object.
+
+mod certificates;
+mod controllers;
+mod keeper;
+pub mod manifests;
+mod reader;
+mod review;
+mod routes;
+mod telemetry;
+
+use std::net::SocketAddr;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
+
+use anyhow::Context;
+use axum_server::tls_rustls::RustlsConfig;
+use tokio::signal::unix::{SignalKind, signal};
+
+use self::keeper::Keeper;
+use self::reader::Reader;
+use self::telemetry::Telemetry;
+use crate::cluster::{Cluster, Target};
+use crate::finding::Accept;
+
+/// Of the Secret, the webhook configuration and all else that is installed, and by default of their namespace.
+pub const NAME: &str = "selector-guard";
+/// The label that turns it on for a namespace.
+const GUARD_LABEL: &str = "selector-guard.dev/guard";
+/// Requests go on arriving until the API server has seen the pod leave its Service.
+const DRAIN: Duration = Duration::from_secs(2);
+/// The API server waits this long for an answer, and then goes on without one.
+const TIMEOUT: Duration = Duration::from_secs(5);
+
+pub struct Options {
+    pub listen: SocketAddr,
+    /// Its own.
+    pub namespace: String,
+    /// Requests are not denied for the sake of these objects.
+    pub accepted: Vec<Accept>,
+    pub longest_wait: Duration,
+    pub certificate_lifetime: Duration,
+    pub is_verbose: bool,
+}
+
+/// What a namespace's label asks for. The configuration has a webhook and a path for each.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Mode {
+    Repair,
+    Warn,
+}
+
+impl Mode {
+    const ALL: [Self; 2] = [Self::Repair, Self::Warn];
+
+    fn name(self) -> &'static str {
+        match self {
+            Self::Repair => "repair",
+            Self::Warn => "warn",
+        }
+    }
+}
+
+struct Server {
+    options: Options,
+    reader: Reader,
+    telemetry: Telemetry,
+    is_ready: AtomicBool,
+}
+
+/// Until SIGTERM or SIGINT.
+pub fn serve(target: &Target, options: Options) -> anyhow::Result<()> {
+    telemetry::log_to_stderr(options.is_verbose);
+    let mut runtime = tokio::runtime::Builder::new_multi_thread();
+    runtime.worker_threads(2).max_blocking_threads(64);
+    let reader = Reader::new(Cluster::connect_on(runtime, target)?);
+    let (runtime, telemetry) =
+        (reader.cluster.runtime.clone(), Telemetry::new(reader.cluster.client.clone()));
+    runtime.block_on(run(Arc::new(Server { options, reader, telemetry, is_ready: AtomicBool::new(false) })))
+}
+
+async fn run(server: Arc<Server>) -> anyhow::Result<()> {
+    let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+    let address = server.options.listen;
+    let listener =
+        std::net::TcpListener::bind(address).with_context(|| format!("cannot listen on {address}"))?;
+    listener.set_nonblocking(true)?;
+    let keeper = Keeper::new(server.clone());
+    let first = keeper.certificate().await?;
+    let tls = RustlsConfig::from_pem(first.certificate.clone().into(), first.key.clone().into()).await?;
+    let handle = axum_server::Handle::new();
+    let serving = axum_server::from_tcp_rustls(listener, tls.clone())?.handle(handle.clone());
+    let serving = serving.serve(routes::router(server.clone()).into_make_service());
+
+    let stop = async {
+        tokio::select! { _ = terminate.recv() => {}, _ = interrupt.recv() => {} }
+        tracing::info!("stopping");
+        server.is_ready.store(false, Ordering::Relaxed);
+        tokio::time::sleep(DRAIN).await;
+        handle.graceful_shutdown(Some(TIMEOUT));
+    };
+    let beside = async { tokio::join!(stop, keeper.renew(first, tls), controllers::run(server.clone())) };
+    server.is_ready.store(true, Ordering::Relaxed);
+    tracing::info!(%address, "listening");
+    tokio::select! {
+        ended = serving => Ok(ended?),
+        _ = beside => anyhow::bail!("its controllers have stopped"),
+    }
+}
+
+impl Server {
+    /// The configuration leaves these out too, but somebody may have edited it.
+    fn may_act_in(&self, namespace: &str) -> bool {
+        !["", "kube-system", &self.options.namespace].contains(&namespace)
+    }
+}

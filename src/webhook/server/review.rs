@@ -1,0 +1,110 @@
+//! From an admission request to its response.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant, SystemTime};
+
+use kube::core::DynamicObject;
+use kube::core::admission::{AdmissionRequest, AdmissionResponse};
+use serde_json::{Value, json};
+
+use super::{Mode, Server, TIMEOUT};
+use crate::finding::{Accept, Finding, Rule};
+use crate::model::{HoldMark, Object, Origin, Place};
+use crate::output::inert;
+use crate::webhook::decision::{Arrival, Decision, Writer, decide};
+use crate::yaml::Node;
+
+/// Of the API server's timeout, kept back so that it still gets the warning when the reads take too long.
+const TIME_TO_ANSWER: Duration = Duration::from_secs(1);
+
+pub type Request = AdmissionRequest<DynamicObject>;
+
+/// What came of a request.
+#[derive(Default)]
+pub struct Verdict {
+    pub patch: json_patch::Patch,
+    pub denial: Option<String>,
+    pub warnings: Vec<(Rule, String)>,
+    pub is_repeated: bool,
+}
+
+pub async fn answer(server: Arc<Server>, mode: Mode, request: Request) -> AdmissionResponse {
+    let (start, request) = (Instant::now(), Arc::new(request));
+    let judging = {
+        let (server, request) = (server.clone(), request.clone());
+        // The core is not async, and may wait for the API server.
+        tokio::task::spawn_blocking(move || judge(&server, mode, &request, start + TIMEOUT - TIME_TO_ANSWER))
+    };
+    let verdict = judging.await.ok().flatten().unwrap_or_default();
+    server.telemetry.record(&request, &verdict, start.elapsed());
+
+    let unchanged = AdmissionResponse::from(&*request);
+    let mut response = match verdict.denial {
+        Some(reason) => return unchanged.deny(reason),
+        None if verdict.patch.is_empty() => unchanged,
+        None => unchanged.clone().with_patch(verdict.patch).unwrap_or(unchanged),
+    };
+    response.warnings = Some(verdict.warnings.into_iter().map(|(_, line)| line).collect());
+    response
+}
+
+/// `None` for a request that is none of its business.
+fn judge(server: &Server, mode: Mode, request: &Request, deadline: Instant) -> Option<Verdict> {
+    let namespace = request.namespace.as_deref().filter(|namespace| server.may_act_in(namespace))?;
+    let kinds = &server.reader.kinds;
+    let kind = kinds
+        .find(Some(&request.kind.group), &request.kind.kind)
+        .filter(|_| request.sub_resource.is_none())?;
+    let object = |body: &Value| {
+        let origin =
+            Origin { node: Node::from(body), place: Place::Cluster { kubectl_options: Arc::default() } };
+        let mut object = Object::new(kind.clone(), &request.kind.api_version(), origin);
+        object.id.namespace = Some(namespace.to_owned());
+        object
+    };
+    let body = json!(request.object.as_ref()?);
+    let (arriving, stored) =
+        (object(&body), request.old_object.as_ref().map(|stored| object(&json!(stored))));
+    let writer = Writer::new(writer_of(request), &arriving);
+    // A hold from before the namespace was set to `warn` is still brought to its end.
+    let acts =
+        mode == Mode::Repair || (writer.is_controller() && stored.as_ref().and_then(HoldMark::of).is_some());
+    let (now, longest_wait) = (SystemTime::now(), server.options.longest_wait);
+    let arrival = Arrival { object: arriving, stored, writer, kinds, now, longest_wait };
+    let mut decision = decide(&arrival, &server.reader.until(deadline)).unwrap_or_else(|error| {
+        let what = format!("{}: let through unchecked: {error}", arrival.object.id);
+        Decision { findings: vec![Finding::new(Rule::NotCompared, what)], ..Decision::default() }
+    });
+
+    for finding in decision.findings.iter_mut().filter(|finding| finding.rule == Rule::PolicyDefeated) {
+        finding.apply_accepts(&server.options.accepted);
+    }
+
+    let prefix =
+        if acts { "selector-guard" } else { "selector-guard would act, but this namespace is set to warn" };
+    let warnings =
+        decision.findings.iter().map(|finding| (finding.rule, format!("{prefix}: {}", line(finding))));
+    let mut verdict =
+        Verdict { warnings: warnings.collect(), is_repeated: decision.is_repeated, ..Verdict::default() };
+    if acts {
+        let denials: Vec<_> = decision.denials().map(line).collect();
+        verdict.denial = (!denials.is_empty()).then(|| denials.join("\n"));
+        verdict.patch = decision.object.map(|wanted| json_patch::diff(&body, &wanted)).unwrap_or_default();
+    }
+    Some(verdict)
+}
+
+/// A client that names no field manager gets one from its user agent, which a webhook is not told.
+fn writer_of(request: &Request) -> String {
+    let manager = request.options.as_ref().and_then(|options| options.0["fieldManager"].as_str());
+    manager.or(request.user_info.username.as_deref()).unwrap_or_default().to_owned()
+}
+
+fn line(finding: &Finding) -> String {
+    let facts =
+        finding.notes.iter().filter(|(label, _)| !["baseline", "since", Accept::NOTE].contains(label));
+    let facts = facts.map(|(label, fact)| format!("{label}: {fact}"));
+    let parts: Vec<_> =
+        [finding.message.clone()].into_iter().chain(facts).chain(finding.help().map(String::from)).collect();
+    inert(&format!("[{}] {}", finding.rule(), parts.join("; ")))
+}
