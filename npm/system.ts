@@ -66,7 +66,7 @@ export const system = {
   realPath: (path: string): string => fs.realpathSync.native(path),
 
   /** Node has no file lock, so whoever creates the hidden file beside `path` has the turn. */
-  takeTurn(path: string): void {
+  lockFile(path: string): void {
     const sidecar = join(dirname(path), `.${basename(path)}.in-use`);
     const start = Date.now();
     for (;;) {

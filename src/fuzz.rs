@@ -4,8 +4,7 @@ use serde_json::{Value, json};
 
 use crate::output::{Format, Report};
 use crate::yaml::{
-    Budget, Document, Node, Path, Step, agrees_with_the_parser, documents, for_each_document,
-    sole_value_among, splice,
+    Budget, Document, Node, Path, Step, documents, for_each_document, sole_value_among, splice,
 };
 
 /// Documents lie in order within the stream, and what is told without the parser is what the parser finds.
@@ -18,7 +17,6 @@ pub fn check_split(stream: &str) {
     for (sniffed, range) in outlines {
         assert!(end <= range.start && range.start < range.end);
         end = range.end;
-        agrees_with_the_parser(&stream[range.clone()]);
         let Ok(document) = Document::parse(stream, range.clone(), &mut Budget::default(), &|_| true) else {
             continue;
         };

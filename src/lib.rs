@@ -31,6 +31,7 @@ pub mod fuzz;
 mod generated;
 mod guard;
 mod helm;
+mod immutable;
 mod input;
 #[cfg(feature = "cluster")]
 mod migrate;

@@ -7,8 +7,9 @@ use super::HelmRevision;
 use super::{Coverage, Inventory};
 use crate::audit::hazards::Survey;
 use crate::finding::{Finding, Rule};
-use crate::model::immutable::{Applied, first_replaced};
-use crate::model::{Claim, Id, Kinds, Object, PinMark, Record};
+use crate::model::Applied;
+use crate::model::difference::first_replaced;
+use crate::model::{Claim, Id, Kinds, Object, PinMark, Record, Selector};
 use crate::yaml::Path;
 
 struct Difference {
@@ -116,8 +117,9 @@ fn against_failed(revision: &HelmRevision, stored: &[Object], live: &IndexMap<&I
             revision.number
         );
         let finding = Finding::about(Rule::HalfApplied, object, &path, what);
+        let finding = finding.note("pods have", Selector::from(object.pod_labels().unwrap_or_default()));
         findings.push(with_selectors(finding, applied, object).with_help(
-            "upgrade again with `selector-guard helm upgrade`, which keeps the running selector; or see `selector-guard migrate`",
+            "`selector-guard mend` gives its Services their pods back now; then upgrade again with `selector-guard helm upgrade`, which keeps the running selector",
         ));
     }
     if findings.is_empty() && revision.met_an_immutable_field {
@@ -127,6 +129,15 @@ fn against_failed(revision: &HelmRevision, stored: &[Object], live: &IndexMap<&I
             "this revision failed on a field that cannot change, so it is applied in part",
         );
         findings.push(finding.with_help("`helm history` has the error; `selector-guard helm upgrade` names the field before anything is applied"));
+    } else if findings.is_empty() {
+        let what = format!(
+            "the last upgrade of the Helm release {}, revision {}, failed",
+            revision.release, revision.number
+        );
+        findings.push(
+            about_release(Rule::ReleaseFailed, revision, &what)
+                .with_help("`helm history` has the error; upgrade again with `selector-guard helm upgrade`"),
+        );
     }
     findings
 }

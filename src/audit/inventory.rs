@@ -12,6 +12,7 @@ pub struct Inventory {
     /// Those of the kinds in the table.
     pub objects: Vec<Object>,
     pub service_monitors: Vec<Object>,
+    pub prometheuses: Vec<Object>,
     pub helm_revisions: Vec<HelmRevision>,
     /// The names and the lower-case kinds of custom resources, for which operators may run pods that files do not show.
     pub custom_resources: IndexSet<String>,
@@ -40,6 +41,7 @@ impl Inventory {
             |kind: &str| !["CustomResourceDefinition", "ConfigMap", "ClusterRole"].contains(&kind);
         for stream in streams {
             inventory.service_monitors.extend(stream.service_monitors(kinds));
+            inventory.prometheuses.extend(stream.related_objects(kinds));
             for read in stream.objects_in_no_table(kinds, &|_| true, &is_needed) {
                 match read {
                     Ok(object) => inventory.add_other(&object, read_revision),

@@ -1,4 +1,4 @@
-//! What the webhook has pinned or is holding.
+//! The workloads that are marked as pinned, and what the webhook is holding.
 
 use crate::finding::{Finding, Rule};
 use crate::model::{HoldMark, Object, PinMark};
@@ -12,10 +12,20 @@ pub fn find(objects: &[Object]) -> impl Iterator<Item = Finding> {
 }
 
 fn pinned(workload: &Object, mark: &PinMark) -> Finding {
-    let what = "the webhook keeps it as it runs, and without the webhook its next apply will be refused";
-    Finding::about(Rule::AdmissionPinned, workload, &Path::dotted("spec.selector"), what)
+    let (rule, pinner) = if mark.by.starts_with("selector-guard ") {
+        (Rule::WorkloadPinned, "the guard")
+    } else {
+        (Rule::AdmissionPinned, "the webhook")
+    };
+    let what = format!("{pinner} keeps it as it runs, and without {pinner} its next apply will be refused");
+    let mut words =
+        workload.helm_release().map_or(vec!["selector-guard", "migrate", "--pinned"], |release| {
+            vec!["selector-guard", "helm", "migrate", release]
+        });
+    words.extend(workload.id.namespace.iter().flat_map(|namespace| ["--namespace", namespace]));
+    Finding::about(rule, workload, &Path::dotted("spec.selector"), what)
         .note("asked for", &mark.selector)
-        .with_help("`selector-guard migrate` moves it to what was asked for")
+        .with_help(format!("`{}` moves it to what was asked for", shlex::try_join(words).unwrap_or_default()))
 }
 
 pub fn held(consumer: &Object, mark: &HoldMark) -> Finding {

@@ -2,16 +2,17 @@
 
 mod drift;
 mod hazards;
-mod horizon;
 mod inventory;
 pub mod marked;
+pub mod mend;
 mod revision;
-mod unanswered;
+mod visibility;
+mod without_pods;
 
 use indexmap::IndexMap;
 
-use self::hazards::{Survey, monitors};
-use self::horizon::Horizon;
+use self::hazards::{Survey, monitors, prometheus};
+use self::visibility::Visibility;
 use crate::baseline::{Baseline, Rank, Snapshot};
 use crate::finding::{Finding, Result, Rule, Severity};
 use crate::input::Config;
@@ -29,12 +30,17 @@ pub struct Audit {
 }
 
 /// Among findings of one severity.
-const WORST_FIRST: [Rule; 11] = [
+const WORST_FIRST: [Rule; 16] = [
     Rule::HalfApplied,
+    Rule::ReleaseFailed,
+    Rule::PortNotFound,
     Rule::ConsumerSelectsNothing,
     Rule::ServiceTooWide,
     Rule::SelectorOverlap,
     Rule::MonitorSelectsNothing,
+    Rule::MonitorNotPickedUp,
+    Rule::BudgetsOverlap,
+    Rule::WorkloadPinned,
     Rule::SelectorHeld,
     Rule::AdmissionPinned,
     Rule::VolatileSelector,
@@ -71,15 +77,16 @@ pub fn audit(
         index: &index,
         is_audit: true,
     };
-    let mut horizon = Horizon::new(inventory, &survey);
-    findings.extend(unanswered::find(&survey, &mut horizon));
+    let mut visibility = Visibility::new(inventory, &survey);
+    findings.extend(without_pods::find(&survey, &mut visibility));
     findings.extend(survey.findings());
     findings.extend(monitors::find(&survey, &inventory.service_monitors, |monitor| {
-        horizon.has_all_services_for(monitor)
+        visibility.has_all_services_for(monitor)
     }));
+    findings.extend(prometheus::find(&survey, &inventory.service_monitors, &inventory.prometheuses));
     findings.extend(drift::find(&survey, inventory, kinds));
     findings.extend(marked::find(&objects));
-    findings.extend(horizon.into_finding());
+    findings.extend(visibility.into_finding());
     findings.extend(inventory.findings.iter().cloned());
 
     config.apply_rules(&mut findings);

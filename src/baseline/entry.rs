@@ -4,9 +4,8 @@ use indexmap::IndexMap;
 use serde_json::json;
 
 use crate::finding::{Error, Result};
-use crate::input::typed;
 use crate::model::{
-    Citation, Consumer, Id, Kinds, Labels, Object, Origin, Pods, Record, RunningSelector, Selector,
+    Citation, Consumer, Id, Kinds, Labels, Object, Origin, PinMark, Pods, Record, RunningSelector, Selector,
 };
 use crate::yaml::Path;
 
@@ -22,6 +21,10 @@ pub struct Entry {
     /// The Helm release that it belongs to, where a cluster shows that.
     pub release: Option<String>,
     pub is_scaled_to_zero: bool,
+    /// The selector that was asked for, where a mark says that it is pinned.
+    pub asked: Option<Box<Selector>>,
+    /// Those that its containers declare, or that a Service targets. `None` in a lock.
+    pub port_names: Option<Box<[String]>>,
     /// A Service's own labels, which ServiceMonitors select on.
     pub labels: Option<Labels>,
     /// Kept for a consumer that was seen in a cluster, since that stays there even if the render lacks it.
@@ -39,6 +42,8 @@ impl Entry {
             is_observed: false,
             release: None,
             is_scaled_to_zero: false,
+            asked: None,
+            port_names: None,
             labels: None,
             object: None,
             citation: origin.citation(),
@@ -55,6 +60,8 @@ impl Entry {
             is_observed,
             release: object.helm_release().map(String::from),
             is_scaled_to_zero: object.is_scaled_to_zero(),
+            asked: PinMark::of(object).map(|mark| Box::new(mark.selector)),
+            port_names: object.port_names().map(Into::into),
             labels: object.kind.is("", "Service").then(|| object.labels()),
             ..Self::blank(&object.origin)
         }
@@ -70,7 +77,7 @@ impl Entry {
         let refuse =
             |message: String, field: &str| Error::new(message).at(origin.locate(&Path::dotted(field)));
         let Some(kind) = kinds.find(group, &record.kind).filter(|kind| kind.template.is_some()) else {
-            let nearest = typed::nearest(&record.kind, kinds.rows().map(|row| row.kind.as_str()))
+            let nearest = crate::finding::nearest(&record.kind, kinds.rows().map(|row| row.kind.as_str()))
                 .filter(|nearest| *nearest != record.kind);
             let guess = nearest.map(|nearest| format!("did you mean `{nearest}`? ")).unwrap_or_default();
             return Err(refuse(format!("`{}` is not a known workload kind", record.kind), "kind")

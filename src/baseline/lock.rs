@@ -4,16 +4,17 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use indexmap::{IndexMap, IndexSet};
+use serde::de::IgnoredAny;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
+use super::Entry;
 use super::snapshot::origins_of_items;
-use super::{Entry, Fixed};
 use crate::finding::{Error, Result};
-use crate::input::{API_VERSION, typed};
-use crate::model::immutable::FieldValues;
+use crate::immutable::{self, FieldValues, RunningObject};
+use crate::input::{API_VERSION, own_files};
 use crate::model::{Consumer, Id, Kind, Kinds, Object, Origin, Record, RunningSelector, Scope, Selector};
-use crate::yaml::{self, Path};
+use crate::yaml::{self, Node, Path};
 
 const HEADER: &str =
     "# The selectors that are running. Commit this file; `selector-guard lock` maintains it.\n";
@@ -21,9 +22,15 @@ const HEADER: &str =
 #[derive(Clone, Default, PartialEq, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Lock {
+    #[serde(rename = "apiVersion")]
+    _api_version: IgnoredAny,
+    #[serde(rename = "kind")]
+    _kind: IgnoredAny,
+    #[serde(rename = "metadata")]
+    _metadata: IgnoredAny,
     workloads: Vec<Record>,
     consumers: Vec<Consumers>,
-    /// `None` in a lock of the first release, which did not record these.
+    /// `None` in a lock that does not record these.
     objects: Option<Vec<Immutables>>,
 }
 
@@ -63,28 +70,25 @@ struct Consumers {
 
 impl Lock {
     pub fn read(origin: &Origin, kinds: &Kinds) -> Result<Self> {
-        let mut value = origin.value();
-        if value["apiVersion"] != API_VERSION {
+        let version = origin.node.get("apiVersion").map(Node::value).unwrap_or_default();
+        if version != API_VERSION {
             return Err(Error::new(format!(
                 "this lock has the version {}, and this release reads only {API_VERSION}",
-                value["apiVersion"]
+                version
             ))
             .at(origin.locate(&Path::dotted("apiVersion")))
             .with_help("a newer release wrote it: upgrade selector-guard"));
         }
-        ["apiVersion", "kind", "metadata"]
-            .iter()
-            .for_each(|field| Path::dotted(field).set(&mut value, json!(null)));
-        let mut lock: Self = typed::read(&value, |path| origin.locate(path))?;
-        lock.settle_groups(kinds);
+        let mut lock: Self = own_files::read(origin)?;
+        lock.resolve_groups(kinds);
         Ok(lock)
     }
 
     /// An entry with no group is of the built-in kind of that name, whatever `spec.kinds` adds.
     ///
-    /// The first release gave no group to the kind that the config added, and spelled out the built-in one
-    /// instead. A lock that has both forms of one kind was written like that.
-    fn settle_groups(&mut self, kinds: &Kinds) {
+    /// A stored lock may have it the other way round: no group for the kind that the config adds, and the
+    /// built-in one spelled out. That shows in its having both forms of one kind.
+    fn resolve_groups(&mut self, kinds: &Kinds) {
         let workloads = self.workloads.iter_mut().map(|record| (&record.kind, &mut record.group));
         let entries: Vec<_> = workloads
             .chain(self.consumers.iter_mut().map(|listed| (&listed.kind, &mut listed.group)))
@@ -126,21 +130,20 @@ impl Lock {
         Ok(entries)
     }
 
-    pub fn fixed(&self, origin: &Origin, kinds: &Kinds) -> Vec<Fixed> {
-        let mut fixed = Vec::new();
-        for (listed, origin) in self.objects.iter().flatten().zip(origins_of_items(origin, "objects")) {
-            let Some((row, _)) = kinds.fixed_row(Some(&listed.group), &listed.kind) else { continue };
-            fixed.push(Fixed {
-                id: Id::of(row, listed.name.clone(), listed.namespace.clone()),
-                is_cluster_wide: row.is_cluster_wide,
+    pub fn immutable(&self, origin: &Origin, kinds: &Kinds) -> Vec<RunningObject> {
+        let running = |(listed, origin): (&Immutables, Origin)| {
+            let row = immutable::row_of(kinds, Some(&listed.group), &listed.kind)?;
+            Some(RunningObject {
+                id: Id::of(&row.kind, listed.name.clone(), listed.namespace.clone()),
+                is_cluster_wide: row.kind.is_cluster_wide,
                 values: Some(FieldValues::from_lock(listed.immutable.clone())),
                 citation: origin.citation(),
-            });
-        }
-        fixed
+            })
+        };
+        self.objects.iter().flatten().zip(origins_of_items(origin, "objects")).filter_map(running).collect()
     }
 
-    /// Of these objects, whose ids have their namespaces settled.
+    /// Of these objects, whose ids have their namespaces filled in.
     pub fn of(objects: &[Object], kinds: &Kinds) -> Self {
         let mut lock = Self::default();
         let mut immutables = Vec::new();
@@ -171,7 +174,7 @@ impl Lock {
     }
 
     /// Keeps what `earlier` has and this lacks, since it may still be running, and every selector that it has.
-    /// `place` settles the namespace of one of its entries. The `recreated` take their new selectors.
+    /// `place` gives the namespace of one of its entries. The `recreated` take their new selectors.
     pub fn refreshing(
         mut self,
         mut earlier: Self,
@@ -219,51 +222,18 @@ impl Lock {
         }
     }
 
-    /// Whether it has nothing that `earlier` lacks, apart from records that the first release did not write.
-    /// `lock --check` must go on passing for a lock of that release; those records come with the next write.
-    pub fn only_adds_newer_records_to(&self, earlier: &Self, kinds: &Kinds) -> bool {
-        let before: IndexMap<_, _> = earlier.consumers.iter().map(|listed| (listed.key(), listed)).collect();
-        let mut comparable = self.clone();
-        comparable.consumers.retain_mut(|listed| {
-            let before = before.get(&listed.key());
-            if before.is_none_or(|before| before.namespaces.is_empty()) {
-                listed.namespaces.clear();
-            }
-            if before.is_none_or(|before| before.rules.is_empty()) {
-                listed.rules.clear();
-            }
-            let is_newer_field = |path: &str| path.contains("subsets[") || path.contains("Requires[");
-            listed.selectors.retain(|path, _| {
-                !is_newer_field(path) || before.is_some_and(|before| before.selectors.contains_key(path))
-            });
-            before.is_some() || !listed.row(kinds).is_some_and(|kind| kind.is_newer)
-        });
-        if earlier.objects.is_none() {
-            comparable.objects = None;
-        }
-        let mut earlier = earlier.clone();
-        earlier.sort();
-        comparable == earlier
+    pub(super) fn to_json(&self) -> Value {
+        json!({"apiVersion": API_VERSION, "kind": "SelectorLock", "workloads": self.workloads, "consumers": self.consumers, "objects": self.objects})
     }
 
-    /// The objects that only one of the two has, or that they have differently.
-    pub fn differences_from(&self, earlier: &Self) -> IndexSet<String> {
-        let entries = |lock: &Self| {
-            let lists = [json!(lock.workloads), json!(lock.consumers), json!(lock.objects)];
-            let mut entries = IndexSet::new();
-            for entry in lists.iter().filter_map(Value::as_array).flatten() {
-                let text = |field: &str| entry[field].as_str().unwrap_or_default();
-                entries.insert((format!("{} {}", text("kind"), text("name")), entry.to_string()));
-            }
-            entries
-        };
-        let comparable = Self { objects: earlier.objects.as_ref().and(self.objects.clone()), ..self.clone() };
-        entries(&comparable).symmetric_difference(&entries(earlier)).map(|(name, _)| name.clone()).collect()
+    /// The label keys that a workload's selector, or a consumer, asks about.
+    pub(super) fn selected_keys(&self) -> impl Iterator<Item = &str> {
+        let of_consumers = self.consumers.iter().flat_map(|listed| listed.selectors.values());
+        self.workloads.iter().flat_map(|record| &record.selector).chain(of_consumers).flat_map(Selector::keys)
     }
 
     pub fn to_yaml(&self) -> String {
-        let lock = json!({"apiVersion": API_VERSION, "kind": "SelectorLock", "workloads": self.workloads, "consumers": self.consumers, "objects": self.objects});
-        HEADER.to_owned() + &yaml::to_block(&lock)
+        HEADER.to_owned() + &yaml::to_block(&self.to_json())
     }
 }
 
@@ -275,14 +245,14 @@ fn record_key(record: &Record) -> Key {
 
 impl Immutables {
     fn of(object: &Object, kinds: &Kinds) -> Option<Self> {
-        let (_, row) = kinds.fixed_row(Some(&object.id.group), &object.id.kind)?;
+        let row = immutable::row_of(kinds, Some(&object.id.group), &object.id.kind)?;
         let Id { kind, group, name, namespace } = object.id.clone();
-        row.fields.iter().any(|field| !field.needs_cluster).then(|| Self {
+        row.works_without_cluster().then(|| Self {
             kind,
             group,
             name,
             namespace,
-            immutable: FieldValues::as_running(object, row).for_lock(row),
+            immutable: FieldValues::for_lock(object, &row),
         })
     }
 

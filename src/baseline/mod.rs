@@ -1,8 +1,8 @@
 //! What is running: locks, earlier renders, dumps, pins and the cluster, merged by rank.
 
 mod entry;
-mod fixed;
 mod lock;
+mod lock_check;
 mod namespaces;
 mod ownership;
 mod placement;
@@ -14,10 +14,10 @@ use indexmap::map::Entry::{Occupied, Vacant};
 use indexmap::{IndexMap, IndexSet};
 
 use crate::finding::{Error, Finding, Result, Rule, listed};
+use crate::immutable::RunningObjects;
 use crate::model::{Id, Object, Selector};
 
 pub use entry::Entry;
-pub use fixed::{Ambiguous, Fixed, FixedIndex};
 pub use lock::Lock;
 pub use namespaces::{Namespaces, namespace_labels};
 pub use ownership::workload_of;
@@ -25,14 +25,15 @@ pub use snapshot::{Rank, Snapshot};
 
 /// A baseline as it bears on one render.
 pub struct Baseline {
-    /// The id of each object of the render, with its namespace settled.
+    /// The id of each object of the render, with its namespace filled in.
     pub ids: Vec<Id>,
     pub entries: IndexMap<Id, Arc<Entry>>,
     pub namespaces: Namespaces,
-    pub fixed: FixedIndex,
+    pub immutable: RunningObjects,
     pub hook_jobs: Vec<Object>,
     /// From the lowest rank to the highest.
     pub service_monitors: Vec<Object>,
+    pub related: Vec<Object>,
     /// The namespace of objects that name none, if it is known.
     pub default_namespace: Option<String>,
     /// The config says that the host recreates every object that it cannot update.
@@ -40,6 +41,8 @@ pub struct Baseline {
     /// False if there was no baseline at all, as opposed to one with nothing in it.
     pub is_given: bool,
     pub has_lock: bool,
+    /// Not only the cluster was read.
+    pub has_file: bool,
     /// Doubts about the baseline itself.
     pub findings: Vec<Finding>,
     kinds_held: IndexSet<(String, String)>,
@@ -49,21 +52,24 @@ pub struct Baseline {
 
 impl Baseline {
     pub fn merge(render: &[Object], mut snapshots: Vec<Snapshot>, namespace: Option<&str>) -> Result<Self> {
-        let ids = placement::settle(render, &mut snapshots, namespace)?;
+        let ids = placement::fill_in_namespaces(render, &mut snapshots, namespace)?;
         snapshots.sort_by_key(|snapshot| snapshot.rank);
         let rendered: IndexMap<_, _> = ids.iter().zip(render).collect();
         let mut findings = unmatched(&snapshots, &rendered);
         let (is_given, has_lock) =
             (!snapshots.is_empty(), snapshots.iter().any(|snapshot| snapshot.has_lock));
+        let has_file = snapshots.iter().any(|snapshot| snapshot.rank != Rank::Cluster);
         let namespaces =
             namespace_labels(snapshots.iter().flat_map(|snapshot| &snapshot.namespaces).chain(render));
-        let fixed = FixedIndex::new(&snapshots, namespace);
+        let sources = snapshots.iter().map(|snapshot| (snapshot.rank as usize, &snapshot.immutable[..]));
+        let immutable = RunningObjects::new(sources, namespace);
         let mut merged = IndexMap::<Id, (Rank, Arc<Entry>)>::new();
-        let (mut hook_jobs, mut service_monitors) = (Vec::new(), Vec::new());
+        let (mut hook_jobs, mut service_monitors, mut related) = (Vec::new(), Vec::new(), Vec::new());
         for snapshot in snapshots {
             findings.extend(snapshot.findings);
             hook_jobs.extend(snapshot.hook_jobs);
             service_monitors.extend(snapshot.service_monitors);
+            related.extend(snapshot.related);
             for (id, entry) in snapshot.entries {
                 let mut slot = match merged.entry(id) {
                     Vacant(slot) => {
@@ -99,13 +105,15 @@ impl Baseline {
             ids,
             entries,
             namespaces,
-            fixed,
+            immutable,
             hook_jobs,
             service_monitors,
+            related,
             default_namespace: namespace.map(String::from),
             host_recreates: false,
             is_given,
             has_lock,
+            has_file,
             findings,
             kinds_held,
             outside,
@@ -122,9 +130,9 @@ impl Baseline {
         object.id.namespace.as_deref().or(self.default_namespace.as_deref())
     }
 
-    /// Whether a rendered object will be made afresh if it cannot be updated, so that nothing about it is immutable.
+    /// Whether a rendered object is made afresh or left alone where it cannot be updated, so that nothing about it is immutable.
     pub fn is_recreated(&self, object: &Object) -> bool {
-        self.host_recreates || object.is_hook() || object.is_recreated()
+        self.host_recreates || object.is_hook() || object.is_recreated() || object.is_never_updated()
     }
 
     /// What is running and the render lacks: someone else's, or about to be removed.
@@ -147,7 +155,7 @@ fn disagreement(id: &Id, [one, other]: [&Entry; 2], (first, second): (&Selector,
         one.citation, other.citation
     );
     Error::new(message).at(other.citation.location.clone()).with_help(
-        "give only the one that is running; `selector-guard check` can test a render against several",
+        "give only what runs in one cluster; a folder is one baseline, so for a folder of clusters run once for each, or use `check --base`",
     )
 }
 

@@ -10,7 +10,11 @@ use crate::yaml::{Location, Path};
 type Namesakes = IndexMap<Id, IndexSet<Option<String>>>;
 
 /// Rewrites the snapshots' ids in place, and returns the render's. A namespace may stay unknown.
-pub fn settle(render: &[Object], snapshots: &mut [Snapshot], default: Option<&str>) -> Result<Vec<Id>> {
+pub fn fill_in_namespaces(
+    render: &[Object],
+    snapshots: &mut [Snapshot],
+    default: Option<&str>,
+) -> Result<Vec<Id>> {
     if let Some(default) = default {
         let place = |id: &Id| id.in_namespace(id.namespace.as_deref().or(Some(default)));
         snapshots.iter_mut().flat_map(|snapshot| &mut snapshot.entries).for_each(|(id, _)| *id = place(id));

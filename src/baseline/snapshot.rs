@@ -3,9 +3,10 @@
 use std::sync::Arc;
 
 use super::ownership::pods_by_workload;
-use super::{Entry, Fixed, Lock};
+use super::{Entry, Lock};
 use crate::finding::{Error, Finding, Result};
-use crate::input::{Config, Stream, Unparsed, foreign};
+use crate::immutable::{RunningObject, Unparsed};
+use crate::input::{Config, Stream, diagnosis};
 use crate::model::{Id, Kinds, Object, Origin, Selector};
 use crate::yaml::Node;
 
@@ -24,11 +25,13 @@ pub struct Snapshot {
     pub has_lock: bool,
     /// Shared, since a guard matches one snapshot to many renders.
     pub entries: Vec<(Id, Arc<Entry>)>,
-    pub fixed: Vec<Arc<Fixed>>,
+    pub immutable: Vec<Arc<RunningObject>>,
     pub namespaces: Vec<Object>,
     /// The Jobs that ran as hooks. They are no entries, since they may be long gone.
     pub hook_jobs: Vec<Object>,
     pub service_monitors: Vec<Object>,
+    /// See [`Stream::related_objects`].
+    pub related: Vec<Object>,
     /// What could not be read, such as a kind that the account may not list.
     pub findings: Vec<Finding>,
 }
@@ -38,7 +41,7 @@ impl Snapshot {
     pub fn of_files(name: &str, streams: &[Stream], kinds: &Kinds) -> Result<Self> {
         let mut objects = Vec::new();
         let mut locked = Vec::new();
-        let mut fixed = Vec::new();
+        let mut immutable = Vec::new();
         let mut has_lock = false;
         let mut total = 0;
         for stream in streams {
@@ -48,22 +51,25 @@ impl Snapshot {
             for origin in stream.roots_of_kind("SelectorLock") {
                 let lock = Lock::read(&origin, kinds)?;
                 locked.extend(lock.entries(&origin, kinds)?);
-                fixed.extend(lock.fixed(&origin, kinds));
+                immutable.extend(lock.immutable(&origin, kinds));
                 has_lock = true;
             }
         }
         if !has_lock {
-            foreign::require_manifests(streams, total, "baseline")?;
+            diagnosis::require_manifests(streams, total, "baseline")?;
         }
         objects.iter().try_for_each(require_a_selector)?;
         let mut snapshot = Self { has_lock, ..Self::of_objects(name, Rank::File, &objects, kinds) };
         snapshot.entries.extend(locked.into_iter().map(|(id, entry)| (id, Arc::new(entry))));
         let unparsed = Unparsed::as_running(streams, kinds);
-        fixed.extend(objects.iter().chain(&unparsed.objects).filter_map(|object| Fixed::of(object, kinds)));
-        snapshot.fixed = fixed.into_iter().map(Arc::new).collect();
+        immutable.extend(
+            objects.iter().chain(&unparsed.objects).filter_map(|object| RunningObject::of(object, kinds)),
+        );
+        snapshot.immutable = immutable.into_iter().map(Arc::new).collect();
         snapshot.findings = unparsed.findings;
         snapshot.service_monitors =
             streams.iter().flat_map(|stream| stream.service_monitors(kinds)).collect();
+        snapshot.related = streams.iter().flat_map(|stream| stream.related_objects(kinds)).collect();
         Ok(snapshot)
     }
 
@@ -108,7 +114,7 @@ impl Snapshot {
             rank,
             has_lock: false,
             entries,
-            fixed: Vec::new(),
+            immutable: Vec::new(),
             namespaces,
             hook_jobs: objects
                 .iter()
@@ -116,6 +122,7 @@ impl Snapshot {
                 .cloned()
                 .collect(),
             service_monitors: Vec::new(),
+            related: Vec::new(),
             findings: Vec::new(),
         }
     }

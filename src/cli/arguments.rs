@@ -14,6 +14,7 @@ Examples:
   kustomize build . | selector-guard --live | kubectl apply -f -
   selector-guard helm upgrade --install shop ./chart
   selector-guard check --baseline selectors.lock.yaml rendered.yaml
+  selector-guard check --base origin/main overlays/*
   selector-guard audit -n shop
 
 Exit codes: 0 fine, warnings included; 1 an error finding; 2 unusable input or options.";
@@ -28,7 +29,7 @@ pub struct Cli {
     pub options: Options,
 }
 
-#[derive(Args)]
+#[derive(Args, Clone)]
 #[command(next_help_heading = "Common options")]
 pub struct Options {
     /// What is running: a lock, an earlier render or a `kubectl get` dump; a file or a folder
@@ -52,6 +53,9 @@ pub struct Options {
     /// Make the errors about this object warnings. Globs work, so '*' only warns
     #[arg(long, global = true, value_name = "KIND/NAME", value_parser = |text: &str| Accept::try_from(text.to_owned()))]
     pub accept: Vec<Accept>,
+    /// With a cluster, do not send the objects to the API server as dry runs
+    #[arg(long, global = true)]
+    pub no_dry_run: bool,
     /// A SelectorGuard resource, or a ConfigMap
     #[arg(long, global = true, value_name = "FILE")]
     pub config: Option<String>,
@@ -67,16 +71,16 @@ pub struct Options {
     /// kustomize ran this as a legacy exec plugin, and `config` is a temporary copy of its entry.
     #[arg(skip)]
     pub is_legacy_plugin: bool,
-    /// How Helm was told to reach the cluster, when the `helm` command is what runs this.
-    #[cfg(feature = "cluster")]
-    #[arg(skip)]
-    pub helm_target: Option<crate::cluster::Target>,
 }
 
 #[derive(Subcommand)]
 pub enum Command {
+    /// Set a kustomization up: the guard's entry, and a lock of what is running
+    Init(InitArgs),
     /// Say whether the API server would accept a render as it is
-    Check(RenderArgs),
+    Check(CheckArgs),
+    /// Give Services, budgets and policies that a failed upgrade cut off their pods back
+    Mend(MendArgs),
     /// Say what in a cluster, a dump or a render is broken now, or will break the next upgrade
     Audit(AuditArgs),
     /// Write a SelectorLock, a small baseline to commit
@@ -90,7 +94,7 @@ pub enum Command {
     /// Make the repair as the API server admits objects, for operators and hosts that run no plugin
     #[cfg(feature = "webhook")]
     #[command(subcommand)]
-    Webhook(super::webhook::WebhookCommand),
+    Webhook(super::webhook_arguments::WebhookCommand),
     /// Say why a rule exists and what to do about it
     Explain {
         /// Without one, lists them all
@@ -109,6 +113,39 @@ pub struct RenderArgs {
     /// The render: files or folders. With none, stdin
     #[arg(value_name = "PATH")]
     pub paths: Vec<String>,
+}
+
+#[derive(Args)]
+pub struct InitArgs {
+    /// The kustomization that is applied. With `--live` the cluster is locked, and otherwise its build
+    #[arg(value_name = "DIR", default_value = ".")]
+    pub folder: String,
+}
+
+#[derive(Args)]
+pub struct CheckArgs {
+    /// The render: files or folders, or stdin. With `--base`, also kustomizations and charts
+    #[arg(value_name = "PATH")]
+    pub paths: Vec<String>,
+    /// Judge each PATH against itself, as it was where this branch left that git ref
+    #[arg(long, value_name = "REF", requires = "paths")]
+    pub base: Option<String>,
+    /// Render the charts with this file. Each one given is checked by itself
+    #[arg(long, value_name = "FILE", requires = "base")]
+    pub values: Vec<String>,
+    /// Let kustomize run the repository's functions, and not only the guard
+    #[arg(long, requires = "base")]
+    pub enable_exec: bool,
+}
+
+#[derive(Args)]
+pub struct MendArgs {
+    /// Mend every namespace of the cluster
+    #[arg(long, short = 'A', conflicts_with = "namespace")]
+    pub all_namespaces: bool,
+    /// Act without asking
+    #[arg(long, short)]
+    pub yes: bool,
 }
 
 #[derive(Args)]
@@ -131,7 +168,7 @@ pub struct LockArgs {
     /// Take the input as it is, whatever the existing lock says
     #[arg(long)]
     pub update: bool,
-    /// Write nothing, and exit 1 if the lock would change
+    /// Write nothing, and exit 1 if the lock would give another repair than a fresh one
     #[arg(long, requires = "output")]
     pub check: bool,
 }
@@ -159,6 +196,12 @@ pub struct MigrateArgs {
     /// An operator's log or status. Each workload that a `field is immutable` error in it names is migrated
     #[arg(long, value_name = "FILE", conflicts_with_all = ["paths", "selector"])]
     pub from_errors: Option<String>,
+    /// End the pins that are marked on the namespace's workloads
+    #[arg(long, conflicts_with_all = ["paths", "selector", "from_errors"])]
+    pub pinned: bool,
+    /// With `--pinned`, in every namespace
+    #[arg(long, short = 'A', requires = "pinned", conflicts_with = "namespace")]
+    pub all_namespaces: bool,
     #[command(flatten)]
     pub manner: MigrationOptions,
 }
@@ -188,22 +231,13 @@ pub struct MigrationOptions {
 
 #[derive(Args)]
 pub struct HelmArgs {
-    /// Helm's own arguments, or `migrate RELEASE CHART`. Options for the guard go before the word `helm`
+    /// Helm's own arguments, or `migrate RELEASE [CHART]`. Options for the guard go before the word `helm`;
+    /// `--accept`, `--no-dry-run`, `--report` and `--verbose` work after it too
     #[arg(value_name = "ARGS")]
     pub arguments: Vec<String>,
     /// The options that came before it.
     #[arg(skip)]
     pub own: Vec<String>,
-}
-
-impl Options {
-    /// Whether the `helm` command is waiting to pass on what this process prints.
-    pub fn is_relayed(&self) -> bool {
-        #[cfg(feature = "cluster")]
-        return self.helm_target.is_some();
-        #[cfg(not(feature = "cluster"))]
-        false
-    }
 }
 
 impl Cli {
@@ -221,16 +255,18 @@ impl Cli {
             }
             return Self::from_arguments(arguments);
         };
-        // Helm has a `--namespace` too, so nothing after the word may reach the parser.
+        // Helm has a `--namespace` too, so what follows the word must not reach the parser.
         for position in (0..arguments.len()).filter(|position| arguments[*position] == "helm") {
-            if let Ok(Self { command: Some(Command::Helm(_)), options }) =
+            if let Ok(Self { command: Some(Command::Helm(_)), .. }) =
                 Self::from_arguments(&arguments[..=position])
             {
-                let helm = HelmArgs {
-                    arguments: arguments[position + 1..].to_vec(),
-                    own: arguments[..position].to_vec(),
-                };
-                return Ok(Self { command: Some(Command::Helm(helm)), options });
+                let (own, for_helm) = own_options_among(&arguments[position + 1..]);
+                let own = [&arguments[..position], &own].concat();
+                let options = Self::from_arguments(&own)?.options;
+                return Ok(Self {
+                    command: Some(Command::Helm(HelmArgs { arguments: for_helm, own })),
+                    options,
+                });
             }
         }
         let is_path = |word: &str| !word.starts_with('-') && word.contains(['/', '\\', '.']);
@@ -241,4 +277,24 @@ impl Cli {
         }
         Self::from_arguments(arguments)
     }
+}
+
+/// Splits off the options that this program's own advice tells people to add. Helm has none of these names.
+fn own_options_among(arguments: &[String]) -> (Vec<String>, Vec<String>) {
+    let (mut own, mut for_helm) = (Vec::new(), Vec::new());
+    let mut words = arguments.iter().cloned();
+    while let Some(word) = words.next() {
+        match word.split('=').next().unwrap_or_default() {
+            "--" => for_helm.extend([word].into_iter().chain(&mut words)),
+            "--description" | "--password" if !word.contains('=') => {
+                for_helm.extend([word].into_iter().chain(words.next()))
+            }
+            "--accept" | "--report" if !word.contains('=') => {
+                own.extend([word].into_iter().chain(words.next()))
+            }
+            "--accept" | "--report" | "--verbose" | "--no-dry-run" => own.push(word),
+            _ => for_helm.push(word),
+        }
+    }
+    (own, for_helm)
 }

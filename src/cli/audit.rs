@@ -34,7 +34,6 @@ pub fn run(settings: &Settings, arguments: &AuditArgs, response: &mut Response) 
     Ok(())
 }
 
-#[cfg(feature = "cluster")]
 fn read_cluster(settings: &Settings, all_namespaces: bool, response: &mut Response) -> Result<Inventory> {
     let cluster = settings.connect(false)?;
     let namespace = Some(cluster.namespace.as_str()).filter(|_| !all_namespaces);
@@ -42,10 +41,4 @@ fn read_cluster(settings: &Settings, all_namespaces: bool, response: &mut Respon
     let place = namespace.map_or_else(|| "all namespaces".to_owned(), |name| format!("namespace {name}"));
     response.cluster = Some(format!("context {}, {place}", cluster.context));
     Ok(inventory)
-}
-
-#[cfg(not(feature = "cluster"))]
-fn read_cluster(_: &Settings, _: bool, _: &mut Response) -> Result<Inventory> {
-    Err(super::settings::needs_cluster("audit")
-        .with_help("use the native binary, or audit the output of `kubectl get -o yaml`"))
 }

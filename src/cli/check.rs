@@ -9,7 +9,10 @@ use crate::system::files;
 pub fn run(settings: &Settings, paths: &[String], response: &mut Response) -> Result<()> {
     let streams = files::streams(settings.system, paths, &settings.kinds)?;
     let render = Render::of(&streams, &settings.kinds)?.unless_empty()?;
-    let checked = settings.guard(&render, None, response)?.check_render(&render)?;
+    let cluster = settings.live_cluster(&render)?;
+    let guard = settings.guard(&render, cluster.as_ref(), None, response)?;
+    let checked =
+        guard.check_render(&render, &|render, repairs| settings.review(cluster.as_ref(), render, repairs))?;
     (response.findings, response.compared) = (checked.findings, Some(checked.compared));
     response.workloads = checked.workloads;
     Ok(())

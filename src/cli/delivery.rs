@@ -124,7 +124,7 @@ impl Response {
     fn write_output(&self, system: &dyn System) -> std::io::Result<()> {
         let mut stdout = buffered(system, Channel::Stdout);
         if let Some(revision) = &self.manifests {
-            revision.pieces().try_for_each(|piece| stdout.write_all(&revision.source.encode(piece)))?;
+            revision.write(&mut stdout)?;
         }
         stdout.write_all(&self.output)?;
         stdout.flush()

@@ -1,8 +1,8 @@
 //! `explain`: the manual of the rules.
 
 use super::delivery::Response;
+use crate::finding::nearest;
 use crate::finding::{Error, Result, Rule};
-use crate::input::typed;
 
 pub fn run(name: Option<&str>, response: &mut Response) -> Result<()> {
     let text = match name {
@@ -23,7 +23,7 @@ fn section(rule: Rule) -> String {
 }
 
 fn unknown(name: &str) -> Error {
-    let nearest = typed::nearest(name, Rule::ALL.iter().map(|rule| rule.name())).unwrap_or_default();
+    let nearest = nearest(name, Rule::ALL.iter().map(|rule| rule.name())).unwrap_or_default();
     Error::new(format!("there is no rule `{name}`; did you mean `{nearest}`?"))
         .with_help("`selector-guard explain` lists them all")
 }

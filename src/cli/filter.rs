@@ -5,23 +5,22 @@ use super::delivery::{Audience, Response};
 use super::settings::Settings;
 use crate::finding::Result;
 use crate::guard::{Filtered, refused};
-use crate::helm::{post_render, process};
+use crate::helm::{post_render, process, templates};
 use crate::input::{Render, ResourceList, Stream};
 use crate::system::{System, files};
 
 pub fn run(system: &dyn System, options: &Options, response: &mut Response) -> Result<()> {
     let is_plugin = process::is_helm_plugin(system);
-    let may_be_unheard = !options.is_relayed();
-    if is_plugin && may_be_unheard {
+    if is_plugin {
         response.audience = Audience::Helm;
     }
     // First of all, so that whoever writes to stdin is not cut off by a mistake in an option.
     let mut source = files::read(system, "-")?;
     let is_from_helm = is_plugin || post_render::is_from_helm(&source.text);
-    if is_from_helm && may_be_unheard && process::is_run_by_helm(system) {
+    if is_from_helm && process::is_run_by_helm(system) {
         response.audience = Audience::Helm;
     }
-    if is_plugin || options.is_relayed() {
+    if is_plugin {
         source = post_render::never_empty(post_render::with_stranded_aliases_resolved(source)?)?;
     }
     let mut settings = Settings::read(system, options)?;
@@ -31,6 +30,9 @@ pub fn run(system: &dyn System, options: &Options, response: &mut Response) -> R
         outcome.unwrap_or_else(|error| refused(&streams[0], vec![error.into()]));
     response.manifests = output;
     (response.findings, response.workloads) = (findings, workloads);
+    if response.audience == Audience::Helm {
+        templates::point_at_templates(&mut response.findings, &streams[0].source);
+    }
     leave_to_exit(streams);
     Ok(())
 }
@@ -48,8 +50,14 @@ fn filter(settings: &mut Settings, streams: &[Stream; 1], response: &mut Respons
     if settings.options.is_legacy_plugin {
         render = render.without_local_config();
     }
-    let guard = settings.guard(&render, None, response)?;
-    let mut filtered = guard.filter(&render)?;
+    let cluster = settings.live_cluster(&render)?;
+    let guard = settings.guard(&render, cluster.as_ref(), None, response)?;
+    let mut filtered = guard.filter(&render, &|render, repairs| {
+        if cluster.is_some() {
+            repairs.mark_pins(render, "selector-guard --live");
+        }
+        settings.review(cluster.as_ref(), render, repairs);
+    })?;
     // kustomize takes whatever a legacy validator prints for a change.
     if settings.config.spec.validate_only && settings.options.is_legacy_plugin {
         filtered.output = None;

@@ -9,7 +9,8 @@ use super::delivery::Response;
 use super::settings::Settings;
 use crate::baseline::{Lock, Snapshot};
 use crate::finding::{Error, Finding, Result, Rule, listed};
-use crate::input::{Render, Stream, Unparsed};
+use crate::immutable::{self, Unparsed};
+use crate::input::{Render, Stream};
 use crate::model::{Id, Kinds, Object};
 use crate::system::files;
 use crate::yaml::Source;
@@ -23,14 +24,32 @@ pub fn run(settings: &Settings, arguments: &LockArgs, response: &mut Response) -
     }
     // The render comes first, so that a slow renderer keeps no other run waiting.
     let streams = files::streams(*system, &arguments.render.paths, kinds)?;
-    let render = Render::of(&streams, kinds)?.unless_empty()?;
-    let mut guard = settings.guard(&render, output, response)?;
-    let _turn =
-        output.filter(|_| !arguments.check).map(|path| files::take_turn(*system, path)).transpose()?;
+    write(settings, &streams, output, Mode { update: arguments.update, check: arguments.check }, response)
+}
+
+#[derive(Clone, Copy, Default)]
+pub struct Mode {
+    pub update: bool,
+    pub check: bool,
+}
+
+/// With no `output`, the lock is the command's output.
+pub fn write(
+    settings: &Settings,
+    streams: &[Stream],
+    output: Option<&str>,
+    mode: Mode,
+    response: &mut Response,
+) -> Result<()> {
+    let Settings { system, kinds, .. } = settings;
+    let render = Render::of(streams, kinds)?.unless_empty()?;
+    let mut guard = settings.guard(&render, settings.live_cluster(&render)?.as_ref(), output, response)?;
+    let _file_lock =
+        output.filter(|_| !mode.check).map(|path| files::lock_file(*system, path)).transpose()?;
     // Read even for `--update`, which must not overwrite a newer lock or a file that is none.
     let existing = output.map(|path| files::read_if_present(*system, path)).transpose()?.flatten();
     let (stream, earlier) = existing.map(|source| read_lock(source, kinds)).transpose()?.unzip();
-    if let Some(stream) = stream.filter(|_| !arguments.update) {
+    if let Some(stream) = stream.filter(|_| !mode.update) {
         guard.files.push(Snapshot::of_files(&stream.source.name.clone(), &[stream], kinds)?);
     }
     let baseline = guard.baseline_for(&render)?;
@@ -40,8 +59,9 @@ pub fn run(settings: &Settings, arguments: &LockArgs, response: &mut Response) -
         ..repairs.edited(position, object).into_owned()
     };
     let mut applied: Vec<_> = render.objects.iter().enumerate().map(as_applied).collect();
-    for object in Unparsed::as_running(&streams, kinds).objects {
-        let id = baseline.fixed.id_of(&object.id, object.kind.is_cluster_wide).unwrap_or(object.id.clone());
+    for object in Unparsed::as_running(streams, kinds).objects {
+        let id =
+            baseline.immutable.id_of(&object.id, object.kind.is_cluster_wide).unwrap_or(object.id.clone());
         applied.push(Object { id, ..object });
     }
     (response.findings, response.workloads) = (repairs.findings, repairs.workloads);
@@ -50,13 +70,13 @@ pub fn run(settings: &Settings, arguments: &LockArgs, response: &mut Response) -
         return Ok(());
     }
     let mut lock = Lock::of(&applied, kinds);
-    if let Some(earlier) = earlier.clone().filter(|_| !arguments.update) {
+    if let Some(earlier) = earlier.clone().filter(|_| !mode.update) {
         let namespaces: IndexMap<_, _> = applied
             .iter()
             .map(|Object { id, .. }| ((id.kind.as_str(), id.name.as_str()), &id.namespace))
             .collect();
         let place = |kind: &str, name: &str| {
-            if kinds.fixed_row(None, kind).is_some_and(|(row, _)| row.is_cluster_wide) {
+            if immutable::row_of(kinds, None, kind).is_some_and(|row| row.kind.is_cluster_wide) {
                 return None;
             }
             settings.namespace().map(String::from).or_else(|| (*namespaces.get(&(kind, name))?).clone())
@@ -67,26 +87,20 @@ pub fn run(settings: &Settings, arguments: &LockArgs, response: &mut Response) -
     match output {
         None => response.output = lock.to_yaml().into_bytes(),
         Some(_) if earlier.as_ref() == Some(&lock) => {}
-        Some(path) if arguments.check => {
-            response.findings.extend(outdated(path, &lock, earlier.as_ref(), kinds))
-        }
+        Some(path) if mode.check => response.findings.extend(outdated(path, &lock, earlier.as_ref())),
         Some(path) => files::write(*system, path, lock.to_yaml().as_bytes())?,
     }
     Ok(())
 }
 
-fn outdated(path: &str, lock: &Lock, earlier: Option<&Lock>, kinds: &Kinds) -> Option<Finding> {
-    if earlier.is_some_and(|earlier| lock.only_adds_newer_records_to(earlier, kinds)) {
-        return None;
-    }
-    let finding = Finding::new(Rule::LockOutdated, format!("{path} would change"));
-    let differences = earlier
-        .map_or_else(|| "it does not exist".to_owned(), |earlier| listed(lock.differences_from(earlier)));
-    Some(
-        finding
-            .note("differs in", differences)
-            .with_help("run the same command without `--check`, and commit it"),
-    )
+fn outdated(path: &str, lock: &Lock, stored: Option<&Lock>) -> Option<Finding> {
+    let finding = match stored.map(|stored| lock.differences_from(stored)) {
+        None => Finding::new(Rule::LockOutdated, format!("{path} does not exist")),
+        Some(differences) if differences.is_empty() => return None,
+        Some(differences) => Finding::new(Rule::LockOutdated, format!("{path} is out of date"))
+            .note("differs in", listed(differences)),
+    };
+    Some(finding.with_help("run the same command without `--check`, and commit the lock"))
 }
 
 fn read_lock(source: Arc<Source>, kinds: &Kinds) -> Result<(Stream, Lock)> {

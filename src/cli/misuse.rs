@@ -32,6 +32,12 @@ pub fn refuse_ignored_options(cli: &Cli) -> Result<()> {
             "migrate",
             &["--live", "--context", "--kubeconfig", "--namespace", "--config", "--accept", "--verbose"],
         ),
+        Some(Command::Init(_)) => {
+            ("init", &["--live", "--context", "--kubeconfig", "--namespace", "--accept", "--verbose"])
+        }
+        Some(Command::Mend(_)) => {
+            ("mend", &["--live", "--context", "--kubeconfig", "--namespace", "--config", "--verbose"])
+        }
         Some(Command::Explain { .. }) => ("explain", &[]),
         #[cfg(not(target_family = "wasm"))]
         Some(Command::Completions { .. }) => ("completions", &[]),
@@ -50,6 +56,7 @@ pub fn refuse_all_but(options: &Options, command: &str, honoured: &[&str]) -> Re
         ("--namespace", options.namespace.is_some()),
         ("--strip", !options.strip.is_empty()),
         ("--accept", !options.accept.is_empty()),
+        ("--no-dry-run", options.no_dry_run),
         ("--config", options.config.is_some()),
         ("--report", options.report.is_some()),
         ("--format", options.format != Format::Text),

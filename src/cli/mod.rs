@@ -6,24 +6,20 @@ mod check;
 mod delivery;
 mod explain;
 mod filter;
-#[cfg(feature = "cluster")]
-mod helm;
-#[cfg(feature = "cluster")]
-mod helm_migrate;
-#[cfg(feature = "cluster")]
-mod helm_rollback;
+#[cfg_attr(not(feature = "cluster"), path = "live_unavailable.rs")]
+mod live;
 mod lock;
-#[cfg(feature = "cluster")]
-mod migrate;
 mod misuse;
-mod patches;
 #[cfg(feature = "cluster")]
-mod post_renderer;
+mod online;
+mod patches;
 mod settings;
 #[cfg(feature = "webhook")]
 mod webhook;
+#[cfg(feature = "webhook")]
+mod webhook_arguments;
 
-use self::arguments::{Cli, Command};
+use self::arguments::{CheckArgs, Cli, Command};
 use self::delivery::{Audience, Response};
 use self::settings::Settings;
 use crate::finding::Result;
@@ -35,8 +31,15 @@ pub fn main() -> std::process::ExitCode {
     let arguments: Vec<_> =
         std::env::args_os().skip(1).map(|argument| argument.to_string_lossy().into_owned()).collect();
     #[cfg(feature = "cluster")]
-    if arguments == [crate::helm::wrapper::POST_RENDER] {
-        return post_renderer::post_render().into();
+    if let Some(system) = crate::helm::wrapper::Relayed::from_environment() {
+        let (own, program) = (&system.instructions.options, std::env::args_os().next().unwrap_or_default());
+        if std::path::Path::new(&program).file_stem().is_some_and(|name| name == "helm") {
+            return run(&system, &[own, &["helm".to_owned()][..], &arguments].concat()).into();
+        }
+        if let (Ok(cli), true) = (Cli::from_arguments(own), arguments == [crate::helm::wrapper::POST_RENDER])
+        {
+            return online::post_renderer::run(&system, &cli.options).into();
+        }
     }
     run(&crate::system::native::Native, &arguments).into()
 }
@@ -74,21 +77,15 @@ fn dispatch(system: &dyn System, cli: &Cli, response: &mut Response) -> Result<(
     misuse::refuse_ignored_options(cli)?;
     match &cli.command {
         None => filter::run(system, &cli.options, response),
-        Some(Command::Check(render)) => check::run(&settings()?, &render.paths, response),
+        Some(Command::Check(CheckArgs { base: None, paths, .. })) => {
+            check::run(&settings()?, paths, response)
+        }
         Some(Command::Audit(arguments)) => audit::run(&settings()?, arguments, response),
         Some(Command::Lock(arguments)) => lock::run(&settings()?, arguments, response),
         Some(Command::Patches(arguments)) => patches::run(&settings()?, arguments, response),
         Some(Command::Explain { rule }) => explain::run(rule.as_deref(), response),
-        #[cfg(feature = "cluster")]
-        Some(Command::Migrate(arguments)) => migrate::run(&settings()?, arguments, response),
-        #[cfg(feature = "cluster")]
-        Some(Command::Helm(arguments)) => helm::run(&settings()?, arguments, response),
         #[cfg(feature = "webhook")]
         Some(Command::Webhook(command)) => webhook::run(&cli.options, command, response),
-        #[cfg(not(feature = "cluster"))]
-        Some(Command::Migrate(_)) => Err(settings::needs_cluster("migrate")),
-        #[cfg(not(feature = "cluster"))]
-        Some(Command::Helm(_)) => Err(settings::needs_cluster("helm")),
         #[cfg(not(target_family = "wasm"))]
         Some(Command::Completions { shell }) => {
             clap_complete::generate(
@@ -103,5 +100,12 @@ fn dispatch(system: &dyn System, cli: &Cli, response: &mut Response) -> Result<(
         Some(Command::Man) => clap_mangen::Man::new(<Cli as clap::CommandFactory>::command())
             .render(&mut response.output)
             .map_err(|error| crate::system::files::cannot("write", "the manual page", &error)),
+        #[cfg(feature = "cluster")]
+        Some(command) => online::run(&settings()?, command, response),
+        #[cfg(not(feature = "cluster"))]
+        Some(_) => Err(crate::finding::Error::new(
+            "this command needs a cluster or other programs, which this build of selector-guard cannot reach",
+        )
+        .with_help("use the native binary")),
     }
 }

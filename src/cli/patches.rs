@@ -12,14 +12,14 @@ pub fn run(settings: &Settings, arguments: &PatchesArgs, response: &mut Response
     let output = arguments.output.as_deref().filter(|path| !files::is_stdout(path));
     let streams = files::streams(system, &arguments.render.paths, &settings.kinds)?;
     let render = Render::of(&streams, &settings.kinds)?.unless_empty()?;
-    let guard = settings.guard(&render, None, response)?;
+    let guard = settings.guard(&render, settings.live_cluster(&render)?.as_ref(), None, response)?;
     let mut repairs = guard.repairs(&render, &guard.baseline_for(&render)?);
     response.findings = std::mem::take(&mut repairs.findings);
     if response.findings.iter().any(Finding::is_error) {
         return Ok(());
     }
     response.workloads = std::mem::take(&mut repairs.workloads);
-    let _turn = output.map(|path| files::take_turn(system, path)).transpose()?;
+    let _file_lock = output.map(|path| files::lock_file(system, path)).transpose()?;
     let existing = output.map(|path| files::read_if_present(system, path)).transpose()?.flatten();
     let (text, mut removals) =
         crate::output::patches::write(arguments.patcher, &render.objects, &repairs, existing.clone())?;

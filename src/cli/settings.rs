@@ -4,11 +4,14 @@ use std::path::Path;
 
 use super::arguments::Options;
 use super::delivery::Response;
-use crate::baseline::Snapshot;
-use crate::finding::{Error, Result};
+use super::live;
+use crate::finding::{Error, Finding, Result};
 use crate::guard::Guard;
+use crate::helm::post_render::is_helms_render;
+use crate::helm::process::is_helm_plugin;
 use crate::input::{Config, Render, kustomization};
 use crate::model::Kinds;
+use crate::repair::Repairs;
 use crate::system::{System, files};
 
 pub struct Settings<'a> {
@@ -68,22 +71,37 @@ impl<'a> Settings<'a> {
         self.options.namespace.as_deref().or(self.config.spec.namespace.as_deref())
     }
 
+    /// The cluster, if the options or the config ask for it as a baseline.
+    pub fn live_cluster(&self, render: &Render) -> Result<Option<live::Cluster>> {
+        if self.options.live || self.config.spec.live {
+            return self.connect(is_helms_render(render) || is_helm_plugin(self.system)).map(Some);
+        }
+        if self.options.context.is_some() || self.options.kubeconfig.is_some() {
+            let error = Error::new("`--context` and `--kubeconfig` do nothing without `--live`");
+            return Err(error.with_help("add `--live` to read the cluster"));
+        }
+        Ok(None)
+    }
+
     /// The guard that the options and the config describe, with its files and the cluster read.
     /// `output`, a file that the command is about to write, is no baseline.
-    pub fn guard(&self, render: &Render, output: Option<&str>, response: &mut Response) -> Result<Guard> {
+    pub fn guard(
+        &self,
+        render: &Render,
+        cluster: Option<&live::Cluster>,
+        output: Option<&str>,
+        response: &mut Response,
+    ) -> Result<Guard> {
         let mut guard = Guard::of_config(self.config.clone())?;
         guard.namespace = self.namespace().map(String::from);
         for path in self.config.spec.baseline.iter().chain(&self.options.baseline) {
             guard.files.extend(files::baseline(self.system, path, output, &self.kinds)?);
         }
-        if self.options.live || self.config.spec.live {
-            let (snapshot, namespace) = self.read_cluster(render)?;
+        if let Some(cluster) = cluster {
+            let snapshot = cluster.snapshot(render)?;
             response.cluster = Some(snapshot.name.clone());
             guard.overrides.push(snapshot);
-            guard.namespace = Some(namespace);
-        } else if self.options.context.is_some() || self.options.kubeconfig.is_some() {
-            return Err(Error::new("`--context` and `--kubeconfig` do nothing without `--live`")
-                .with_help("add `--live` to read the cluster"));
+            guard.namespace = Some(cluster.namespace.clone());
         }
         guard.strippable.add_globs(&self.options.strip);
         self.add_injected_keys(&mut guard)?;
@@ -111,56 +129,21 @@ impl<'a> Settings<'a> {
         }
     }
 
-    /// Helm tells a post-renderer neither its context nor its namespace, so for its renders neither is guessed.
-    #[cfg(feature = "cluster")]
-    pub fn connect(&self, is_from_helm: bool) -> Result<crate::cluster::Cluster> {
-        use crate::cluster::{Cluster, Target};
-
-        if let Some(target) = &self.options.helm_target {
-            return Cluster::connect(target);
-        }
-        let target = Target {
-            kubeconfig: self.options.kubeconfig.clone(),
-            context: self.options.context.clone(),
-            namespace: self.namespace().map(String::from),
-            ..Target::default()
-        };
-        if is_from_helm {
-            target.require_explicit()?;
-        }
-        Cluster::connect(&target)
+    pub fn connect(&self, is_from_helm: bool) -> Result<live::Cluster> {
+        live::connect(self.options, self.namespace(), is_from_helm)
     }
 
-    /// What `check --live` says of a render, with no other baseline.
-    #[cfg(feature = "cluster")]
-    pub fn check_against(
-        &self,
-        cluster: &crate::cluster::Cluster,
-        render: &Render,
-    ) -> Result<Vec<crate::finding::Finding>> {
+    pub fn review(&self, cluster: Option<&live::Cluster>, render: &Render, repairs: &mut Repairs) {
+        if let Some(cluster) = cluster {
+            live::review(cluster, self.options, self.namespace(), render, repairs);
+        }
+    }
+
+    /// What `check --live` says of a render, with no other baseline and no dry run.
+    pub fn check_against(&self, cluster: &live::Cluster, render: &Render) -> Result<Vec<Finding>> {
         let mut guard = Guard::of_config(self.config.clone())?;
         (guard.overrides, guard.namespace) =
             (vec![cluster.snapshot(render)?], Some(cluster.namespace.clone()));
-        Ok(guard.check_render(render)?.findings)
+        Ok(guard.check_render(render, &|_, _| {})?.findings)
     }
-
-    #[cfg(feature = "cluster")]
-    fn read_cluster(&self, render: &Render) -> Result<(Snapshot, String)> {
-        let cluster = self.connect(
-            crate::helm::post_render::is_helms_render(render)
-                || crate::helm::process::is_helm_plugin(self.system),
-        )?;
-        Ok((cluster.snapshot(render)?, cluster.namespace))
-    }
-
-    #[cfg(not(feature = "cluster"))]
-    fn read_cluster(&self, _: &Render) -> Result<(Snapshot, String)> {
-        Err(needs_cluster("--live"))
-    }
-}
-
-#[cfg(not(feature = "cluster"))]
-pub fn needs_cluster(what: &str) -> Error {
-    Error::new(format!("`{what}` needs a cluster, which this build of selector-guard cannot reach"))
-        .with_help("use the native binary, or pass the output of `kubectl get -o yaml` as `--baseline`")
 }

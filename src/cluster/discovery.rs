@@ -1,10 +1,15 @@
 //! Where the API server keeps a kind.
 
+use std::sync::PoisonError;
+
+use indexmap::IndexMap;
+use kube::discovery::{self, ApiCapabilities, Scope};
 use kube_core::{ApiResource, GroupVersionKind};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde::{Deserialize, Serialize};
 
-use super::{Answer, Cluster};
+use super::{ApiResult, Cluster};
+use crate::model::group_of;
 
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -44,45 +49,64 @@ fn segment(name: &str) -> String {
     utf8_percent_encode(name, ESCAPED).to_string()
 }
 
+/// What has been asked so far. A render has many kinds of the same groups.
+#[derive(Default)]
+pub struct Discovered {
+    /// Every `group/version`, with each group's preferred one first.
+    versions: Option<Vec<String>>,
+    resources: IndexMap<String, Vec<Resource>>,
+}
+
 impl Cluster {
     /// `None` if the server does not have the kind, as before a CRD's first install.
-    pub fn discover(&self, group: &str, kind: &str) -> Answer<Option<Resource>> {
+    pub fn discover(&self, group: &str, kind: &str) -> ApiResult<Option<Resource>> {
         if ["", "apps", "batch", "policy", "networking.k8s.io"].contains(&group) {
             return Ok(Some(Resource::built_in(group, kind)));
         }
-        let groups = self.discovery_document("/apis")?;
-        let mut groups = groups["groups"].as_array().into_iter().flatten();
-        let Some(served) = groups.find(|served| served["name"] == group) else { return Ok(None) };
-        let versions = [&served["preferredVersion"]]
-            .into_iter()
-            .chain(served["versions"].as_array().into_iter().flatten());
-        for api_version in versions.filter_map(|version| version["groupVersion"].as_str()) {
-            let listing = self.discovery_document(&format!("/apis/{api_version}"))?;
-            let found = listing["resources"].as_array().into_iter().flatten().find_map(|resource| {
-                let plural = resource["name"]
-                    .as_str()
-                    .filter(|name| resource["kind"] == kind && !name.contains('/'))?;
-                Some(Resource {
-                    api_version: api_version.into(),
-                    kind: kind.into(),
-                    plural: plural.into(),
-                    namespaced: resource["namespaced"] == true,
-                })
-            });
-            if found.is_some() {
-                return Ok(found);
+        self.find_resource(|api_version| group_of(api_version) == group, kind)
+    }
+
+    /// The same for the one version that a manifest is written in.
+    pub fn discover_version(&self, api_version: &str, kind: &str) -> ApiResult<Option<Resource>> {
+        self.find_resource(|served| served == api_version, kind)
+    }
+
+    fn find_resource(&self, is_wanted: impl Fn(&str) -> bool, kind: &str) -> ApiResult<Option<Resource>> {
+        let mut discovered = self.discovered.lock().unwrap_or_else(PoisonError::into_inner);
+        let Discovered { versions, resources } = &mut *discovered;
+        let versions = match versions {
+            Some(known) => known,
+            None => versions.insert(self.served_versions()?),
+        };
+        for api_version in versions.iter().filter(|served| is_wanted(served)) {
+            if !resources.contains_key(api_version) {
+                resources.insert(api_version.clone(), self.resources_of(api_version)?);
+            }
+            if let Some(found) = resources[api_version].iter().find(|resource| resource.kind == kind) {
+                return Ok(Some(found.clone()));
             }
         }
         Ok(None)
     }
 
-    fn discovery_document(&self, path: &str) -> Answer {
-        let mut discovered = self.discovered.lock().unwrap_or_else(std::sync::PoisonError::into_inner);
-        if let Some(known) = discovered.get(path) {
-            return Ok(known.clone());
-        }
-        let document = self.get(path)?.unwrap_or_default();
-        discovered.insert(path.to_owned(), document.clone());
-        Ok(document)
+    fn served_versions(&self) -> ApiResult<Vec<String>> {
+        let list = self.wait_for("GET /apis", async { Ok(self.client.list_api_groups().await?) })?;
+        let versions = list
+            .groups
+            .into_iter()
+            .flat_map(|group| group.preferred_version.into_iter().chain(group.versions));
+        Ok(versions.map(|version| version.group_version).chain(["v1".to_owned()]).collect())
+    }
+
+    fn resources_of(&self, api_version: &str) -> ApiResult<Vec<Resource>> {
+        let ask = async { Ok(discovery::pinned_group(&self.client, &api_version.parse()?).await?) };
+        let group = self.wait_for(&format!("the discovery of {api_version}"), ask)?;
+        let resource = |(found, capabilities): (ApiResource, ApiCapabilities)| Resource {
+            api_version: found.api_version,
+            kind: found.kind,
+            plural: found.plural,
+            namespaced: capabilities.scope == Scope::Namespaced,
+        };
+        Ok(group.recommended_resources().into_iter().map(resource).collect())
     }
 }

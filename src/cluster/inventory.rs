@@ -7,7 +7,7 @@ use kube_core::params::ListParams;
 use serde_json::Value;
 
 use super::live::NOT_ENDED;
-use super::{Answer, Cluster, Resource, absent_as_none, unless_forbidden};
+use super::{ApiResult, Cluster, Resource, absent_as_none, unless_forbidden};
 use crate::audit::{Coverage, HELM_SECRET_TYPE, Inventory, ReadRevision};
 use crate::finding::{Error, Finding, Result, Rule};
 use crate::model::{Kind, Kinds, Object};
@@ -54,6 +54,8 @@ impl Cluster {
         for kind in &kinds.service_monitors {
             inventory.service_monitors.extend(reader.list(kind, |object| object)?);
         }
+        let prometheus = Arc::new(Kind::new("monitoring.coreos.com", "Prometheus"));
+        inventory.prometheuses = reader.list(&prometheus, |object| object)?;
         for read in reader.list(&Arc::new(Kind::new("", "Secret")), |secret| read_revision(&secret))? {
             inventory.add_helm_revision(read);
         }
@@ -82,7 +84,7 @@ impl Cluster {
 
 impl Reader<'_> {
     /// None of a kind that the cluster lacks, or that is in no namespace while only one is audited.
-    fn list<T>(&mut self, kind: &Arc<Kind>, convert: impl Fn(Object) -> T) -> Answer<Vec<T>> {
+    fn list<T>(&mut self, kind: &Arc<Kind>, convert: impl Fn(Object) -> T) -> ApiResult<Vec<T>> {
         let resource = self.cluster.discover(&kind.group, &kind.kind)?;
         let Some(resource) = resource.filter(|resource| resource.namespaced || self.namespace.is_none())
         else {

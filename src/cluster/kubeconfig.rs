@@ -1,18 +1,13 @@
-//! Reads kubeconfigs as kubectl does, where kube's own reader is stricter or decides otherwise.
+//! Where kubectl reads a kubeconfig otherwise than kube does, in ways that people meet.
+//! <https://github.com/kubernetes/client-go/blob/v0.34.0/tools/clientcmd/client_config.go>
 
-use std::path::Path;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
-use anyhow::Context as _;
-use kube::config::Kubeconfig;
-use serde_json::{Map, Value, json};
-
-use crate::finding::Error;
-use crate::input::Stream;
-use crate::yaml::Source;
+use anyhow::{Context as _, anyhow};
+use kube::config::{Kubeconfig, KubeconfigError};
+use secrecy::ExposeSecret;
 
 const SERVICE_ACCOUNT: &str = "/var/run/secrets/kubernetes.io/serviceaccount";
-const PATH_FIELDS: [&str; 4] = ["certificate-authority", "client-certificate", "client-key", "tokenFile"];
 
 /// As kubectl does, this skips the files of `$KUBECONFIG` that do not exist, but not an explicit one.
 pub fn load(explicit: Option<&str>) -> anyhow::Result<Kubeconfig> {
@@ -28,75 +23,36 @@ pub fn load(explicit: Option<&str>) -> anyhow::Result<Kubeconfig> {
     Ok(merged)
 }
 
+/// In Go an empty field is an absent one, and both kubectl and templates write such fields.
 fn read(path: &Path) -> anyhow::Result<Kubeconfig> {
-    let source = Source::decode(&path.display().to_string(), std::fs::read(path)?).map_err(Error::from)?;
-    // kubectl reads the first document only.
-    let mut config = Stream::read_all(source)?.roots().next().map_or(Value::Null, |root| root.value());
-    normalise(&mut config, std::path::absolute(path)?.parent().unwrap_or(Path::new("")));
-    Ok(serde_json::from_value(config)?)
-}
-
-/// In Go an empty field is an absent one, and a relative path is relative to the file that has it.
-fn normalise(config: &mut Value, folder: &Path) {
-    drop_empty_fields(config);
-    // Neither has a bearing on the result, and kube refuses to merge files that differ in them.
-    config
-        .as_object_mut()
-        .into_iter()
-        .for_each(|fields| fields.retain(|name, _| name != "kind" && name != "apiVersion"));
-    for (list, field) in [("clusters", "cluster"), ("users", "user"), ("contexts", "context")] {
-        for entry in config
-            .get_mut(list)
-            .and_then(Value::as_array_mut)
-            .into_iter()
-            .flatten()
-            .filter(|entry| entry.is_object())
-        {
-            let settings = &mut entry[field];
-            drop_empty_fields(settings);
-            for pointer in
-                PATH_FIELDS.map(|name| format!("/{name}")).into_iter().chain(["/exec/command".to_owned()])
-            {
-                let is_looked_up =
-                    |path: &str| pointer == "/exec/command" && !path.contains(std::path::is_separator);
-                if let Some(Value::String(path)) = settings.pointer_mut(&pointer)
-                    && !is_looked_up(path)
-                {
-                    *path = folder.join(&*path).to_string_lossy().into_owned();
-                }
-            }
-            if let Some(settings) = settings.as_object_mut() {
-                fill_in(field, settings);
-            }
+    let mut config = Kubeconfig::read_from(path).map_err(|error| match error {
+        KubeconfigError::ReadConfig(cause, _) => anyhow!(cause),
+        // The parser's message quotes the file, which has credentials.
+        _ => anyhow!("this is no valid kubeconfig; `kubectl config view` says why"),
+    })?;
+    // kube has made an empty path that of the file's folder.
+    let is_unset = |value: &mut String| value.is_empty() || value.ends_with(std::path::is_separator);
+    config.current_context.take_if(|name| name.is_empty());
+    for cluster in config.clusters.iter_mut().filter_map(|named| named.cluster.as_mut()) {
+        cluster.certificate_authority.take_if(is_unset);
+        cluster.certificate_authority_data.take_if(|data| data.is_empty());
+        cluster.tls_server_name.take_if(|name| name.is_empty());
+    }
+    for user in config.auth_infos.iter_mut().filter_map(|named| named.auth_info.as_mut()) {
+        for path in [&mut user.client_certificate, &mut user.client_key, &mut user.token_file] {
+            path.take_if(is_unset);
+        }
+        for text in [&mut user.client_certificate_data, &mut user.username, &mut user.impersonate] {
+            text.take_if(|text| text.is_empty());
+        }
+        for secret in [&mut user.client_key_data, &mut user.token, &mut user.password] {
+            secret.take_if(|secret| secret.expose_secret().is_empty());
         }
     }
-}
-
-fn drop_empty_fields(value: &mut Value) {
-    if value.is_null() {
-        *value = json!({});
+    for context in config.contexts.iter_mut().filter_map(|named| named.context.as_mut()) {
+        context.namespace.take_if(|name| name.is_empty());
     }
-    value
-        .as_object_mut()
-        .into_iter()
-        .for_each(|fields| fields.retain(|_, value| !value.is_null() && *value != ""));
-}
-
-fn fill_in(field: &str, settings: &mut Map<String, Value>) {
-    if field == "context" {
-        settings.entry("cluster").or_insert_with(|| "".into());
-    }
-    // Of the two, kubectl sends the token in the file.
-    if settings.get("tokenFile").and_then(Value::as_str).is_some_and(|path| Path::new(path).is_file()) {
-        settings.remove("token");
-    }
-    let uses_tls = settings.keys().any(|name| name.starts_with("certificate-authority"))
-        || settings.get("insecure-skip-tls-verify") == Some(&json!(true));
-    if let Some(Value::String(server)) = settings.get_mut("server")
-        && !server.contains("://")
-    {
-        server.insert_str(0, if uses_tls { "https://" } else { "http://" });
-    }
+    Ok(config)
 }
 
 /// The namespace of the pod that this runs in, if it runs in one. It applies where a context names none.
@@ -126,16 +82,15 @@ mod tests {
     use super::*;
 
     #[test]
-    fn empty_fields_go_and_paths_are_relative_to_the_file() {
-        let user = json!({"client-key": "", "client-certificate": "me.crt", "exec": {"command": "login", "args": [""]}});
-        let mut config = json!({"kind": "Config", "current-context": "", "users": [{"name": "u", "user": user}], "clusters": [{"name": "c", "cluster": {"server": "example.com:6443", "certificate-authority": "/ca.crt"}}]});
-        normalise(&mut config, Path::new("/home"));
-        let user = json!({"client-certificate": "/home/me.crt", "exec": {"command": "login", "args": [""]}});
-        let cluster = json!({"server": "https://example.com:6443", "certificate-authority": "/ca.crt"});
-        assert_eq!(
-            config,
-            json!({"users": [{"name": "u", "user": user}], "clusters": [{"name": "c", "cluster": cluster}]})
-        );
+    fn an_empty_field_is_an_absent_one() {
+        let file = tempfile::NamedTempFile::new().unwrap();
+        let text =
+            "current-context: ''\nusers: [{name: u, user: {client-key: '', client-key-data: '', token: t}}]";
+        std::fs::write(&file, text).unwrap();
+        let config = read(file.path()).unwrap();
+        let user = config.auth_infos[0].auth_info.as_ref().unwrap();
+        assert_eq!((&config.current_context, &user.client_key), (&None, &None));
+        assert!(user.client_key_data.is_none() && user.token.is_some());
     }
 
     #[test]

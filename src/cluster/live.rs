@@ -7,12 +7,12 @@ use indexmap::{IndexMap, IndexSet};
 use kube_core::params::ListParams;
 use serde_json::Value;
 
-use super::{Answer, Cluster, Resource, unless_forbidden};
+use super::{ApiError, ApiResult, Cluster, Resource, unless_forbidden};
 use crate::baseline::{Rank, Snapshot};
 use crate::finding::{Finding, Result, Rule};
 use crate::input::Render;
-use crate::model::immutable::Applied;
-use crate::model::{Consumer, Kind, Kinds, Object, Origin, Place, Record};
+use crate::model::Applied;
+use crate::model::{Consumer, Kind, Kinds, Object, Origin, PinMark, Place, Record};
 use crate::yaml::Node;
 
 /// A field selector for Pods.
@@ -35,21 +35,29 @@ impl Cluster {
                 namespaces.insert(self.namespace_of(object));
             }
         }
-        let mut objects = Vec::new();
+        let (mut objects, mut not_compared) = (Vec::new(), Vec::new());
         for (kind, namespaces) in needed.values() {
-            objects.extend(self.objects_in(kind, namespaces).map_err(|failure| match failure.status {
-                Some(401 | 403) => failure.error.with_help(
-                    "`--live` needs `list` on the render's workload and consumer kinds, and on pods",
-                ),
-                _ => failure.error,
-            })?);
+            for namespace in namespaces {
+                match self.objects_in(kind, &BTreeSet::from([*namespace])) {
+                    Ok(listed) => objects.extend(listed),
+                    Err(ApiError { status: Some(403), .. }) if kind.template.is_none() => {
+                        not_compared.push(format!("{} in namespace {namespace}", kind.kind))
+                    }
+                    Err(ApiError { status: Some(401 | 403), error, .. }) => {
+                        return Err(error
+                            .with_help("`--live` needs `list` on the render's workload kinds, and on pods"));
+                    }
+                    Err(failure) => return Err(failure.error),
+                }
+            }
         }
+        // A kind that is in no namespace has been listed once for each.
+        let mut seen = IndexSet::new();
+        objects.retain(|object| seen.insert(object.id.clone()));
         let relabelled = self.namespaces_with_new_labels(render, &objects);
-        let mut not_compared = Vec::new();
         if !relabelled.is_empty() {
-            let known: IndexSet<_> = objects.iter().map(|object| object.id.clone()).collect();
             let others = self.bystanders(kinds, &relabelled, &needed, &mut not_compared)?;
-            objects.extend(others.into_iter().filter(|object| !known.contains(&object.id)));
+            objects.extend(others.into_iter().filter(|object| !seen.contains(&object.id)));
             objects.extend(self.namespace_objects(&relabelled, &objects, &mut not_compared)?);
         }
         let service_monitors = self.service_monitors(whole_render, &objects, &mut not_compared)?;
@@ -66,11 +74,11 @@ impl Cluster {
         if !not_compared.is_empty() {
             let what =
                 format!("not compared, since this account may not list them: {}", not_compared.join(", "));
-            let help = "one that is not in the render may select on a label that changes; `list` on it lets that be checked";
+            let help = "one of them may select on a label that changes; `list` on it lets that be checked";
             snapshot.findings.push(Finding::new(Rule::NotCompared, what).with_help(help));
         }
         let mut forbidden = IndexSet::new();
-        snapshot.fixed = self.fixed_fields(whole_render, &objects, &mut forbidden)?;
+        snapshot.immutable = self.immutable_fields(whole_render, &objects, &mut forbidden)?;
         if !forbidden.is_empty() {
             let kinds = Vec::from_iter(forbidden).join(", ");
             let what =
@@ -82,7 +90,7 @@ impl Cluster {
         Ok(snapshot)
     }
 
-    pub(super) fn namespace_of<'o>(&'o self, object: &'o Object) -> &'o str {
+    pub fn namespace_of<'o>(&'o self, object: &'o Object) -> &'o str {
         object.id.namespace.as_deref().unwrap_or(&self.namespace)
     }
 
@@ -105,7 +113,7 @@ impl Cluster {
         namespaces: &BTreeSet<&str>,
         listed: &Listings,
         not_compared: &mut Vec<String>,
-    ) -> Answer<Vec<Object>> {
+    ) -> ApiResult<Vec<Object>> {
         let mut objects = Vec::new();
         for kind in kinds.rows().filter(|kind| !kind.consumers.is_empty()) {
             if kind.reaches_other_namespaces() {
@@ -136,7 +144,7 @@ impl Cluster {
         render: &Render,
         live: &[Object],
         not_compared: &mut Vec<String>,
-    ) -> Answer<Vec<Object>> {
+    ) -> ApiResult<Vec<Object>> {
         let live: IndexMap<_, _> = live.iter().map(|object| (&object.id, object)).collect();
         let loses_a_label = |service: &&Object| {
             let running = live.get(&service.id.in_namespace(Some(self.namespace_of(service))));
@@ -173,7 +181,7 @@ impl Cluster {
         names: &BTreeSet<&str>,
         others: &[Object],
         not_compared: &mut Vec<String>,
-    ) -> Answer<Vec<Object>> {
+    ) -> ApiResult<Vec<Object>> {
         let kind = Arc::new(Kind::new("", "Namespace"));
         let resource = Resource { namespaced: false, ..Resource::built_in("", "Namespace") };
         let mut objects = Vec::new();
@@ -189,8 +197,25 @@ impl Cluster {
         Ok(objects)
     }
 
+    /// Those with the label of a pin. With no namespace, in all.
+    pub fn pinned_workloads(&self, kinds: &Kinds, namespace: Option<&str>) -> ApiResult<Vec<Object>> {
+        let mut pinned = Vec::new();
+        for kind in ["Deployment", "StatefulSet", "DaemonSet"]
+            .into_iter()
+            .filter_map(|kind| kinds.find(Some("apps"), kind))
+        {
+            let resource = Resource::built_in("apps", &kind.kind);
+            let bodies =
+                self.list(&resource.url(namespace), ListParams::default().labels(PinMark::KEY), false)?;
+            pinned.extend(
+                bodies.into_iter().filter(Value::is_object).map(|body| self.object(kind, &resource, body)),
+            );
+        }
+        Ok(pinned)
+    }
+
     /// None if the cluster does not have the kind.
-    pub fn objects_in(&self, kind: &Arc<Kind>, namespaces: &BTreeSet<&str>) -> Answer<Vec<Object>> {
+    pub fn objects_in(&self, kind: &Arc<Kind>, namespaces: &BTreeSet<&str>) -> ApiResult<Vec<Object>> {
         let Some(resource) = self.discover(&kind.group, &kind.kind)? else { return Ok(Vec::new()) };
         let mut objects = Vec::new();
         for namespace in namespaces.iter().take(if resource.namespaced { usize::MAX } else { 1 }) {
@@ -199,13 +224,18 @@ impl Cluster {
         Ok(objects)
     }
 
-    pub fn objects_everywhere(&self, kind: &Arc<Kind>) -> Answer<Vec<Object>> {
+    pub fn objects_everywhere(&self, kind: &Arc<Kind>) -> ApiResult<Vec<Object>> {
         self.discover(&kind.group, &kind.kind)?
             .map_or(Ok(Vec::new()), |resource| self.objects(kind, &resource, None))
     }
 
     /// Of Pods, only the metadata of those that have not ended.
-    fn objects(&self, kind: &Arc<Kind>, resource: &Resource, namespace: Option<&str>) -> Answer<Vec<Object>> {
+    fn objects(
+        &self,
+        kind: &Arc<Kind>,
+        resource: &Resource,
+        namespace: Option<&str>,
+    ) -> ApiResult<Vec<Object>> {
         let is_pod = kind.is("", "Pod");
         let parameters = if is_pod { ListParams::default().fields(NOT_ENDED) } else { ListParams::default() };
         let items = self.list(&resource.url(namespace), parameters, is_pod)?;

@@ -1,21 +1,23 @@
-//! A blocking client for the API server, with timeouts and bounded retries.
+//! A blocking client for the API server, with timeouts.
 
 mod discovery;
-mod fixed;
+pub mod dry_run;
+mod immutable;
 mod inventory;
 mod kubeconfig;
 mod live;
+mod mend;
 mod target;
 
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
-use indexmap::IndexMap;
 use indicatif::ProgressBar;
 use kube_core::Request;
 use kube_core::params::ListParams;
 use serde_json::Value;
 
+use self::discovery::Discovered;
 use crate::finding::{Error, Result};
 
 pub use discovery::Resource;
@@ -24,15 +26,13 @@ pub use target::Target;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(30);
-const RETRY_DELAYS: [Duration; 4] =
-    [Duration::from_millis(250), Duration::from_millis(500), Duration::from_secs(1), Duration::from_secs(2)];
-/// For a server that says when to come back, as a busy one does: how often, and how long at most.
-const MAX_INVITED_RETRIES: usize = 10;
-const LONGEST_INVITED_DELAY: Duration = Duration::from_secs(60);
+/// For one request with all its retries. kube retries a 429, 503 or 504, and honours `Retry-After`.
+const TIMEOUT_WITH_RETRIES: Duration = Duration::from_secs(60);
 const PAGE_SIZE: u32 = 250;
 
 pub struct Cluster {
     pub client: kube::Client,
+    config: Arc<kube::Config>,
     pub runtime: Arc<tokio::runtime::Runtime>,
     /// After this, no answer is of any use.
     deadline: Option<Instant>,
@@ -41,22 +41,35 @@ pub struct Cluster {
     /// For objects that name none.
     pub namespace: String,
     pub kubectl_options: Arc<[String]>,
-    /// The discovery documents read so far, by path. The table has many kinds of the same groups.
-    discovered: Mutex<IndexMap<String, Value>>,
+    discovered: Mutex<Discovered>,
 }
 
 /// A request that did not succeed.
-pub struct Failure {
+pub struct ApiError {
     /// `None` if no answer came.
     pub status: Option<u16>,
+    /// The `Status` object that came with it, or null.
+    pub answer: Box<Value>,
     pub error: Error,
 }
 
-pub type Answer<T = Value> = std::result::Result<T, Failure>;
-type Built = std::result::Result<http::Request<Vec<u8>>, kube_core::request::Error>;
+pub type ApiResult<T = Value> = std::result::Result<T, ApiError>;
+type BuiltRequest = std::result::Result<http::Request<Vec<u8>>, kube_core::request::Error>;
 
-impl From<Failure> for Error {
-    fn from(failure: Failure) -> Self {
+impl From<anyhow::Error> for Error {
+    fn from(error: anyhow::Error) -> Self {
+        Self::new(format!("{error:#}"))
+    }
+}
+
+impl ApiError {
+    fn unanswered(error: Error) -> Self {
+        Self { status: None, answer: Box::default(), error }
+    }
+}
+
+impl From<ApiError> for Error {
+    fn from(failure: ApiError) -> Self {
         failure.error
     }
 }
@@ -67,18 +80,17 @@ impl Cluster {
     }
 
     pub fn connect_on(mut runtime: tokio::runtime::Builder, target: &Target) -> Result<Self> {
-        let unusable =
-            |error: anyhow::Error| Error::new(format!("cannot set up access to the cluster: {error:#}"));
         let runtime = Arc::new(runtime.enable_all().build().map_err(|error| unusable(error.into()))?);
         let (mut config, context) = runtime.block_on(target.config()).map_err(unusable)?;
-        (config.connect_timeout, config.default_retry) = (Some(CONNECT_TIMEOUT), false);
+        (config.connect_timeout, config.read_timeout) = (Some(CONNECT_TIMEOUT), Some(REQUEST_TIMEOUT));
         let namespace = target.namespace.clone().unwrap_or_else(|| config.default_namespace.clone());
         let server = config.cluster_url.to_string();
         let client = runtime
-            .block_on(async { kube::Client::try_from(config) })
+            .block_on(async { kube::Client::try_from(config.clone()) })
             .map_err(|error| unusable(error.into()))?;
         Ok(Self {
             client,
+            config: Arc::new(config),
             runtime,
             deadline: None,
             context,
@@ -94,6 +106,7 @@ impl Cluster {
     pub fn until(&self, deadline: Instant) -> Self {
         Self {
             client: self.client.clone(),
+            config: self.config.clone(),
             runtime: self.runtime.clone(),
             deadline: Some(deadline),
             context: self.context.clone(),
@@ -104,85 +117,74 @@ impl Cluster {
         }
     }
 
+    /// For a request to which a 429 is a real answer, as it is to an eviction that a budget forbids.
+    pub fn without_retries(&self) -> ApiResult<Self> {
+        let mut config = kube::Config::clone(&self.config);
+        config.default_retry = false;
+        let client = self.runtime.block_on(async { kube::Client::try_from(config) });
+        let client = client.map_err(|error| ApiError::unanswered(unusable(error.into())))?;
+        Ok(Self { client, ..self.until(Instant::now() + REQUEST_TIMEOUT) })
+    }
+
     /// Every request that this program makes is safe to repeat.
-    pub fn send(&self, build: impl Fn() -> Built) -> Answer {
-        let mut own_delays = RETRY_DELAYS.into_iter();
-        let mut invitations = 0..MAX_INVITED_RETRIES;
-        loop {
-            let (answer, retry_after) = self.send_once(build());
-            let delay = match (&answer, retry_after) {
-                (Err(Failure { status: Some(429 | 500..), .. }), Some(asked)) => {
-                    invitations.next().map(|_| asked.min(LONGEST_INVITED_DELAY))
-                }
-                (Err(Failure { status: Some(429 | 500..), .. }), None) => own_delays.next(),
-                _ => None,
-            };
-            let Some(delay) = delay.filter(|delay| self.time_left().is_none_or(|left| *delay < left)) else {
-                return answer;
-            };
-            std::thread::sleep(delay);
-        }
-    }
-
-    fn time_left(&self) -> Option<Duration> {
-        self.deadline.map(|deadline| deadline.saturating_duration_since(Instant::now()))
-    }
-
-    /// The answer, and its `Retry-After`.
-    fn send_once(&self, request: Built) -> (Answer, Option<Duration>) {
+    pub fn send(&self, request: BuiltRequest) -> ApiResult {
         let what = request
             .as_ref()
             .map(|request| format!("{} {}", request.method(), request.uri().path()))
             .unwrap_or_default();
-        let fail = |status, cause: &str| {
-            Err(Failure { status, error: Error::new(format!("context {}: {what}: {cause}", self.context)) })
+        let fail = |status, cause: &str| ApiError {
+            status,
+            answer: Box::default(),
+            error: Error::new(format!("context {}: {what}: {cause}", self.context)),
         };
         let exchange = async {
             let (head, body) = self.client.send(request?.map(kube::client::Body::from)).await?.into_parts();
-            anyhow::Ok((head, body.collect_bytes().await?))
+            anyhow::Ok((head.status, body.collect_bytes().await?))
         };
-        let patience = self.time_left().unwrap_or(REQUEST_TIMEOUT);
-        let (head, body) = match self
-            .runtime
-            .block_on(async { tokio::time::timeout(patience, exchange).await })
-        {
-            Ok(Ok(parts)) => parts,
-            Ok(Err(error)) => {
-                return (fail(None, &format!("cannot reach {}: {}", self.server, error.root_cause())), None);
-            }
-            Err(_) => {
-                return (fail(None, &format!("{} did not answer within {patience:.0?}", self.server)), None);
-            }
+        let (status, body) = self.wait_for(&what, exchange)?;
+        let answer = serde_json::from_slice::<Value>(&body);
+        if status.is_success() {
+            return answer
+                .map_err(|error| fail(None, &format!("{} did not answer with JSON: {error}", self.server)));
+        }
+        let answer = answer.unwrap_or_default();
+        // Kubernetes answers with a Status, or with one line of text for a group that it does not serve.
+        if body.trim_ascii_start().starts_with(b"<") {
+            let cause = format!(
+                "{} answered with a web page (HTTP {}), so a proxy or a gateway is in the way",
+                self.server,
+                status.as_u16()
+            );
+            return Err(fail(None, &cause));
+        }
+        let message = answer["message"].as_str().or(status.canonical_reason()).unwrap_or_default();
+        let error = fail(Some(status.as_u16()), &format!("{} (HTTP {})", message.trim(), status.as_u16()));
+        Err(ApiError { answer: answer.into(), ..error })
+    }
+
+    fn wait_for<T>(&self, what: &str, request: impl Future<Output = anyhow::Result<T>>) -> ApiResult<T> {
+        let timeout = self
+            .deadline
+            .map_or(TIMEOUT_WITH_RETRIES, |deadline| deadline.saturating_duration_since(Instant::now()));
+        let cause = match self.runtime.block_on(async { tokio::time::timeout(timeout, request).await }) {
+            Ok(Ok(answer)) => return Ok(answer),
+            Ok(Err(error)) => format!("cannot reach {}: {}", self.server, cause_of(&error)),
+            Err(_) => format!("{} was busy, or did not answer, for {timeout:.0?}", self.server),
         };
-        let retry_after = head
-            .headers
-            .get(http::header::RETRY_AFTER)
-            .and_then(|seconds| seconds.to_str().ok()?.parse().ok());
-        let answer = match (head.status.is_success(), serde_json::from_slice::<Value>(&body)) {
-            (true, Ok(body)) => Ok(body),
-            (true, Err(error)) => fail(None, &format!("{} did not answer with JSON: {error}", self.server)),
-            (false, status) => {
-                let status = status.unwrap_or_default();
-                let message =
-                    status["message"].as_str().or(head.status.canonical_reason()).unwrap_or_default();
-                fail(
-                    Some(head.status.as_u16()),
-                    &format!("{} (HTTP {})", message.trim(), head.status.as_u16()),
-                )
-            }
-        };
-        (answer, retry_after.map(Duration::from_secs))
+        Err(ApiError::unanswered(Error::new(format!("context {}: {what}: {cause}", self.context))))
     }
 
     /// `None` if it is not there.
-    pub fn get(&self, url: &str) -> Answer<Option<Value>> {
-        absent_as_none(self.send(|| {
-            http::Request::get(url).body(Vec::new()).map_err(kube_core::request::Error::BuildRequest)
-        }))
+    pub fn get(&self, url: &str) -> ApiResult<Option<Value>> {
+        absent_as_none(
+            self.send(
+                http::Request::get(url).body(Vec::new()).map_err(kube_core::request::Error::BuildRequest),
+            ),
+        )
     }
 
     /// Every page. With `only_metadata`, the items have nothing else.
-    pub fn list(&self, url: &str, parameters: ListParams, only_metadata: bool) -> Answer<Vec<Value>> {
+    pub fn list(&self, url: &str, parameters: ListParams, only_metadata: bool) -> ApiResult<Vec<Value>> {
         self.list_as(url, parameters, only_metadata, &ProgressBar::hidden(), |item| item)
     }
 
@@ -194,13 +196,13 @@ impl Cluster {
         only_metadata: bool,
         progress: &ProgressBar,
         convert: impl Fn(Value) -> T,
-    ) -> Answer<Vec<T>> {
+    ) -> ApiResult<Vec<T>> {
         let mut parameters = parameters.limit(PAGE_SIZE);
         let mut items = Vec::new();
         loop {
             let mut page = match self.page(url, &parameters, only_metadata) {
                 // The token for the next page has expired. As client-go does, start again with no pages, which cannot.
-                Err(Failure { status: Some(410), .. }) if parameters.limit.is_some() => {
+                Err(ApiError { status: Some(410), .. }) if parameters.limit.is_some() => {
                     (parameters.limit, parameters.continue_token, items) = (None, None, Vec::new());
                     continue;
                 }
@@ -219,30 +221,55 @@ impl Cluster {
         }
     }
 
-    fn page(&self, url: &str, parameters: &ListParams, only_metadata: bool) -> Answer {
+    fn page(&self, url: &str, parameters: &ListParams, only_metadata: bool) -> ApiResult {
         let request = Request::new(url);
-        let page = self.send(|| {
-            if only_metadata { request.list_metadata(parameters) } else { request.list(parameters) }
+        let page = self.send(if only_metadata {
+            request.list_metadata(parameters)
+        } else {
+            request.list(parameters)
         })?;
         if matches!(page.get("items"), Some(Value::Array(_) | Value::Null)) {
             return Ok(page);
         }
         let error = Error::new(format!("context {}: {url} is not a Kubernetes list", self.context));
-        Err(Failure { status: None, error })
+        Err(ApiError::unanswered(error))
     }
 }
 
-pub fn absent_as_none<T>(answer: Answer<T>) -> Answer<Option<T>> {
+fn unusable(error: anyhow::Error) -> Error {
+    Error::new(format!(
+        "cannot set up access to the cluster: {}",
+        login_failure(&error).unwrap_or_else(|| format!("{error:#}"))
+    ))
+}
+
+fn cause_of(error: &anyhow::Error) -> String {
+    login_failure(error).unwrap_or_else(|| error.root_cause().to_string())
+}
+
+/// kube's own message repeats a login plugin's environment and output, either of which can hold a credential.
+fn login_failure(error: &anyhow::Error) -> Option<String> {
+    use kube::client::AuthError;
+    let cause = match error.chain().find_map(|cause| cause.downcast_ref())? {
+        AuthError::AuthExecStart(cause) => format!("cannot be run: {cause}"),
+        AuthError::AuthExecRun { .. } => "failed".to_owned(),
+        AuthError::ReadTokenFile(..) => return None,
+        _ => "gave no usable credential".to_owned(),
+    };
+    Some(format!("the kubeconfig's login plugin {cause}; `kubectl version` shows what it says"))
+}
+
+pub fn absent_as_none<T>(answer: ApiResult<T>) -> ApiResult<Option<T>> {
     match answer {
-        Err(Failure { status: Some(404), .. }) => Ok(None),
+        Err(ApiError { status: Some(404), .. }) => Ok(None),
         other => other.map(Some),
     }
 }
 
 /// `None` if the account may not read it.
-pub fn unless_forbidden<T>(answer: Answer<T>) -> Answer<Option<T>> {
+pub fn unless_forbidden<T>(answer: ApiResult<T>) -> ApiResult<Option<T>> {
     match answer {
-        Err(Failure { status: Some(403), .. }) => Ok(None),
+        Err(ApiError { status: Some(403), .. }) => Ok(None),
         other => other.map(Some),
     }
 }

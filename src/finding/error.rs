@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use crate::yaml::{Location, Undecodable};
+use crate::yaml::{Location, TooLarge};
 
 /// Why nothing could be done: the cause, and where possible the place and a way out.
 #[derive(Debug, thiserror::Error)]
@@ -37,8 +37,8 @@ impl fmt::Display for Error {
     }
 }
 
-impl From<Undecodable> for Error {
-    fn from(Undecodable { message, location }: Undecodable) -> Self {
-        Self { message, location, help: None }
+impl From<TooLarge> for Error {
+    fn from(too_large: TooLarge) -> Self {
+        Self::new(too_large.to_string())
     }
 }

@@ -18,7 +18,7 @@ use crate::yaml::{Location, Node, Path};
 
 pub use accept::Accept;
 pub use error::{Error, Result};
-pub use prose::{counted, first_few, listed};
+pub use prose::{counted, first_few, listed, nearest};
 pub use rule::{Rule, Severity};
 pub use summary::{WorkloadSummary, with_rules_of};
 
@@ -142,6 +142,14 @@ impl Finding {
             field: Some(field),
             location: object.origin.locate(path),
             ..Self::new(rule, format!("{}: {what}", object.id))
+        }
+    }
+
+    /// Says that its place is in this file, which begins at that offset of the text that was read.
+    pub(crate) fn move_to(&mut self, file: &str, start: usize) {
+        self.location = self.location.take().map(|location| location.in_file(file, start));
+        if let Some(subject) = &mut self.subject {
+            subject.file = Some((file.to_owned(), 0));
         }
     }
 

@@ -22,3 +22,8 @@ pub fn first_few<T: fmt::Display>(items: impl Iterator<Item = T>, count: usize) 
 pub fn counted(count: usize, noun: &str) -> String {
     format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
 }
+
+/// The known name that a misspelt one is most like.
+pub fn nearest<'a>(given: &str, known: impl Iterator<Item = &'a str>) -> Option<&'a str> {
+    known.min_by_key(|name| strsim::osa_distance(&given.to_ascii_lowercase(), &name.to_ascii_lowercase()))
+}

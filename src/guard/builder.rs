@@ -23,7 +23,7 @@ use crate::yaml::Source;
 /// assert!(guard.is_ok());
 ///
 /// let mistake = selector_guard::Guard::builder().config("spec: {pin: []}").build().unwrap_err();
-/// assert_eq!(mistake.to_string(), "config:1: spec: unknown field `pin`; did you mean `pins`?");
+/// assert_eq!(mistake.to_string(), "config:1: spec.pin: unknown field `pin`; did you mean `pins`?");
 /// ```
 #[derive(Clone, Debug, Default)]
 #[must_use]

@@ -127,12 +127,13 @@ impl Guard {
     /// If the render cannot be read or is empty, or an object's counterpart is ambiguous.
     pub fn check(&self, render: &str) -> Result<Checked> {
         let streams = [Stream::read(Source::from_text("render", render)?, &self.kinds)?];
-        self.check_render(&Render::of(&streams, &self.kinds)?.unless_empty()?)
+        self.check_render(&Render::of(&streams, &self.kinds)?.unless_empty()?, &|_, _| {})
     }
 
     pub(crate) fn repair_stream(&self, stream: Stream) -> Result<Outcome> {
         let streams = [stream];
-        let Filtered { output, findings, .. } = self.filter(&Render::of(&streams, &self.kinds)?)?;
+        let Filtered { output, findings, .. } =
+            self.filter(&Render::of(&streams, &self.kinds)?, &|_, _| {})?;
         Ok(Outcome { output: output.as_ref().map(Revision::text), findings })
     }
 }

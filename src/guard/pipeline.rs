@@ -18,6 +18,9 @@ pub struct Filtered {
     pub workloads: Vec<WorkloadSummary>,
 }
 
+/// A caller's own checks of the repaired render, such as dry runs, made before the config's rules apply.
+pub type Review<'r> = &'r dyn Fn(&Render, &mut Repairs);
+
 impl Guard {
     /// Every baseline, merged by rank and matched to the render.
     pub(crate) fn baseline_for(&self, render: &Render) -> Result<Baseline> {
@@ -33,8 +36,13 @@ impl Guard {
 
     /// The edits and findings that the filter, `lock` and `patches` all start from.
     pub(crate) fn repairs(&self, render: &Render, baseline: &Baseline) -> Repairs {
+        self.reviewed_repairs(render, baseline, &|_, _| {})
+    }
+
+    fn reviewed_repairs(&self, render: &Render, baseline: &Baseline, review: Review) -> Repairs {
         let mut repairs = plan(render, baseline, &self.strippable, audit::new_in_render).repairs;
         repairs.findings.extend(self.doubts.iter().cloned());
+        review(render, &mut repairs);
         self.config.apply_rules(&mut repairs.findings);
         let is_refused = repairs.findings.iter().any(Finding::is_error);
         repairs.workloads =
@@ -43,16 +51,16 @@ impl Guard {
     }
 
     /// The render must be one stream.
-    pub(crate) fn filter(&self, render: &Render) -> Result<Filtered> {
+    pub(crate) fn filter(&self, render: &Render, review: Review) -> Result<Filtered> {
         let stream = &render.streams[0];
         if self.config.spec.validate_only {
-            return Ok(validated(stream, self.check_render(render)?));
+            return Ok(validated(stream, self.check_render(render, review)?));
         }
-        self.filter_against(render, &self.baseline_for(render)?)
+        self.filter_against(render, &self.baseline_for(render)?, review)
     }
 
-    fn filter_against(&self, render: &Render, baseline: &Baseline) -> Result<Filtered> {
-        let (stream, repairs) = (&render.streams[0], self.repairs(render, baseline));
+    fn filter_against(&self, render: &Render, baseline: &Baseline, review: Review) -> Result<Filtered> {
+        let (stream, repairs) = (&render.streams[0], self.reviewed_repairs(render, baseline, review));
         if repairs.findings.iter().any(Finding::is_error) {
             return Ok(refused(stream, repairs.findings));
         }
@@ -72,7 +80,7 @@ impl Guard {
         // The filter takes one stream. Of several, all but the splicing can still be tried.
         let findings = match render.streams {
             [_] => self
-                .filter_against(render, baseline)
+                .filter_against(render, baseline, &|_, _| {})
                 .map_or_else(|error| vec![error.into()], |run| run.findings),
             _ => self.repairs(render, baseline).findings,
         };
@@ -80,7 +88,7 @@ impl Guard {
     }
 
     /// Each file is a release that some cluster may be running, so the render is tested against each.
-    pub(crate) fn check_render(&self, render: &Render) -> Result<Checked> {
+    pub(crate) fn check_render(&self, render: &Render, review: Review) -> Result<Checked> {
         let releases: Vec<&[Snapshot]> =
             if self.files.is_empty() { vec![&[]] } else { self.files.chunks(1).collect() };
         let mut findings = Vec::new();
@@ -89,17 +97,17 @@ impl Guard {
         let mut reported = IndexSet::new();
         for release in releases {
             let baseline = self.merge(render, release)?;
-            let verdict = check(render, &baseline, &self.strippable, audit::new_in_render, || {
+            let result = check(render, &baseline, &self.strippable, audit::new_in_render, review, || {
                 self.obstacle_to_repair(render, &baseline)
             });
-            workloads.extend(verdict.workloads);
-            for finding in verdict.findings {
+            workloads.extend(result.workloads);
+            for finding in result.findings {
                 let place = finding.location.as_ref().map(ToString::to_string);
                 if reported.insert((finding.message.clone(), finding.notes.clone(), place)) {
                     findings.push(finding);
                 }
             }
-            compared.extend(verdict.compared);
+            compared.extend(result.compared);
         }
         // A workload that one lock lacks is protected all the same if another baseline has it.
         let known: IndexSet<_> = compared.iter().map(|index| &render.objects[*index].id).collect();

@@ -7,7 +7,7 @@ use serde::de::{Error as _, IgnoredAny};
 use serde::{Deserialize, Deserializer};
 use serde_json::{Value, json};
 
-use super::{Stream, typed};
+use super::{Stream, own_files};
 use crate::finding::{Accept, Error, Finding, Result, Rule, Severity};
 use crate::model::{Kind, Kinds, Origin, Record, labels};
 use crate::yaml::{Path, Source, Step};
@@ -48,11 +48,14 @@ pub struct Spec {
     #[cfg_attr(test, schemars(with = "Vec<String>"))]
     pub accept: Vec<Accept>,
     /// Reads the baseline from the cluster, which outranks pins.
+    #[serde(deserialize_with = "own_files::yaml_1_1_bool")]
     pub live: bool,
     /// For an entry under `validators:`. Reports as `check` does, and returns no items.
+    #[serde(deserialize_with = "own_files::yaml_1_1_bool")]
     pub validate_only: bool,
     /// The host deletes and creates again any object that it cannot update, as Flux does with `spec.force`.
     /// Nothing is then pinned, or refused as immutable.
+    #[serde(deserialize_with = "own_files::yaml_1_1_bool")]
     pub host_recreates: bool,
     /// Further workload and consumer kinds.
     pub kinds: Vec<Kind>,
@@ -65,8 +68,10 @@ pub struct Strip {
     /// Names or globs.
     pub keys: Vec<String>,
     /// The keys that the kustomization in the working directory injects.
+    #[serde(deserialize_with = "own_files::yaml_1_1_bool")]
     pub common_labels: Option<bool>,
     /// Stripping always covers claim templates and Job templates, so this may only be `true`.
+    #[serde(deserialize_with = "own_files::yaml_1_1_bool")]
     all_immutable_fields: Option<bool>,
 }
 
@@ -190,7 +195,7 @@ fn read_resource(value: &Value, origin: &Origin) -> Result<Spec> {
     if value["kind"].as_str().is_some_and(|kind| kind != "SelectorGuard") {
         return Err(refuse("kind", "SelectorGuard or ConfigMap"));
     }
-    let resource: SelectorGuard = typed::read(value, |path| origin.locate(path))?;
+    let resource: SelectorGuard = own_files::read(origin)?;
     match (resource.api_version, resource.kind) {
         (Some(version), _) if version != API_VERSION => Err(refuse("apiVersion", API_VERSION)),
         _ => Ok(resource.spec),
@@ -218,7 +223,7 @@ fn read_config_map(data: &Value, origin: &Origin) -> Result<(Spec, Value)> {
         };
         Path::dotted(field).set(&mut spec, value);
     }
-    let typed = typed::read(&spec, |path| {
+    let typed = own_files::from_value(&spec, |path| {
         locate(data.keys().find(|key| path.to_string().starts_with(*key)).map_or("", String::as_str))
     })?;
     Ok((typed, spec))

@@ -1,20 +1,21 @@
 //! From text to objects and settings: streams, ResourceLists, the config, and kustomizations.
 
 mod config;
-mod contents;
-pub mod foreign;
+pub mod diagnosis;
 mod injected;
 pub mod kustomization;
+mod objects;
+pub mod own_files;
 mod render;
 mod resource_list;
+mod rewrite;
 mod stream;
-pub mod typed;
-mod unparsed;
+mod unparsed_objects;
 
 pub use config::{API_VERSION, Config, Strip};
-pub use contents::Slot;
 pub use injected::{Injected, SourceObject};
+pub use objects::Slot;
 pub use render::Render;
 pub use resource_list::ResourceList;
 pub use stream::Stream;
-pub use unparsed::Unparsed;
+pub use unparsed_objects::Wanted;

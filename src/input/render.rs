@@ -1,6 +1,6 @@
 //! The manifests that are about to be applied, from one input or several.
 
-use super::{Slot, Stream, foreign};
+use super::{Slot, Stream, diagnosis};
 use crate::finding::{Error, Result, listed};
 use crate::model::{Kinds, Object};
 
@@ -25,7 +25,7 @@ impl<'s> Render<'s> {
             render.total += contents.total;
         }
         if render.objects.is_empty() && render.total > 0 {
-            foreign::require_manifests(streams, render.total, "render")?;
+            diagnosis::require_manifests(streams, render.total, "render")?;
         }
         Ok(if streams.iter().any(|stream| stream.resource_list().is_some()) {
             render.without_local_config()
@@ -39,6 +39,14 @@ impl<'s> Render<'s> {
         let placed = self.objects.into_iter().zip(self.slots);
         (self.objects, self.slots) = placed.filter(|(object, _)| !object.is_local_config()).unzip();
         self
+    }
+
+    /// The objects of every other kind. One that cannot be parsed is left for its applier to refuse.
+    pub fn objects_in_no_table(&self) -> impl Iterator<Item = Object> {
+        self.streams
+            .iter()
+            .flat_map(|stream| stream.objects_in_no_table(self.kinds, &|_| true, &|_| true))
+            .flatten()
     }
 
     /// The filter hands an empty render on, since some charts render nothing. For every other command

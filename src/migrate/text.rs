@@ -3,8 +3,8 @@
 use indexmap::{IndexMap, IndexSet};
 
 use crate::finding::{counted, listed};
-use crate::migrate::plan::{Migration, NextApply, Outlook, Outsider};
-use crate::model::Object;
+use crate::migrate::plan::{Impact, Migration, NextApply, Outsider};
+use crate::model::{Object, labels};
 use crate::output::columns::aligned;
 
 const HEADINGS: [&str; 5] = ["WORKLOAD", "CHANGE", "ROLLOUTS", "DOWNTIME", "NEXT APPLY ROLLS"];
@@ -14,9 +14,9 @@ const FEW_STEPS: usize = 16;
 /// A row for each workload, and what else is edited.
 pub fn overview(migration: &Migration, render: &[Object]) -> Vec<String> {
     let rendered: IndexMap<_, _> = render.iter().map(|object| (&object.id, object)).collect();
-    let outlooks =
-        migration.moves.iter().map(|planned| Outlook::of(planned, rendered.get(&planned.id).copied()));
-    let mut lines = aligned(HEADINGS, outlooks.map(cells));
+    let impacts =
+        migration.moves.iter().map(|planned| Impact::of(planned, rendered.get(&planned.id).copied()));
+    let mut lines = aligned(HEADINGS, impacts.map(cells));
     let edited = |is_restored: bool| {
         let switches = migration.switches.iter().filter(|switch| switch.restored.is_some() == is_restored);
         switches.map(|switch| &switch.id).collect::<IndexSet<_>>()
@@ -38,7 +38,7 @@ pub fn overview(migration: &Migration, render: &[Object]) -> Vec<String> {
     lines
 }
 
-fn cells(Outlook { id, changes, rollouts, downtime, next_apply }: Outlook) -> [String; 5] {
+fn cells(Impact { id, changes, rollouts, downtime, next_apply }: Impact) -> [String; 5] {
     let reasons = Vec::from_iter(IndexSet::<_>::from_iter(rollouts.iter().copied())).join(", ");
     let next_apply = match next_apply {
         NextApply::Unknown => "unknown".to_owned(),
@@ -67,6 +67,26 @@ pub fn warnings(outsiders: &[Outsider], has_render: bool) -> impl Iterator<Item 
     outsiders.iter().filter(|outsider| !outsider.loses_on.is_empty()).map(move |Outsider { id, selects, loses_on, .. }| {
         format!("warning: {id} will lose the pods of {} {when} the next apply drops {loses_on}; change its selector before that", listed(selects))
     })
+}
+
+/// What a move does that nobody asked for in so many words.
+pub fn side_effects(migration: &Migration) -> Vec<String> {
+    let mut warnings = Vec::new();
+    for planned in &migration.moves {
+        let is_new_and_volatile = |(key, value): &(&String, &String)| {
+            labels::is_volatile(key, value) && planned.from.match_labels.get(*key) != Some(value)
+        };
+        if let Some((key, value)) = planned.to.match_labels.iter().find(is_new_and_volatile) {
+            warnings.push(format!("warning: {} gets {key}={value} in its selector, which the next release will change again; keeping the pin is safer", planned.id));
+        }
+        let (spec, status) = (&planned.original["spec"], &planned.original["status"]);
+        let is_staged = spec["updateStrategy"]["type"] == "OnDelete"
+            && status["updatedReplicas"].as_u64().unwrap_or(0) < status["replicas"].as_u64().unwrap_or(0);
+        if is_staged && planned.new_service_name().is_some() {
+            warnings.push(format!("warning: {} has a change staged under OnDelete, such as a new image, and replacing its pods rolls that out", planned.id));
+        }
+    }
+    warnings
 }
 
 pub fn steps(migration: &Migration, done: usize, is_verbose: bool) -> Vec<String> {

@@ -5,8 +5,7 @@ use std::sync::Arc;
 use serde::Deserialize;
 
 use super::Form;
-use super::immutable::{Immutability, field};
-use super::table::{built_in, service_monitors, unrelated_to_pods};
+use super::table::{built_in, service_monitors};
 
 /// A row of the table. Paths are keys joined by dots, and `key[]` stands for each item of a list.
 #[derive(Clone, Debug, Default, Deserialize)]
@@ -31,13 +30,6 @@ pub struct Kind {
     pub consumers: Vec<ConsumerField>,
     /// The `kind` and `name` of the workload that it scales.
     pub scale_target: Option<String>,
-    /// A built-in row that the first release lacked. A lock or a role that was made for that release
-    /// does not cover it, and must go on working.
-    #[serde(skip)]
-    pub is_newer: bool,
-    /// The immutable fields that are compared apart from a workload's record, and never repaired.
-    #[serde(skip)]
-    pub fixed: Option<Immutability>,
     /// Its objects are in no namespace, whatever their `metadata` says.
     #[serde(skip)]
     pub is_cluster_wide: bool,
@@ -114,8 +106,6 @@ pub struct Kinds {
     rows: Vec<Arc<Kind>>,
     /// How many of them, from the first, the config added.
     added: usize,
-    /// Rows that have only immutable fields. Their objects are not parsed until there is something to compare.
-    unrelated_to_pods: Vec<Arc<Kind>>,
     /// Rows whose selector is over Services. It is checked, and never repaired.
     pub service_monitors: Vec<Arc<Kind>>,
 }
@@ -123,21 +113,18 @@ pub struct Kinds {
 impl Kinds {
     /// The built-in table, under rows that add to it or replace its own.
     pub fn with(added: &[Kind]) -> Self {
-        let mut rows: Vec<_> = added.iter().map(|row| Arc::new(row.clone().with_fixed_fields())).collect();
+        let mut rows: Vec<_> = added.iter().cloned().map(Arc::new).collect();
         rows.extend(built_in().into_iter().map(Arc::new));
         Self {
             rows,
             added: added.len(),
-            unrelated_to_pods: unrelated_to_pods().into_iter().map(Arc::new).collect(),
             service_monitors: service_monitors().into_iter().map(Arc::new).collect(),
         }
     }
 
-    /// The row that has this kind's immutable fields. With no group given, the first of that name.
-    pub fn fixed_row(&self, group: Option<&str>, kind: &str) -> Option<(&Arc<Kind>, &Immutability)> {
-        let rows = self.rows.iter().chain(&self.unrelated_to_pods);
-        rows.filter(|row| row.kind == kind && group.is_none_or(|group| row.group == group))
-            .find_map(|row| Some((row, row.fixed.as_ref()?)))
+    /// The rows that the config added.
+    pub fn added(&self) -> &[Arc<Kind>] {
+        &self.rows[..self.added]
     }
 
     /// With no group given, the first row of that name.
@@ -188,19 +175,6 @@ impl Kind {
         self.consumers
             .iter()
             .any(|field| field.namespaces != Reach::Own || matches!(field.form, Form::Cilium | Form::Calico))
-    }
-
-    /// A workload's `immutable` fields are part of its record. Those of any other kind are compared apart.
-    fn with_fixed_fields(self) -> Self {
-        let fixed = Immutability {
-            fields: self.immutable.iter().cloned().map(field).collect(),
-            remedy: "render the running value; or give the object a new name, or delete it first",
-            ..Immutability::default()
-        };
-        Self {
-            fixed: Some(fixed).filter(|fixed| self.template.is_none() && !fixed.fields.is_empty()),
-            ..self
-        }
     }
 
     pub fn new(group: &str, kind: &str) -> Self {

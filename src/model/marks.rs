@@ -1,4 +1,4 @@
-//! What the webhook writes on an object to remember what was asked for. It keeps no other state.
+//! What is written on an object to remember what was asked for. The webhook keeps no other state.
 //!
 //! Each mark is an annotation with JSON in it, and a label of the same key by which marked objects are listed.
 
@@ -6,7 +6,10 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Consumer, Object, Selector};
+use serde_json::json;
+
+use super::{Consumer, Labels, Object, Selector};
+use crate::yaml::Path;
 
 /// On a workload that runs with other immutable fields than were asked for.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -43,6 +46,31 @@ impl PinMark {
 
     pub fn of(workload: &Object) -> Option<Self> {
         serde_json::from_str(workload.annotation(Self::KEY).filter(|_| !workload.is_ignored())?).ok()
+    }
+
+    /// For [`pod_labels`](Self::pod_labels).
+    pub fn label_changes(asked: &Labels, kept: &Labels) -> BTreeMap<String, Option<String>> {
+        let differing = asked.keys().chain(kept.keys()).filter(|key| asked.get(*key) != kept.get(*key));
+        differing.map(|key| (key.clone(), asked.get(key).cloned())).collect()
+    }
+
+    /// A template's labels as they would be without the pin.
+    pub fn asked_labels(&self, kept: &Labels) -> Labels {
+        let mut labels = kept.clone();
+        labels.retain(|key, _| !self.pod_labels.contains_key(key));
+        labels.extend(self.pod_labels.iter().filter_map(|(key, value)| Some((key.clone(), value.clone()?))));
+        labels
+    }
+
+    /// A stored workload with the selector and the pod labels that were asked for.
+    pub fn as_asked(workload: &Object) -> Object {
+        let (Some(mark), Some(path)) = (Self::of(workload), workload.pod_labels_path()) else {
+            return workload.clone();
+        };
+        let mut body = workload.body();
+        path.set(&mut body, json!(mark.asked_labels(&workload.pod_labels().unwrap_or_default())));
+        Path::dotted("spec.selector").set(&mut body, json!(mark.selector));
+        workload.with_body(&body)
     }
 }
 

@@ -1,10 +1,11 @@
 //! Kubernetes as far as it matters here: objects, labels, selectors, and where each kind keeps them.
 
+mod applied;
 mod calico;
 mod consumer;
 pub mod defaults;
+pub mod difference;
 mod form;
-pub mod immutable;
 mod kinds;
 pub mod labels;
 mod marks;
@@ -21,6 +22,7 @@ mod term;
 pub mod testing;
 pub mod volatile;
 
+pub use applied::Applied;
 pub use consumer::{Consumer, RunningSelector, Unreadable};
 pub use form::Form;
 pub use kinds::{Kind, Kinds, Role};
@@ -32,6 +34,6 @@ pub use pods::{Pod, Pods};
 pub use record::{Claim, Record, short_hash};
 pub use scope::{NAME_LABEL, Scope};
 pub use selector::{Operator, Requirement, Selector};
-#[cfg(target_family = "wasm")]
+#[cfg(any(test, target_family = "wasm"))]
 pub use table::PLACEMENT_TERMS;
 pub use term::Term;

@@ -91,8 +91,17 @@ impl Object {
         let options = self.annotation("argocd.argoproj.io/sync-options").unwrap_or_default();
         let has_option = |option: &str| options.split(',').any(|given| given.trim() == option);
         let mut flux_marks = self.annotation(FLUX_FORCE).into_iter().chain(self.label(FLUX_FORCE));
-        (has_option("Force=true") && has_option("Replace=true"))
-            || flux_marks.any(|value| value.eq_ignore_ascii_case("enabled"))
+        has_option("Force=true") || flux_marks.any(|value| value.eq_ignore_ascii_case("enabled"))
+    }
+
+    /// Its annotations tell Flux to create it at most, and never to update it.
+    /// <https://github.com/fluxcd/kustomize-controller/blob/v1.6.0/docs/spec/v1/kustomizations.md>
+    pub fn is_never_updated(&self) -> bool {
+        const FLUX_POLICY: &str = "kustomize.toolkit.fluxcd.io/ssa";
+        let mut policies = self.annotation(FLUX_POLICY).into_iter().chain(self.label(FLUX_POLICY));
+        policies.any(|policy| {
+            policy.eq_ignore_ascii_case("IfNotPresent") || policy.eq_ignore_ascii_case("Ignore")
+        })
     }
 
     /// Helm marks an object with this as it installs it.
@@ -189,6 +198,18 @@ impl Object {
     /// Labels that cannot be read count as none here; validation reports them.
     pub fn pod_labels(&self) -> Option<Labels> {
         Some(labels::read(&self.get(&self.pod_labels_path()?)).unwrap_or_default())
+    }
+
+    /// The names of a Service's target ports, or of a pod template's ports. `None` where those are not shown.
+    pub fn port_names(&self) -> Option<Vec<String>> {
+        let (spec, patterns) = if self.kind.is("", "Service") {
+            (self.origin.node.get("spec")?, &["ports[].targetPort"][..])
+        } else {
+            let template = self.origin.node.find(&self.template_path()?)?;
+            (template.get("spec")?, &["containers[].ports[].name", "initContainers[].ports[].name"][..])
+        };
+        let paths = patterns.iter().flat_map(|pattern| spec.expand(pattern));
+        Some(paths.filter_map(|path| Some(spec.find(&path)?.as_str()?.to_owned())).collect())
     }
 
     /// Where its immutable selector is, if the author is the one to write it.

@@ -40,6 +40,14 @@ impl Origin {
         self.node.value()
     }
 
+    /// Its text, with the first line indented as it is in the file.
+    pub fn as_yaml(&self) -> String {
+        let Place::Text { source, .. } = &self.place else { return self.value().to_string() };
+        let span = self.node.span();
+        let line = source.text[..span.start].rsplit(['\n', '\u{feff}']).next().unwrap_or_default();
+        " ".repeat(line.len()) + &source.text[span] + "\n"
+    }
+
     pub fn citation(&self) -> Citation {
         Citation { location: self.locate(&Path::default()), place: self.place.clone() }
     }

@@ -173,19 +173,19 @@ impl Selector {
 
     /// The nearest labels to `labels` that this selects. Where it leaves a choice, `preferred` makes it.
     pub fn satisfied_by(&self, labels: &Labels, preferred: &Labels) -> Labels {
-        let mut settled = labels.clone();
+        let mut satisfying = labels.clone();
         for key in self.keys() {
             let on_key = || self.terms().filter(|term| term.key == key);
             let listed = on_key().filter(|term| term.operator == Operator::In).flat_map(|term| term.values);
             let present = [labels.get(key), preferred.get(key)].into_iter().chain(listed.map(Some));
             let mut choices = present.map(|choice| choice.map(String::as_str)).chain([None, Some("")]);
             match choices.find(|choice| on_key().all(|term| term.admits(*choice))) {
-                Some(Some(value)) => drop(settled.insert(key.to_owned(), value.to_owned())),
-                Some(None) => drop(settled.remove(key)),
+                Some(Some(value)) => drop(satisfying.insert(key.to_owned(), value.to_owned())),
+                Some(None) => drop(satisfying.remove(key)),
                 None => {}
             }
         }
-        settled
+        satisfying
     }
 
     pub fn keys(&self) -> impl Iterator<Item = &str> {

@@ -2,15 +2,11 @@
 
 use super::inert;
 
-/// A longer cell pushes the rest of its own row to the right.
-const WIDEST: usize = 80;
-
 pub fn aligned<const N: usize>(headings: [&str; N], rows: impl Iterator<Item = [String; N]>) -> Vec<String> {
     let rows: Vec<_> = std::iter::once(headings.map(String::from))
         .chain(rows.map(|row| row.map(|cell| inert(&cell))))
         .collect();
-    let width =
-        |column: usize| rows.iter().map(|row| row[column].chars().count()).max().unwrap_or(0).min(WIDEST);
+    let width = |column: usize| rows.iter().map(|row| row[column].chars().count()).max().unwrap_or(0);
     let widths: [usize; N] = std::array::from_fn(width);
     let line = |row: &[String; N]| {
         let cells = row.iter().zip(widths).map(|(cell, width)| format!("{cell:width$}"));

@@ -2,7 +2,8 @@
 
 pub mod columns;
 pub mod patches;
-#[cfg(target_family = "wasm")]
+#[cfg(any(test, target_family = "wasm"))]
+#[cfg_attr(test, expect(dead_code, reason = "only the playground calls it"))]
 pub mod reduced;
 pub mod reply;
 pub mod report;

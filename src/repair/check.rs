@@ -4,13 +4,13 @@ use indexmap::{IndexMap, IndexSet};
 
 use super::validate::unfitted_labels;
 use super::workload::Workload;
-use super::{FurtherChecks, Plan, Strippable, plan};
+use super::{FurtherChecks, Plan, Repairs, Strippable, plan};
 use crate::baseline::Baseline;
 use crate::finding::{Finding, Rule, Severity, WorkloadSummary};
 use crate::input::Render;
 use crate::model::labels;
 
-pub struct Verdict {
+pub struct CheckResult {
     pub findings: Vec<Finding>,
     /// What the repair of each refused workload would do.
     pub workloads: Vec<WorkloadSummary>,
@@ -24,9 +24,11 @@ pub fn check(
     baseline: &Baseline,
     strippable: &Strippable,
     further_checks: FurtherChecks,
+    review: &dyn Fn(&Render, &mut Repairs),
     obstacle: impl FnOnce() -> Option<Rule>,
-) -> Verdict {
-    let Plan { repairs, workloads } = plan(render, baseline, &Strippable::default(), further_checks);
+) -> CheckResult {
+    let Plan { mut repairs, workloads } = plan(render, baseline, &Strippable::default(), further_checks);
+    review(render, &mut repairs);
     let compared =
         workloads.iter().filter(|workload| workload.is_compared() && workload.record_in_baseline().is_some());
     let by_id: IndexMap<_, _> = workloads.iter().map(|workload| (&workload.object.id, workload)).collect();
@@ -47,7 +49,7 @@ pub fn check(
             {
                 others.push(finding)
             }
-            (Rule::ImmutableField | Rule::BaselineUnmatched, _) => {
+            (Rule::BaselineUnmatched, _) if baseline.has_file => {
                 others.push(Finding { severity: Severity::Error, ..finding })
             }
             (rule, _) if tells_of_a_repair(rule) => {}
@@ -64,7 +66,7 @@ pub fn check(
         |position: usize| by_id.get(&render.objects[position].id).is_some_and(|workload| workload.is_blocked);
     let refusals =
         refusals.into_iter().map(|(position, refusal)| with_way_on(refusal, is_blocked(position), obstacle));
-    Verdict {
+    CheckResult {
         findings: refusals.chain(others).collect(),
         workloads: repairs.workloads.into_iter().filter(|row| refused.contains(&row.id)).collect(),
         compared: compared.map(|workload| workload.position).collect(),

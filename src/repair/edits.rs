@@ -24,6 +24,8 @@ pub struct Repairs {
     pub findings: Vec<Finding>,
     pub pins: Vec<Pin>,
     pub workloads: Vec<WorkloadSummary>,
+    /// How many workloads have a counterpart in the baseline.
+    pub compared: usize,
 }
 
 impl Repairs {

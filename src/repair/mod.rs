@@ -11,7 +11,7 @@ mod final_check;
 #[cfg(target_family = "wasm")]
 pub mod graph;
 mod hooks;
-mod immutable;
+mod marks;
 mod overlap;
 mod pin;
 mod strip;
@@ -22,6 +22,7 @@ mod workload;
 use self::consumers::{outside, unknown};
 use crate::baseline::Baseline;
 use crate::finding::{Finding, Rule};
+use crate::immutable;
 use crate::input::Render;
 use crate::selection::{PodIndex, PodSetId};
 
@@ -55,6 +56,7 @@ pub fn plan<'a>(
     let mut repairs = Repairs::default();
     repairs.findings.extend(baseline.findings.iter().cloned());
     let mut workloads = Workload::all_in(objects, baseline);
+    repairs.compared = workloads.iter().filter(|workload| workload.record_in_baseline().is_some()).count();
     for workload in workloads.iter_mut().filter(|workload| workload.is_compared() && !workload.is_recreated) {
         pin::pin(workload, baseline.has_lock, &mut repairs);
     }
@@ -86,7 +88,7 @@ pub fn plan<'a>(
         workloads[position].is_blocked = true;
     }
 
-    immutable::refuse_changes(render, baseline, &mut repairs);
+    compare_immutable_fields(render, baseline, &mut repairs);
 
     // Also after a refusal, which the user may accept.
     let faults = final_check::faults(objects, baseline, &followed.stripped, &invalid, &repairs);
@@ -97,6 +99,20 @@ pub fn plan<'a>(
     }
     repairs.workloads = summary::summarise(&workloads, baseline, followed.held, &repairs);
     Plan { repairs, workloads }
+}
+
+fn compare_immutable_fields(render: &Render, baseline: &Baseline, repairs: &mut Repairs) {
+    let findings = immutable::compare(render, &baseline.immutable, |position, object| {
+        let is_exempt = object.is_ignored() || baseline.is_recreated(object);
+        (!is_exempt).then(|| repairs.edited(position, object))
+    });
+    // These say all that the warning about the same Job's template says.
+    let named = findings.iter().filter(|finding| finding.rule == Rule::ImmutableField);
+    let named: indexmap::IndexSet<_> = named.filter_map(Finding::object_id).collect();
+    repairs.findings.retain(|finding| {
+        finding.rule != Rule::JobTemplateChanged || finding.object_id().is_none_or(|id| !named.contains(id))
+    });
+    repairs.findings.extend(findings);
 }
 
 /// A run without a baseline either guesses or does nothing, and has to say which.

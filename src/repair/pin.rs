@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 use super::workload::Workload;
 use super::{Edit, Repairs};
 use crate::finding::{Finding, Rule, listed};
-use crate::model::immutable::{first_difference, with_pending_values_from};
+use crate::model::difference::{first_difference, with_pending_values_from};
 use crate::model::{Citation, Claim, Labels, Object, Record, Selector, defaults, labels};
 use crate::yaml::{Node, Path, Step, to_flow};
 
@@ -42,7 +42,7 @@ struct Pinning<'p, 'a> {
 pub struct Pin {
     /// Of its object in the render.
     pub position: usize,
-    rule: Rule,
+    pub rule: Rule,
     path: Path,
     /// Such as "selector".
     field: String,
@@ -178,7 +178,7 @@ impl Pinning<'_, '_> {
     }
 
     fn refuse(&mut self, path: &Path, running: &Value, rendered: &Value) {
-        let message = format!("`{path}` is immutable, and differs from the baseline, {}", self.citation);
+        let message = format!("`{path}` is immutable, and the render changes it");
         let help = if self.workload.object.kind.is("apps", "StatefulSet") {
             "render the running value; or `selector-guard migrate`, which can change `serviceName` and `podManagementPolicy`, and with `--expand-claims` grow the claims"
         } else {
@@ -187,6 +187,7 @@ impl Pinning<'_, '_> {
         let finding = Finding::about(Rule::ImmutableField, self.workload.object, path, message)
             .note("rendered", to_flow(rendered))
             .note("running", to_flow(running))
+            .note("baseline", self.citation)
             .with_help(help);
         self.repairs.findings.push(finding);
         self.workload.is_blocked = true;

@@ -7,10 +7,10 @@ use std::sync::Arc;
 
 use indexmap::IndexSet;
 
-use super::{Channel, System, Turn};
+use super::{Channel, FileLock, System};
 use crate::baseline::Snapshot;
 use crate::finding::{Error, Result};
-use crate::input::{Stream, kustomization};
+use crate::input::{Stream, diagnosis, kustomization};
 use crate::model::Kinds;
 use crate::yaml::Source;
 
@@ -44,8 +44,8 @@ pub fn is_stdout(path: &str) -> bool {
 }
 
 /// Waits until no other run is writing this file, and keeps the others waiting until the result is dropped.
-pub fn take_turn(system: &dyn System, path: &str) -> Result<Turn> {
-    system.take_turn(&identity(system, path)).map_err(|error| cannot("write", path, &error))
+pub fn lock_file(system: &dyn System, path: &str) -> Result<FileLock> {
+    system.lock_file(&identity(system, path)).map_err(|error| cannot("write", path, &error))
 }
 
 /// The same for two paths that lead to one file, whether or not that exists yet.
@@ -131,6 +131,7 @@ pub fn streams(system: &dyn System, paths: &[String], kinds: &Kinds) -> Result<V
         }
         for file in walk.files {
             let mut stream = Stream::read(read(system, &file)?, kinds)?;
+            diagnosis::refuse_unbuilt_kustomization(&stream)?;
             stream.is_from_folder = true;
             streams.push(stream);
         }

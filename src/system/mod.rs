@@ -1,12 +1,16 @@
-//! Files and streams.
+//! Files, streams and other programs.
 //!
 //! The commands are written against [`System`], which the native binary and Node each provide.
 
+#[cfg(not(target_family = "wasm"))]
+pub mod file_lock;
 pub mod files;
+#[cfg(feature = "cluster")]
+pub mod git;
 #[cfg(not(target_family = "wasm"))]
 pub mod native;
-#[cfg(not(target_family = "wasm"))]
-pub mod turn;
+#[cfg(feature = "cluster")]
+pub mod programs;
 
 use std::io;
 
@@ -20,7 +24,7 @@ pub enum Channel {
 }
 
 /// Other runs wait until this is dropped.
-pub type Turn = Box<dyn std::any::Any>;
+pub type FileLock = Box<dyn std::any::Any>;
 
 pub trait System {
     /// Stops reading once there is more than [`crate::yaml::MAX_BYTES`]. `None` is stdin.
@@ -30,7 +34,7 @@ pub trait System {
     /// With every symlink resolved. The path must exist.
     fn real_path(&self, path: &str) -> io::Result<String>;
     /// Waits until no other run is about to write this file.
-    fn take_turn(&self, path: &str) -> io::Result<Turn>;
+    fn lock_file(&self, path: &str) -> io::Result<FileLock>;
     /// Writes to where another process's stderr goes.
     fn write_to_stderr_of(&self, process: u32, bytes: &[u8]) -> io::Result<()>;
     /// Atomically.

@@ -1,11 +1,11 @@
 //! The files and streams of the operating system.
 
 use std::fs::{self, File};
-use std::io::{self, IsTerminal, Read, Write};
+use std::io::{self, BufRead, BufReader, IsTerminal, Read, Write};
 use std::path::Path;
 
-use super::turn::LockedSidecar;
-use super::{Channel, System, Turn};
+use super::file_lock::LockedSidecar;
+use super::{Channel, FileLock, System};
 use crate::yaml::MAX_BYTES;
 
 pub const TERMINAL_DEVICE: &str = if cfg!(windows) { "CON" } else { "/dev/tty" };
@@ -36,7 +36,7 @@ impl System for Native {
         Ok(fs::canonicalize(path)?.to_string_lossy().into_owned())
     }
 
-    fn take_turn(&self, path: &str) -> io::Result<Turn> {
+    fn lock_file(&self, path: &str) -> io::Result<FileLock> {
         Ok(Box::new(LockedSidecar::beside(Path::new(path), true)?))
     }
 
@@ -118,4 +118,15 @@ pub fn replace(path: &Path, contents: &[u8], mode: u32) -> io::Result<()> {
     draft.write_all(contents)?;
     draft.as_file().sync_all()?;
     draft.persist(target).map(drop).map_err(|failure| failure.error)
+}
+
+/// Asks on the terminal itself, since stdin may have been the render.
+pub fn is_confirmed(system: &dyn System) -> bool {
+    let mut answer = String::new();
+    system.is_terminal(Channel::Stdout)
+        && system.write(Channel::Stdout, b"Go ahead? [y/N] ").is_ok()
+        && File::open(TERMINAL_DEVICE)
+            .and_then(|terminal| BufReader::new(terminal).read_line(&mut answer))
+            .is_ok()
+        && matches!(answer.trim().to_ascii_lowercase().as_str(), "y" | "yes")
 }

@@ -4,7 +4,7 @@ use std::io;
 
 use wasm_bindgen::prelude::*;
 
-use crate::system::{Channel, System, Turn};
+use crate::system::{Channel, FileLock, System};
 use crate::yaml::MAX_BYTES;
 
 #[wasm_bindgen]
@@ -18,8 +18,8 @@ extern "C" {
     fn js_list(this: &NodeSystem, path: &str) -> Result<Option<Vec<String>>, Failure>;
     #[wasm_bindgen(method, catch, js_name = realPath)]
     fn js_real_path(this: &NodeSystem, path: &str) -> Result<String, Failure>;
-    #[wasm_bindgen(method, catch, js_name = takeTurn)]
-    fn js_take_turn(this: &NodeSystem, path: &str) -> Result<(), Failure>;
+    #[wasm_bindgen(method, catch, js_name = lockFile)]
+    fn js_lock_file(this: &NodeSystem, path: &str) -> Result<(), Failure>;
     #[wasm_bindgen(method, catch, js_name = writeToStderrOf)]
     fn js_write_to_stderr_of(this: &NodeSystem, process: u32, bytes: &[u8]) -> Result<(), Failure>;
     #[wasm_bindgen(method, catch, js_name = replace)]
@@ -65,8 +65,8 @@ impl System for NodeSystem {
     }
 
     /// Under Node the turn lasts until the process exits.
-    fn take_turn(&self, path: &str) -> io::Result<Turn> {
-        self.js_take_turn(path)?;
+    fn lock_file(&self, path: &str) -> io::Result<FileLock> {
+        self.js_lock_file(path)?;
         Ok(Box::new(()))
     }
 

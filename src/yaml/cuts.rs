@@ -83,7 +83,7 @@ impl Cuts {
     }
 
     /// Whether the parser too took each stub for an item, and not for a part of some string.
-    pub fn are_borne_out_by(&self, root: &Node) -> bool {
+    pub fn are_items_of(&self, root: &Node) -> bool {
         let mut parsed = root.get("items").and_then(Node::items).into_iter().flatten();
         self.cuts.iter().all(|cut| parsed.any(|item| item.span.start == cut.item.start))
     }

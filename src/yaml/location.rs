@@ -15,13 +15,15 @@ pub struct Location {
     span: Range<usize>,
     /// The object that it lies in, if it is known. An excerpt shows nothing of the object's neighbours.
     within: Option<Range<usize>>,
+    /// The file that this part of the source came from, and how many lines of the source are before that part.
+    original: Option<Arc<(String, usize)>>,
 }
 
 impl Location {
     pub(super) fn new(source: Arc<Source>, span: Range<usize>) -> Self {
         let start = source.text.floor_char_boundary(span.start);
         let end = source.text.floor_char_boundary(span.end.max(start));
-        Self { source, span: start..end, within: None }
+        Self { source, span: start..end, within: None, original: None }
     }
 
     pub fn within(self, object: Range<usize>) -> Self {
@@ -48,15 +50,30 @@ impl Location {
     }
 
     pub fn file(&self) -> &str {
-        &self.source.name
+        self.original.as_ref().map_or(&self.source.name, |original| &original.0)
+    }
+
+    /// The same place, in a file whose text begins at this offset of the source.
+    pub fn in_file(self, name: &str, start: usize) -> Self {
+        let lines_before = self.source.line_at(start.min(self.span.start)).0 - 1;
+        Self { original: Some(Arc::new((name.to_owned(), lines_before))), ..self }
+    }
+
+    /// `None` if it lies in another source.
+    pub fn offset_in(&self, source: &Arc<Source>) -> Option<usize> {
+        Arc::ptr_eq(&self.source, source).then_some(self.span.start)
+    }
+
+    fn line_of(&self, offset: usize) -> usize {
+        self.source.line_at(offset).0 - self.original.as_ref().map_or(0, |original| original.1)
     }
 
     pub fn line(&self) -> usize {
-        self.source.line_at(self.span.start).0
+        self.line_of(self.span.start)
     }
 
     pub fn end_line(&self) -> usize {
-        self.source.line_at(self.span.end).0
+        self.line_of(self.span.end)
     }
 
     /// Far into a very long line this counts bytes, so that many findings in one line stay cheap.
@@ -80,8 +97,8 @@ impl Location {
             .find(|(index, at)| *at >= end || index + 1 == EXCERPT_LINES)
             .map_or(limit, |(_, at)| at);
         // What follows the object on its last line may be another object, or a comment that belongs to this one.
-        let is_foreign = |end: &usize| *end < to && text[*end..to].contains(['{', ':', '"']);
-        let to = self.within.as_ref().map(|object| object.end).filter(is_foreign).unwrap_or(to);
+        let is_a_neighbours = |end: &usize| *end < to && text[*end..to].contains(['{', ':', '"']);
+        let to = self.within.as_ref().map(|object| object.end).filter(is_a_neighbours).unwrap_or(to);
         let excerpt = text[from..to].trim_end_matches('\r');
         (excerpt, (start - from).min(excerpt.len())..(end - from).min(excerpt.len()))
     }
@@ -91,10 +108,10 @@ impl Location {
         let (_, line_start) = self.source.line_at(self.span.start);
         let nearby = self.span.start.saturating_sub(EXCERPT_MARGIN);
         let from = self.source.text.ceil_char_boundary(line_start.max(nearby));
-        let is_foreign = |start: &usize| {
+        let is_a_neighbours = |start: &usize| {
             *start > from && !self.source.text[from..*start].trim_matches([' ', '-']).is_empty()
         };
-        self.within.as_ref().map(|object| object.start).filter(is_foreign).unwrap_or(from)
+        self.within.as_ref().map(|object| object.start).filter(is_a_neighbours).unwrap_or(from)
     }
 }
 

@@ -3,7 +3,6 @@
 //! Nothing here knows what a manifest is.
 
 mod abridge;
-mod block;
 mod builder;
 mod cuts;
 mod emit;
@@ -22,15 +21,14 @@ mod splice;
 mod split;
 mod text;
 
-#[cfg(any(test, fuzzing))]
-pub use block::agrees_with_the_parser;
 pub use emit::{to_block, to_flow};
 pub use error::{Cause, Error};
 pub use location::Location;
 pub use node::Node;
 pub use parse::{Budget, Document};
 pub use path::{Path, Step};
+pub use scalar::plain_scalar;
 pub use sniff::sole_value_among;
-pub use source::{MAX_BYTES, Revision, Source, Undecodable};
+pub use source::{MAX_BYTES, Revision, Source, TooLarge};
 pub use splice::splice;
 pub use split::{documents, for_each_document};

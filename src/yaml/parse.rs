@@ -10,7 +10,7 @@ use super::error::{Cause, Error};
 use super::lenient::{self, Spelling};
 use super::node::Node;
 use super::text::{byte, next_token};
-use super::{block, json, skim};
+use super::{json, skim};
 
 /// Each masked spelling means parsing the document again.
 const MAX_REPARSED_BYTES: usize = 64 << 20;
@@ -67,7 +67,7 @@ impl Document {
                 // An alias in what was left out may stand for an anchor in the rest, and an edit would reach it.
                 Ok(mut document) if !document.has_anchors => {
                     cuts.restore(&mut document.root);
-                    if cuts.are_borne_out_by(&document.root) {
+                    if cuts.are_items_of(&document.root) {
                         return Ok(Self { range, cuts, ..document });
                     }
                 }
@@ -84,10 +84,8 @@ impl Document {
     pub(super) fn parse_whole(text: &str, base: usize, budget: &mut Budget) -> Result<Self, Error> {
         let is_json = looks_like_json(text);
         let mut attempt = |masked| parse_masking(text, masked, base, is_json, budget);
-        let read_quickly = if is_json { json::parse(text, base) } else { block::parse(text, base) };
-        let (root, has_anchors) = if let Some(root) = read_quickly {
-            (root, false)
-        } else if let Some(masked) = lenient::with_plain_line_breaks(text).filter(|_| !is_json) {
+        let masked = lenient::with_plain_line_breaks(text).filter(|_| !is_json);
+        let (root, has_anchors) = if let Some(masked) = masked {
             attempt(Some(masked)).or_else(|_| attempt(None))?
         } else {
             attempt(None)?

@@ -30,6 +30,11 @@ impl Scalar {
     }
 }
 
+/// What this text means when it has no quotes.
+pub fn plain_scalar(text: &str) -> Value {
+    non_string(text).unwrap_or_else(|| text.into())
+}
+
 fn non_string(text: &str) -> Option<Value> {
     match text {
         "" | "~" | "null" | "Null" | "NULL" => Some(Value::Null),
@@ -70,7 +75,11 @@ fn float(text: &str) -> Option<Number> {
     let sign = if text.starts_with('-') { "-" } else { "" };
     let whole = Some(whole.trim_start_matches('0')).filter(|whole| !whole.is_empty()).unwrap_or("0");
     let is_number = !digits.is_empty() && digits.bytes().all(|byte| byte.is_ascii_digit());
-    is_number.then(|| format!("{sign}{whole}.{fraction}0e{exponent}").parse().ok())?
+    let number: Number =
+        is_number.then(|| format!("{sign}{whole}.{fraction}0e{exponent}").parse().ok())??;
+    // Helm prints a million as `1e+06`, and Go's JSON sends that as 1000000.
+    let integer = number.as_f64().filter(|float| float.fract() == 0.0 && float.abs() < 1e15);
+    Some(integer.map_or(number, |float| (float as i64).into()))
 }
 
 /// Whether every YAML reader, 1.1 or 1.2, takes the text for this very string when it is unquoted.
@@ -93,10 +102,7 @@ mod tests {
             .into_iter()
             .map(|text| Scalar { text: text.into(), is_typed: true }.value())
             .collect();
-        assert_eq!(
-            json!(read),
-            json!([true, false, null, 1000, 8, 31, 1000.0, 8.0, "1.2.3", "-", "2024-01-01"])
-        );
+        assert_eq!(json!(read), json!([true, false, null, 1000, 8, 31, 1000, 8, "1.2.3", "-", "2024-01-01"]));
     }
 
     #[test]

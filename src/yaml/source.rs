@@ -1,10 +1,12 @@
 //! One input's text, its encoding, and positions in it.
 
 use std::borrow::Cow;
+use std::io;
 use std::ops::Range;
 use std::sync::Arc;
 use std::sync::OnceLock;
 
+use encoding_rs::{Encoding, UTF_8};
 use memchr::{memchr_iter, memrchr};
 
 use super::location::Location;
@@ -16,58 +18,48 @@ pub struct Source {
     pub name: String,
     /// A byte-order mark stays in the text, so that it is written back.
     pub text: String,
-    encoding: Encoding,
+    encoding: &'static Encoding,
+    /// Bytes that are not UTF-8, each by the offset of the U+FFFD that stands for them in the text.
+    invalid_bytes: Vec<(usize, Vec<u8>)>,
     /// More than 1 for a part of an input.
     first_line: usize,
     /// At the start of each block of bytes: the line's number, and where that line began.
     landmarks: OnceLock<Vec<(usize, usize)>>,
 }
 
-#[derive(Clone, Copy)]
-enum Encoding {
-    Utf8,
-    Utf16 { big_endian: bool },
-}
-
-/// Why some bytes cannot be taken as text.
-pub struct Undecodable {
-    pub message: String,
-    pub location: Option<Location>,
-}
+/// An input that is past [`MAX_BYTES`].
+#[derive(Debug, thiserror::Error)]
+#[error("{0} is larger than the limit of {limit} MiB", limit = MAX_BYTES >> 20)]
+pub struct TooLarge(String);
 
 impl Source {
-    pub fn from_text(name: &str, text: impl Into<String>) -> Result<Arc<Self>, Undecodable> {
-        Self::decode(name, text.into().into_bytes())
+    pub fn from_text(name: &str, text: impl Into<String>) -> Result<Arc<Self>, TooLarge> {
+        Self::new(name, text.into(), UTF_8, Vec::new())
     }
 
-    pub fn decode(name: &str, bytes: Vec<u8>) -> Result<Arc<Self>, Undecodable> {
+    /// As kubectl does: UTF-16 if a byte-order mark says so, or else UTF-8, with U+FFFD for what is neither.
+    /// <https://github.com/kubernetes/cli-runtime/blob/v0.34.0/pkg/resource/visitor.go> (`FileVisitor`)
+    pub fn decode(name: &str, bytes: Vec<u8>) -> Result<Arc<Self>, TooLarge> {
         if bytes.len() > MAX_BYTES {
-            let message = format!("{name} is larger than the limit of {} MiB", MAX_BYTES >> 20);
-            return Err(Undecodable { message, location: None });
+            return Err(TooLarge(name.to_owned()));
         }
-        let encoding = match bytes[..] {
-            [0xff, 0xfe, ..] | [1..=0x7f, 0, 1..=0x7f, 0, ..] => Encoding::Utf16 { big_endian: false },
-            [0xfe, 0xff, ..] | [0, 1..=0x7f, 0, 1..=0x7f, ..] => Encoding::Utf16 { big_endian: true },
-            _ => Encoding::Utf8,
-        };
-        let (text, is_whole) = match encoding {
-            Encoding::Utf8 => decode_utf8(bytes),
-            Encoding::Utf16 { big_endian } => decode_utf16(&bytes, big_endian),
-        };
-        let source = Arc::new(Self {
-            name: name.to_owned(),
-            text,
-            encoding,
-            first_line: 1,
-            landmarks: OnceLock::new(),
-        });
-        let end = source.text.len();
-        if is_whole {
-            Ok(source)
-        } else {
-            let location = Some(source.locate(end..end));
-            Err(Undecodable { message: "this is not UTF-8 or UTF-16 text".into(), location })
+        let encoding = Encoding::for_bom(&bytes).map_or(UTF_8, |(encoding, _)| encoding);
+        let (text, has_errors) = encoding.decode_without_bom_handling(&bytes);
+        let invalid = if has_errors && encoding == UTF_8 { invalid_bytes_in(&bytes) } else { Vec::new() };
+        Self::new(name, text.into_owned(), encoding, invalid)
+    }
+
+    fn new(
+        name: &str,
+        text: String,
+        encoding: &'static Encoding,
+        invalid_bytes: Vec<(usize, Vec<u8>)>,
+    ) -> Result<Arc<Self>, TooLarge> {
+        let name = name.to_owned();
+        if text.len() > MAX_BYTES {
+            return Err(TooLarge(name));
         }
+        Ok(Arc::new(Self { name, text, encoding, invalid_bytes, first_line: 1, landmarks: OnceLock::new() }))
     }
 
     /// It has not even a comment, like the file that a failed command's redirection leaves.
@@ -81,6 +73,7 @@ impl Source {
             name: self.name.clone(),
             text: super::abridge::without_blocks_under(key, &self.text[part.clone()]),
             encoding: self.encoding,
+            invalid_bytes: Vec::new(),
             first_line: self.line_at(part.start).0,
             landmarks: OnceLock::new(),
         })
@@ -88,11 +81,24 @@ impl Source {
 
     /// `text` in the encoding that this input came in.
     pub fn encode<'t>(&self, text: &'t str) -> Cow<'t, [u8]> {
-        match self.encoding {
-            Encoding::Utf8 => text.as_bytes().into(),
-            Encoding::Utf16 { big_endian: true } => text.encode_utf16().flat_map(u16::to_be_bytes).collect(),
-            Encoding::Utf16 { big_endian: false } => text.encode_utf16().flat_map(u16::to_le_bytes).collect(),
+        match self.encoding.name() {
+            "UTF-16BE" => text.encode_utf16().flat_map(u16::to_be_bytes).collect(),
+            "UTF-16LE" => text.encode_utf16().flat_map(u16::to_le_bytes).collect(),
+            _ => text.as_bytes().into(),
         }
+    }
+
+    /// A part of the text as the bytes that it came from.
+    fn write_original(&self, part: Range<usize>, out: &mut dyn io::Write) -> io::Result<()> {
+        let mut written = part.start;
+        let first = self.invalid_bytes.partition_point(|(offset, _)| *offset < part.start);
+        for (offset, bytes) in self.invalid_bytes[first..].iter().take_while(|(offset, _)| *offset < part.end)
+        {
+            out.write_all(&self.text.as_bytes()[written..*offset])?;
+            out.write_all(bytes)?;
+            written = offset + char::REPLACEMENT_CHARACTER.len_utf8();
+        }
+        out.write_all(&self.encode(&self.text[written..part.end]))
     }
 
     pub fn locate(self: &Arc<Self>, span: Range<usize>) -> Location {
@@ -127,36 +133,45 @@ pub struct Revision {
 }
 
 impl Revision {
-    pub fn pieces(&self) -> impl Iterator<Item = &str> {
-        let (text, mut copied) = (&self.source.text, 0);
-        let tail = &text[self.replacements.last().map_or(0, |(range, _)| range.end)..];
-        let pairs = self.replacements.iter().flat_map(move |(range, replacement)| {
-            [&text[std::mem::replace(&mut copied, range.end)..range.start], replacement]
-        });
-        pairs.chain([tail])
-    }
-
     pub fn text(&self) -> String {
-        self.pieces().collect()
-    }
-}
-
-/// The text up to the first fault, and whether there was none.
-fn decode_utf8(bytes: Vec<u8>) -> (String, bool) {
-    match String::from_utf8(bytes) {
-        Ok(text) => (text, true),
-        Err(error) => {
-            (String::from_utf8_lossy(&error.as_bytes()[..error.utf8_error().valid_up_to()]).into(), false)
+        let (mut text, mut copied) = (String::new(), 0);
+        for (range, replacement) in &self.replacements {
+            text += &self.source.text[std::mem::replace(&mut copied, range.end)..range.start];
+            text += replacement;
         }
+        text + &self.source.text[copied..]
+    }
+
+    /// In the source's encoding.
+    pub fn write(&self, out: &mut dyn io::Write) -> io::Result<()> {
+        let mut copied = 0;
+        for (range, replacement) in &self.replacements {
+            self.source.write_original(std::mem::replace(&mut copied, range.end)..range.start, out)?;
+            out.write_all(&self.source.encode(replacement))?;
+        }
+        self.source.write_original(copied..self.source.text.len(), out)
     }
 }
 
-fn decode_utf16(bytes: &[u8], big_endian: bool) -> (String, bool) {
-    let (pairs, _) = bytes.as_chunks();
-    let units = pairs
-        .iter()
-        .map(|pair| if big_endian { u16::from_be_bytes(*pair) } else { u16::from_le_bytes(*pair) });
-    let text: String = char::decode_utf16(units).map_while(Result::ok).collect();
-    let is_whole = text.encode_utf16().count() * 2 == bytes.len();
-    (text, is_whole)
+fn invalid_bytes_in(bytes: &[u8]) -> Vec<(usize, Vec<u8>)> {
+    let (mut found, mut offset) = (Vec::new(), 0);
+    for chunk in bytes.utf8_chunks().filter(|chunk| !chunk.invalid().is_empty()) {
+        found.push((offset + chunk.valid().len(), chunk.invalid().to_vec()));
+        offset += chunk.valid().len() + char::REPLACEMENT_CHARACTER.len_utf8();
+    }
+    found
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn bytes_that_are_no_text_are_written_back_beside_an_edit() {
+        let source = Source::decode("file", b"# Caf\xe9\na: 1 # \xff\xfe".to_vec()).unwrap();
+        let at = source.text.find('1').unwrap();
+        let mut written = Vec::new();
+        Revision { source, replacements: vec![(at..at + 1, "22".into())] }.write(&mut written).unwrap();
+        assert_eq!(written, b"# Caf\xe9\na: 22 # \xff\xfe");
+    }
 }

@@ -20,7 +20,7 @@ fn the_message_names_the_cause_in_a_render_and_in_a_baseline() {
         ("- kind: Deployment\n".into(), 1, "bare list"),
         ("{\"kind\": \"Role\"}\n{\"kind\": \"Deployment\",\n".into(), 2, "invalid YAML"),
         ("kind: Role\r---\rkind: Deployment\r".into(), 1, "a carriage return alone"),
-        (b"kind: Role\n# caf\xe9\n".to_vec(), 2, "not UTF-8"),
+        (b"k\0i\0n\0d\0:\0 \0R\0".to_vec(), 1, "UTF-16 with no byte-order mark"),
     ] {
         let folder = Folder::new().with("old.yaml", &text);
         folder.guard("", &text).rejects(cause).says(&format!("stdin:{line}:"));
@@ -62,7 +62,7 @@ fn a_mistake_in_the_config_is_pointed_at() {
         ("  pins:\n  - kind: Deploymnt\n    name: a", 4, "did you mean `Deployment`"),
         ("  pins:\n  - kind: Deployment\n    name: a\n    selector: {app: a}", 6, "unknown field `app`"),
         (
-            "  pins:\n  - kind: Deployment\n    name: a\n    selector: {matchLabels: {a: no}}",
+            "  pins:\n  - kind: Deployment\n    name: a\n    selector: {matchLabels: {a: 1.5}}",
             6,
             "needs quotes",
         ),

@@ -163,7 +163,7 @@ fn a_half_applied_upgrade_is_mended_and_named() {
     )
     .exits(0);
     assert_eq!(run.selector("Service", "web"), labels("app=web"));
-    run.says("warning[half-applied]").says("kubectl patch service web --type json --patch");
+    run.says("warning[half-applied]").says("pods have: app=web").says("`selector-guard mend`");
 }
 
 #[test]

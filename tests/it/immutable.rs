@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::support::immutable::{named_in, surprises, updates};
+use crate::support::immutable::{misjudged, named_in, surprises, updates};
 use crate::support::*;
 
 fn all_updates() -> Folder {
@@ -30,7 +30,7 @@ fn a_render_or_a_lock_is_enough_for_most_refusals_and_gives_no_false_one() {
         ("lock.yaml", "old.yaml", &[]),
     ] {
         let check = folder.guard(&format!("check --format json --baseline {baseline} {render}"), "");
-        let wrong = surprises(&updates(0), baseline, &named_in(&check, "error"), refused);
+        let wrong = misjudged(&updates(0), baseline, &check, refused);
         assert!(wrong.is_empty(), "{wrong:#?}");
     }
 }
@@ -147,7 +147,7 @@ fn a_row_of_the_config_may_have_only_immutable_fields() {
 }
 
 #[test]
-fn a_lock_of_the_first_release_passes_until_the_next_write_adds_the_new_records() {
+fn a_lock_without_immutable_fields_passes_until_the_next_write_adds_them() {
     let released =
         "apiVersion: selector-guard.dev/v1alpha1\nkind: SelectorLock\nworkloads: []\nconsumers: []\n";
     let folder = Folder::new().with("lock.yaml", released);

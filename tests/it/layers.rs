@@ -63,7 +63,7 @@ fn the_files_of_the_command_line_import_each_other_in_no_circle() {
     let name = |path: &PathBuf| path.file_stem().unwrap().to_str().unwrap().to_owned();
     let imports = |path: &PathBuf, other: &str| {
         let text = std::fs::read_to_string(path).unwrap();
-        let lines = text.lines().filter(|line| line.contains("super::"));
+        let lines = text.lines().filter(|line| line.contains("super::") || line.contains("crate::cli"));
         lines
             .flat_map(|line| line.split(|c: char| !c.is_alphanumeric() && c != '_'))
             .any(|word| word == other)

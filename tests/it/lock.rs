@@ -62,7 +62,7 @@ fn a_refresh_adds_and_never_changes_a_selector_but_an_update_does() {
     let new = stream(&[deployment("api", "app=api", ""), deployment("web", "app=web,team=a", "")]);
     folder.guard("--baseline lock.yaml", &new).exits(0).says("warning[workload-unlocked]: Deployment api");
 
-    folder.guard(&format!("{REFRESH} --check"), &new).exits(1).says("would change");
+    folder.guard(&format!("{REFRESH} --check"), &new).exits(1).says("is out of date");
     assert_eq!(selectors().len(), 2);
     folder.guard(REFRESH, &new).exits(0);
     assert_eq!(selectors(), ["app=api", "app=gone", "app=web"].map(matching));
@@ -97,7 +97,10 @@ fn a_check_that_fails_says_why_in_every_format() {
         .last()
         .unwrap()["tags"]
         .clone();
-    assert_eq!((&tags["rule"], &tags["differs-in"]), (&json!("lock-outdated"), &json!("Deployment api")));
+    assert_eq!(
+        (&tags["rule"], &tags["differs-in"]),
+        (&json!("lock-outdated"), &json!("Deployment api: not in the lock"))
+    );
 }
 
 #[test]
@@ -133,18 +136,30 @@ fn an_entry_means_the_same_whatever_kinds_the_config_adds() {
 }
 
 #[test]
-fn a_lock_of_the_first_release_passes_its_check_and_gets_the_newer_records_on_a_write() {
+fn a_lock_without_the_optional_records_passes_its_check_until_it_lacks_a_consumer() {
     let server =
         object("policy.linkerd.io/v1beta3", "Server", "s", json!({"podSelector": matching("app=web")}));
-    let render = stream(&[
-        policy("p", json!({}), json!([{"namespaceSelector": {}, "podSelector": matching("app=web")}])),
-        server,
-    ]);
+    let policy =
+        policy("p", json!({}), json!([{"namespaceSelector": {}, "podSelector": matching("app=web")}]));
+    let render = stream(&[policy.clone(), server]);
     let selectors =
         json!({"spec.ingress[0].from[0].podSelector": matching("app=web"), "spec.podSelector": {}});
     let lock = json!({"apiVersion": "selector-guard.dev/v1alpha1", "kind": "SelectorLock", "consumers": [{"kind": "NetworkPolicy", "name": "p", "selectors": selectors}]});
     let folder = Folder::new().with("lock.yaml", lock.to_string());
-    folder.guard(&format!("{REFRESH} --check"), &render).exits(0);
+    folder.guard(&format!("{REFRESH} --check"), stream(&[policy])).exits(0);
+    folder.guard(&format!("{REFRESH} --check"), &render).exits(1).says("Server s: not in the lock");
     folder.guard(REFRESH, &render).exits(0);
     assert!(["namespaces:", "kind: Server"].iter().all(|record| folder.read("lock.yaml").contains(record)));
+}
+
+#[test]
+fn only_a_pod_label_that_something_selects_on_outdates_a_lock() {
+    let render = |labels| stream(&[deployment("web", "app=web", labels), service("web", "app=web,tier=a")]);
+    let folder = Folder::new();
+    folder.guard("lock --output lock.yaml", render("tier=a,version=1")).exits(0);
+    folder.guard("lock --output lock.yaml --check", render("tier=a,version=2")).exits(0);
+    folder
+        .guard("lock --output lock.yaml --check", render("tier=b,version=1"))
+        .exits(1)
+        .says("`podLabels.tier`");
 }

@@ -3,10 +3,14 @@
 //! `audit` reports all of them. The filter and `check` report those that the baseline does not have
 //! already, since a warning that comes back with every upgrade is soon read by nobody.
 
+mod budgets;
+mod charts;
+mod endpoints;
 pub mod monitors;
+pub mod prometheus;
 mod shared_pods;
-mod strays;
 mod volatile;
+mod wide_services;
 
 use std::borrow::Cow;
 
@@ -39,7 +43,11 @@ pub fn new_in_render(
     let survey = Survey { objects: &render.objects, workloads, repairs, baseline, index, is_audit: false };
     let rendered: Vec<_> =
         render.streams.iter().flat_map(|stream| stream.service_monitors(render.kinds)).collect();
-    [survey.findings(), monitors::find(&survey, &rendered, |_| false)].concat()
+    let related: Vec<_> =
+        render.streams.iter().flat_map(|stream| stream.related_objects(render.kinds)).collect();
+    let of_monitors =
+        [monitors::find(&survey, &rendered, |_| false), prometheus::find(&survey, &rendered, &related)];
+    [survey.findings(), of_monitors.concat(), charts::changed(&related, baseline)].concat()
 }
 
 /// A Service that has a selector, after the repair.
@@ -56,11 +64,16 @@ impl<'s> Survey<'s> {
     pub fn findings(&self) -> Vec<Finding> {
         let own_releases = self.own_releases();
         let mut findings = shared_pods::find(self, &own_releases);
-        let may_have_strays = strays::are_possible(self);
+        let may_be_too_wide = wide_services::are_possible(self);
         for service in self.services() {
-            findings.extend(may_have_strays.then(|| strays::find(self, &service, &own_releases)).flatten());
+            findings.extend(
+                may_be_too_wide.then(|| wide_services::find(self, &service, &own_releases)).flatten(),
+            );
             findings.extend(volatile::in_service(&service));
+            findings.extend(endpoints::lost_port(self, &service));
+            findings.extend(endpoints::changed_run_time_value(self, &service));
         }
+        findings.extend(budgets::find(self, &own_releases));
         findings.extend(self.workloads.iter().filter_map(|workload| volatile::in_claims(self, workload)));
         findings
     }

@@ -4,7 +4,7 @@ use indexmap::{IndexMap, IndexSet};
 
 use super::Survey;
 use crate::finding::{Finding, Rule};
-use crate::model::immutable::Applied;
+use crate::model::Applied;
 use crate::model::{Consumer, Id, Labels, Object, Scope, Selector, labels};
 use crate::selection::ByLabels;
 

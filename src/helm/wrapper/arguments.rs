@@ -19,7 +19,7 @@ const OF_ROLLBACK_WITH_VALUE: [&str; 3] = ["--timeout", "--history-max", "--serv
 const FREE_TEXT: [&str; 7] =
     ["--description", "--set", "--set-string", "--set-literal", "--set-json", "--password", "--username"];
 
-pub const RENDERING: [&str; 3] = ["install", "upgrade", "template"];
+const RENDERING: [&str; 3] = ["install", "upgrade", "template"];
 /// Helm's other commands, with their aliases. Any further word is a plugin's.
 const NOT_RENDERING: [&str; 33] = [
     "__complete",
@@ -62,21 +62,28 @@ const NOT_RENDERING: [&str; 33] = [
 pub enum Route<'r> {
     /// It renders no release, as `helm list` does not.
     Harmless,
-    /// Helm renders one, itself or for a plugin that hands its options on, as in `helm secrets upgrade`.
-    Rendering,
+    /// `install` or `upgrade`.
+    Release,
+    Template,
     /// It applies a stored manifest, and runs no post-renderer.
     Rollback,
     /// This program's own `helm migrate`.
     Migration,
-    /// A plugin that does who knows what.
+    /// A plugin, which may call Helm in turn, as `helm secrets upgrade` does.
     Plugin(&'r str),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum DryRun {
+    Client,
+    Server,
 }
 
 #[derive(Debug, Default, PartialEq)]
 pub struct HelmCall {
     pub command: Option<String>,
     /// One of its words is `install`, `upgrade` or `template`.
-    names_a_rendering: bool,
+    pub names_a_rendering: bool,
     pub has_output_dir: bool,
     pub target: Target,
     pub post_renderer: Option<String>,
@@ -180,14 +187,80 @@ impl HelmCall {
             .is_none_or(|last| !last.starts_with('-') || last.contains('=') || last == "--debug")
     }
 
+    /// The value of a switch's last mention. One with no `=` has the value `true`.
+    fn switch(&self, name: &str) -> Option<&str> {
+        let options = self.arguments.iter().take_while(|word| *word != "--").map(|word| split_option(word));
+        options.filter(|(given, _)| *given == name).last().map(|(_, value)| value.unwrap_or("true"))
+    }
+
+    pub fn has(&self, switch: &str) -> bool {
+        self.switch(switch).is_some_and(is_true)
+    }
+
+    pub fn dry_run(&self) -> Option<DryRun> {
+        match self.switch("--dry-run")? {
+            "none" | "false" => None,
+            "server" => Some(DryRun::Server),
+            _ => Some(DryRun::Client),
+        }
+    }
+
+    /// It renders without `lookup`, so its values may not be those that an upgrade would apply.
+    pub fn is_preview(&self) -> bool {
+        self.route() == Route::Template || self.dry_run() == Some(DryRun::Client)
+    }
+
+    pub fn rolls_back_on_failure(&self) -> bool {
+        self.has("--atomic") || self.has("--rollback-on-failure")
+    }
+
+    /// That option also makes Helm wait, which it should go on doing.
+    pub fn drop_automatic_rollback(&mut self) {
+        let wait = self.switch("--wait").is_none().then(|| "--wait".to_owned());
+        self.arguments.retain(|word| !matches!(split_option(word).0, "--atomic" | "--rollback-on-failure"));
+        self.arguments = self.arguments_with(wait.as_slice());
+    }
+
+    /// These come after the user's options, since the last of two wins.
+    pub fn arguments_with(&self, more: &[String]) -> Vec<String> {
+        let end_of_options =
+            self.arguments.iter().position(|word| word == "--").unwrap_or(self.arguments.len());
+        [&self.arguments[..end_of_options], more, &self.arguments[end_of_options..]].concat()
+    }
+
+    /// The options that run the user's own post-renderer.
+    pub fn post_renderer_options(&self) -> Vec<String> {
+        let arguments =
+            self.post_renderer_arguments.iter().map(|word| format!("--post-renderer-args={word}"));
+        self.post_renderer
+            .iter()
+            .map(|program| format!("--post-renderer={program}"))
+            .chain(arguments)
+            .collect()
+    }
+
+    /// `selector-guard helm WORDS`, for the same cluster and namespace. A token is left out, since this is printed.
+    pub fn command_for(&self, words: &[&str]) -> String {
+        let Target { namespace, context, kubeconfig, .. } = &self.target;
+        let mut words = [&["selector-guard", "helm"], words].concat();
+        for (option, value) in
+            [("--namespace", namespace), ("--kube-context", context), ("--kubeconfig", kubeconfig)]
+        {
+            words.extend(value.iter().flat_map(|value| [option, value]));
+        }
+        shlex::try_join(words).unwrap_or_default()
+    }
+
     pub fn route(&self) -> Route<'_> {
         let asks_for_help = self.arguments.iter().any(|argument| argument == "--help" || argument == "-h");
         match self.command.as_deref() {
             Some("migrate") => Route::Migration,
             Some("rollback") if !asks_for_help => Route::Rollback,
-            Some(command) if !NOT_RENDERING.contains(&command) && !asks_for_help => {
-                if self.names_a_rendering { Route::Rendering } else { Route::Plugin(command) }
-            }
+            Some(command) if !NOT_RENDERING.contains(&command) && !asks_for_help => match command {
+                "install" | "upgrade" => Route::Release,
+                "template" => Route::Template,
+                plugin => Route::Plugin(plugin),
+            },
             _ => Route::Harmless,
         }
     }
@@ -236,7 +309,7 @@ mod tests {
                 let call = read(&line);
                 assert_eq!(
                     (call.target.namespace.as_deref(), call.route()),
-                    (Some("shop"), Route::Rendering),
+                    (Some("shop"), Route::Release),
                     "{line}"
                 );
             }
@@ -271,8 +344,8 @@ mod tests {
     #[test]
     fn the_command_is_told_from_values() {
         for (line, route) in [
-            ("-f values.yaml upgrade web .", Route::Rendering),
-            ("secrets diff upgrade web .", Route::Rendering),
+            ("-f values.yaml upgrade web .", Route::Release),
+            ("secrets diff upgrade web .", Route::Plugin("secrets")),
             ("plugin install ./helm", Route::Harmless),
             ("-n upgrade list", Route::Harmless),
             ("upgrade --help", Route::Harmless),

@@ -1,40 +1,52 @@
-//! `selector-guard helm ...`: runs Helm with this program as its post-renderer.
+//! `selector-guard helm ...`: the ways to run Helm with the guard in place.
 //!
-//! Helm starts that second process itself and hides what it prints. So it gets its orders through
-//! the environment, and leaves what it has to say in a file, which this process passes on.
+//! Helm starts a post-renderer or a plugin itself, and may hide what that prints. So this program, started
+//! again by them, reads its instructions from a file and leaves its findings in another, to be passed on.
 
 mod arguments;
+mod command;
 mod plugin;
 mod relay;
 pub mod release;
+mod values;
 
-use std::path::{Path, PathBuf};
-use std::process::{Command, Stdio};
-use std::time::Duration;
+use std::path::PathBuf;
+use std::process::Command;
 
-use anyhow::{Context, ensure};
 use serde::{Deserialize, Serialize};
 
-use self::arguments::RENDERING;
+use super::final_newline::FinalString;
 use crate::cluster::Target;
-use crate::output::inert;
 use crate::system::{Channel, System};
 
-pub use arguments::{HelmCall, Route};
+pub use arguments::{DryRun, HelmCall, Route};
+pub use command::is_helm_3;
 pub use relay::Relayed;
 
-/// The one argument of the second process.
+/// The one argument of this program as Helm's post-renderer.
 pub const POST_RENDER: &str = "--post-render-for-helm-command";
-const ORDERS_VARIABLE: &str = "SELECTOR_GUARD_ORDERS";
+const INSTRUCTIONS_VARIABLE: &str = "SELECTOR_GUARD_INSTRUCTIONS";
 
-#[derive(Serialize, Deserialize)]
-struct Orders {
-    options: Vec<String>,
-    target: Target,
+#[derive(Default, Serialize, Deserialize)]
+pub struct Instructions {
+    /// The guard's own options.
+    pub options: Vec<String>,
+    pub target: Target,
+    pub first_render: Option<FirstRender>,
+    /// Nothing will be applied, and `lookup` finds nothing.
+    pub is_preview: bool,
     /// The user's own post-renderer.
-    first: Option<Program>,
+    post_renderer: Option<Program>,
     outbox: PathBuf,
     is_for_terminal: bool,
+}
+
+/// What the post-renderer needs to know of a render that has been judged and reported already.
+#[derive(Serialize, Deserialize)]
+pub struct FirstRender {
+    /// The hooks that Helm will not show it.
+    pub hooks: String,
+    pub final_strings: Vec<FinalString>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -43,148 +55,96 @@ struct Program {
     environment: Vec<(String, String)>,
 }
 
-/// Returns Helm's exit code. `own_options` are for the guard that Helm starts.
-pub fn run(system: &dyn System, arguments: &[String], own_options: &[String]) -> anyhow::Result<u8> {
-    let call = HelmCall::read(arguments, |name| system.variable(name));
-    let folder = tempfile::Builder::new().prefix("selector-guard-").tempdir()?;
-    let outbox = folder.path().join("findings");
-    let mut helm = Command::new("helm");
-    let warn =
-        |what: String| system.write(Channel::Stderr, format!("warning: {}\n", inert(&what)).as_bytes());
-    if call.route() != Route::Rendering {
-        if let Route::Plugin(name) = call.route() {
-            warn(format!(
-                "`{name}` is not one of Helm's own commands, and selector-guard guards a plugin only where it is given install, upgrade or template"
-            ))?;
-        }
+/// Each way to run Helm returns Helm's exit code.
+pub struct Helm<'h> {
+    system: &'h dyn System,
+    own_options: &'h [String],
+    /// Only its owner can read it, since values and instructions may have secrets.
+    folder: tempfile::TempDir,
+}
+
+impl<'h> Helm<'h> {
+    pub fn new(system: &'h dyn System, own_options: &'h [String]) -> anyhow::Result<Self> {
+        let mut builder = tempfile::Builder::new();
+        #[cfg(unix)]
+        builder.permissions(std::os::unix::fs::PermissionsExt::from_mode(0o700));
+        Ok(Self { system, own_options, folder: builder.prefix("selector-guard-").tempdir()? })
+    }
+
+    /// The same command line, with a copy in place of any values that can be read only once.
+    pub fn with_values_copied(&self, arguments: &[String]) -> anyhow::Result<Vec<String>> {
+        values::copied_to(self.folder.path(), arguments)
+    }
+
+    pub fn run(&self, arguments: &[String]) -> anyhow::Result<u8> {
+        let mut helm = command::helm()?;
         helm.args(arguments);
-        return Ok(supervise(system, helm, &outbox)?.exit_code);
+        command::supervise(self.system, helm, &self.outbox())
     }
-    ensure!(
-        !call.has_output_dir,
-        "with `--output-dir`, Helm writes its files without passing them to a post-renderer, so they would not be guarded; redirect its output to a file instead"
-    );
-    let executable = std::env::current_exe()?;
-    let end_of_options =
-        call.arguments.iter().position(|argument| argument == "--").unwrap_or(call.arguments.len());
-    helm.args(&call.arguments[..end_of_options]).arg("--post-renderer");
-    let mut first =
-        if ask_helm(&["version", "--template", "{{.Version}}"])?.trim_start_matches('v').starts_with("3.") {
-            helm.arg(&executable).arg(format!("--post-renderer-args={POST_RENDER}"));
-            call.post_renderer.map(|path| Program { words: vec![path], environment: Vec::new() })
+
+    pub fn run_with_post_renderer(
+        &self,
+        call: &HelmCall,
+        first_render: Option<FirstRender>,
+    ) -> anyhow::Result<u8> {
+        let executable = std::env::current_exe()?;
+        let mut helm = command::helm()?;
+        let (options, mut post_renderer) = if is_helm_3()? {
+            let own = [
+                format!("--post-renderer={}", executable.display()),
+                format!("--post-renderer-args={POST_RENDER}"),
+            ];
+            (
+                own.to_vec(),
+                call.post_renderer.clone().map(|path| Program { words: vec![path], environment: Vec::new() }),
+            )
         } else {
-            let installed = ask_helm(&["env", "HELM_PLUGINS"])?;
-            helm.arg(plugin::NAME).env(plugin::EXECUTABLE_VARIABLE, &executable);
-            let plugins = folder.path().join("plugins");
+            let (installed, plugins) =
+                (command::ask_helm(&["env", "HELM_PLUGINS"])?, self.folder.path().join("plugins"));
             plugin::install_in(&plugins, &installed)?;
-            helm.env("HELM_PLUGINS", plugins);
-            call.post_renderer.map(|name| plugin::find(&name, &installed)).transpose()?
+            helm.env(plugin::EXECUTABLE_VARIABLE, &executable).env("HELM_PLUGINS", plugins);
+            let users = call.post_renderer.as_ref().map(|name| plugin::find(name, &installed)).transpose()?;
+            (vec![format!("--post-renderer={}", plugin::NAME)], users)
         };
-    if let Some(program) = &mut first {
-        program.words.extend(call.post_renderer_arguments);
-    }
-    let is_for_terminal = system.is_terminal(Channel::Stderr);
-    let orders = Orders {
-        options: own_options.to_vec(),
-        target: call.target,
-        first,
-        outbox: outbox.clone(),
-        is_for_terminal,
-    };
-    helm.args(&call.arguments[end_of_options..]).env(ORDERS_VARIABLE, serde_json::to_string(&orders)?);
-    let ended = supervise(system, helm, &outbox)?;
-    let command = call.command.unwrap_or_default();
-    // Helm itself skips the post-renderer only for a chart with no templates. A plugin may drop the option.
-    if !ended.has_guarded && !RENDERING.contains(&command.as_str()) {
-        warn(format!(
-            "the plugin `{command}` did not run selector-guard as its post-renderer, so nothing was guarded"
-        ))?;
-    }
-    Ok(ended.exit_code)
-}
-
-struct Ended {
-    exit_code: u8,
-    /// The post-renderer ran.
-    has_guarded: bool,
-}
-
-/// The message names only the command, since its options may hold a token or a password.
-fn ask_helm(arguments: &[&str]) -> anyhow::Result<String> {
-    let mut helm = Command::new("helm");
-    // `--values -` reads stdin.
-    let answer =
-        helm.args(arguments).stdin(Stdio::inherit()).output().context("cannot run `helm`; is it on PATH?")?;
-    ensure!(
-        answer.status.success(),
-        "`helm {}` failed: {}",
-        arguments[0],
-        String::from_utf8_lossy(&answer.stderr).trim()
-    );
-    Ok(String::from_utf8_lossy(&answer.stdout).trim().to_owned())
-}
-
-/// Waits for Helm, passing on the findings as soon as they are there, since `--wait` can take minutes.
-fn supervise(system: &dyn System, helm: Command, outbox: &Path) -> anyhow::Result<Ended> {
-    let mut has_guarded = false;
-    let mut relay = || {
-        if let Ok(findings) = std::fs::read(outbox) {
-            has_guarded = true;
-            let _ = (system.write(Channel::Stderr, &findings), std::fs::remove_file(outbox));
+        if let Some(program) = &mut post_renderer {
+            program.words.extend(call.post_renderer_arguments.clone());
         }
-    };
-    let exit_code = tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(async {
-        let mut stop = StopRequests::listen()?;
-        let mut helm =
-            tokio::process::Command::from(helm).spawn().context("cannot run `helm`; is it on PATH?")?;
-        loop {
-            let process = helm.id();
-            tokio::select! {
-                status = helm.wait() => {
-                    relay();
-                    return anyhow::Ok(status?.code().and_then(|code| u8::try_from(code).ok()).unwrap_or(1));
-                }
-                () = stop.pass_next_to(process) => {}
-                () = tokio::time::sleep(Duration::from_millis(50)) => relay(),
-            }
-        }
-    })?;
-    Ok(Ended { exit_code, has_guarded })
-}
-
-/// Helm marks a release as failed when it is told to stop, so it must get the signal and the time to do so.
-#[cfg(unix)]
-struct StopRequests([tokio::signal::unix::Signal; 2]);
-
-#[cfg(unix)]
-impl StopRequests {
-    fn listen() -> std::io::Result<Self> {
-        use tokio::signal::unix::{SignalKind, signal};
-        Ok(Self([signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?]))
+        helm.args(call.arguments_with(&options));
+        let (target, is_preview) = (call.target.clone(), call.is_preview());
+        self.run_instructed(
+            helm,
+            Instructions { target, first_render, is_preview, post_renderer, ..Instructions::default() },
+        )
     }
 
-    async fn pass_next_to(&mut self, process: Option<u32>) {
-        use rustix::process::{Pid, Signal, kill_process};
-        let [terminate, interrupt] = &mut self.0;
-        let signal =
-            tokio::select! { _ = terminate.recv() => Signal::TERM, _ = interrupt.recv() => Signal::INT };
-        if let Some(process) = process.and_then(|id| Pid::from_raw(id.try_into().ok()?)) {
-            let _ = kill_process(process, signal);
-        }
-    }
-}
-
-/// The console sends Ctrl-C to Helm as well, so it only has to be survived.
-#[cfg(not(unix))]
-struct StopRequests;
-
-#[cfg(not(unix))]
-impl StopRequests {
-    fn listen() -> std::io::Result<Self> {
-        Ok(Self)
+    /// A plugin calls Helm through `HELM_BIN` or `PATH`. Both lead to this program, which guards each such
+    /// call like any other. Also says whether one was guarded.
+    pub fn run_plugin(&self, arguments: &[String]) -> anyhow::Result<(u8, bool)> {
+        let stand_in = self.folder.path().join(command::program_name());
+        plugin::link_file(&std::env::current_exe()?, &stand_in)?;
+        let path = std::env::var_os("PATH").unwrap_or_default();
+        let path = std::env::join_paths(
+            [self.folder.path().to_owned()].into_iter().chain(std::env::split_paths(&path)),
+        )?;
+        let mut helm = command::helm()?;
+        // Helm sets `HELM_BIN` to the name that it was started by.
+        #[cfg(unix)]
+        std::os::unix::process::CommandExt::arg0(&mut helm, &stand_in);
+        helm.args(arguments).env("PATH", path);
+        Ok((self.run_instructed(helm, Instructions::default())?, self.outbox().exists()))
     }
 
-    async fn pass_next_to(&mut self, _: Option<u32>) {
-        let _ = tokio::signal::ctrl_c().await;
+    fn run_instructed(&self, mut helm: Command, instructions: Instructions) -> anyhow::Result<u8> {
+        let (options, is_for_terminal) =
+            (self.own_options.to_vec(), self.system.is_terminal(Channel::Stderr));
+        let instructions = Instructions { options, outbox: self.outbox(), is_for_terminal, ..instructions };
+        let file = self.folder.path().join("instructions.json");
+        std::fs::write(&file, serde_json::to_vec(&instructions)?)?;
+        helm.env(INSTRUCTIONS_VARIABLE, file);
+        command::supervise(self.system, helm, &self.outbox())
+    }
+
+    fn outbox(&self) -> PathBuf {
+        self.folder.path().join("findings")
     }
 }

@@ -15,6 +15,11 @@ use std::os::unix::fs::symlink as link;
 #[cfg(windows)]
 use std::os::windows::fs::symlink_dir as link;
 
+#[cfg(unix)]
+pub use std::os::unix::fs::symlink as link_file;
+#[cfg(windows)]
+pub use std::os::windows::fs::symlink_file as link_file;
+
 pub const NAME: &str = "selector-guard-live";
 /// Helm splits a plugin's command at blanks before it expands variables, so the path travels in one.
 pub const EXECUTABLE_VARIABLE: &str = "SELECTOR_GUARD_EXECUTABLE";

@@ -1,45 +1,28 @@
-//! The streams of the process that Helm starts under `selector-guard helm`.
+//! The streams of this program when Helm or a plugin starts it under `selector-guard helm`.
 
 use std::io;
 use std::process::{Command, Stdio};
 
-use super::{ORDERS_VARIABLE, Orders, Program};
-use crate::cluster::Target;
+use super::{INSTRUCTIONS_VARIABLE, Instructions, Program};
 use crate::system::native::Native;
-use crate::system::{Channel, System, Turn, native};
+use crate::system::{Channel, FileLock, System};
 
 /// Its stdin comes through the user's own post-renderer, and its stderr goes to the waiting process.
 pub struct Relayed {
-    orders: Orders,
-    said: std::cell::RefCell<Vec<u8>>,
+    pub instructions: Instructions,
 }
 
 impl Relayed {
-    /// `None` unless `selector-guard helm` left its orders in the environment.
+    /// `None` unless `selector-guard helm` started what started this process.
     pub fn from_environment() -> Option<Self> {
-        serde_json::from_str(&Native.variable(ORDERS_VARIABLE)?)
-            .ok()
-            .map(|orders| Self { orders, said: Vec::new().into() })
-    }
-
-    /// The options that stood before the word `helm`.
-    pub fn options(&self) -> &[String] {
-        &self.orders.options
-    }
-
-    /// Hands all that was written to stderr to the waiting process, in one piece.
-    pub fn send(self) -> io::Result<()> {
-        native::replace(&self.orders.outbox, &self.said.borrow(), 0o600)
-    }
-
-    pub fn target(&self) -> &Target {
-        &self.orders.target
+        let file = std::fs::read(Native.variable(INSTRUCTIONS_VARIABLE)?).ok()?;
+        Some(Self { instructions: serde_json::from_slice(&file).ok()? })
     }
 }
 
 impl System for Relayed {
     fn read(&self, path: Option<&str>) -> io::Result<Vec<u8>> {
-        match (path, &self.orders.first) {
+        match (path, &self.instructions.post_renderer) {
             (None, Some(program)) => program.filter_stdin(),
             _ => Native.read(path),
         }
@@ -53,8 +36,8 @@ impl System for Relayed {
         Native.real_path(path)
     }
 
-    fn take_turn(&self, path: &str) -> io::Result<Turn> {
-        Native.take_turn(path)
+    fn lock_file(&self, path: &str) -> io::Result<FileLock> {
+        Native.lock_file(path)
     }
 
     fn write_to_stderr_of(&self, process: u32, bytes: &[u8]) -> io::Result<()> {
@@ -67,13 +50,17 @@ impl System for Relayed {
 
     fn write(&self, channel: Channel, bytes: &[u8]) -> io::Result<()> {
         match channel {
-            Channel::Stderr => io::Write::write_all(&mut *self.said.borrow_mut(), bytes),
+            Channel::Stderr => {
+                let mut outbox =
+                    std::fs::File::options().create(true).append(true).open(&self.instructions.outbox)?;
+                io::Write::write_all(&mut outbox, bytes)
+            }
             _ => Native.write(channel, bytes),
         }
     }
 
     fn is_terminal(&self, channel: Channel) -> bool {
-        channel == Channel::Stderr && self.orders.is_for_terminal
+        channel == Channel::Stderr && self.instructions.is_for_terminal
     }
 
     fn variable(&self, name: &str) -> Option<String> {
@@ -89,7 +76,7 @@ impl Program {
         command
             .args(self.words.iter().skip(1))
             .envs(self.environment.iter().cloned())
-            .env_remove(ORDERS_VARIABLE);
+            .env_remove(INSTRUCTIONS_VARIABLE);
         let done = command
             .stdin(Stdio::inherit())
             .output()

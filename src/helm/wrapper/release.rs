@@ -1,30 +1,72 @@
 //! Asks Helm for the manifests that it would apply to a release.
 
 use anyhow::Context;
+use serde::Deserialize;
 use serde_json::Value;
 
-use super::{HelmCall, ask_helm, plugin};
+use super::command::ask_helm;
+use super::{DryRun, HelmCall, plugin};
 
-/// What `helm upgrade` would apply with these arguments. Unlike `helm template`, a dry run knows the
-/// release's values and the cluster's capabilities.
-pub fn upgrade_manifest(call: &HelmCall, arguments: &[String]) -> anyhow::Result<String> {
-    // The user's own post-renderer is a part of the render. The guard as one would pin it.
-    let is_own =
-        |program: &&String| std::path::Path::new(program).file_stem().is_none_or(|name| name != plugin::NAME);
-    let mut post_renderer = Vec::new();
-    if let Some(program) = call.post_renderer.as_ref().filter(is_own) {
-        post_renderer.push(format!("--post-renderer={program}"));
-        post_renderer
-            .extend(call.post_renderer_arguments.iter().map(|word| format!("--post-renderer-args={word}")));
+/// A revision, as Helm prints it in JSON.
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub struct Release {
+    pub name: String,
+    pub version: u64,
+    pub manifest: String,
+    hooks: Option<Vec<Hook>>,
+    /// Only Helm 4 has it: `ssa` or `csa`.
+    apply_method: Option<String>,
+    info: Value,
+}
+
+#[derive(Deserialize)]
+struct Hook {
+    path: String,
+    manifest: String,
+}
+
+impl Release {
+    /// As documents that can follow the manifest.
+    pub fn hooks(&self) -> String {
+        let hooks = self.hooks.iter().flatten();
+        hooks.map(|Hook { path, manifest }| format!("---\n# Source: {path}\n{manifest}\n")).collect()
     }
-    let (options, rest) =
-        arguments.split_at(arguments.iter().position(|word| word == "--").unwrap_or(arguments.len()));
-    let mut words = vec!["upgrade"];
-    words.extend(options.iter().chain(&post_renderer).map(String::as_str));
-    // After the user's options, since the last of two wins.
-    words.extend(["--dry-run=server", "--output=json"]);
-    words.extend(rest.iter().map(String::as_str));
-    Ok(json_in(&ask_helm(&words)?)?["manifest"].as_str().unwrap_or_default().to_owned())
+
+    pub fn is_server_side_applied(&self) -> bool {
+        self.apply_method.as_deref() == Some("ssa")
+    }
+}
+
+/// What this install or upgrade would apply. Unlike `helm template`, a dry run knows the release's values and
+/// the cluster's capabilities. Helm sends no object to the server for it.
+pub fn rendered(call: &HelmCall) -> anyhow::Result<Release> {
+    let dry_run =
+        if call.dry_run() == Some(DryRun::Client) { "--dry-run=client" } else { "--dry-run=server" };
+    let mut options = vec![dry_run.to_owned(), "--output=json".into()];
+    // The user's own post-renderer is a part of the render. The guard as one would hide the pins.
+    let is_guard =
+        |program: &String| std::path::Path::new(program).file_stem().is_some_and(|name| name == plugin::NAME);
+    if !call.post_renderer.as_ref().is_some_and(is_guard) {
+        options.extend(call.post_renderer_options());
+    }
+    let words = call.arguments_with(&options);
+    json_in(&ask_helm(&words.iter().map(String::as_str).collect::<Vec<_>>())?)
+}
+
+/// The revision that Helm compares an upgrade with: the last that was deployed, or else the latest.
+/// <https://github.com/helm/helm/blob/v4.0.0/pkg/action/upgrade.go> (`prepareUpgrade`)
+pub fn running(call: &HelmCall, release: &str) -> anyhow::Result<Release> {
+    let latest: Release = json_in(&about_release(call, &["status", "--output=json"], release)?)?;
+    if latest.info["status"] == "deployed" {
+        return Ok(latest);
+    }
+    let history: Vec<Value> = json_in(&about_release(call, &["history", "--output=json"], release)?)?;
+    let Some(deployed) = history.iter().rfind(|revision| revision["status"] == "deployed") else {
+        return Ok(latest);
+    };
+    let revision = format!("--revision={}", deployed["revision"]);
+    json_in(&about_release(call, &["status", "--output=json", &revision], release)?)
 }
 
 pub fn stored_manifest(call: &HelmCall, release: &str, revision: u64) -> anyhow::Result<String> {
@@ -32,7 +74,7 @@ pub fn stored_manifest(call: &HelmCall, release: &str, revision: u64) -> anyhow:
 }
 
 pub fn latest_revision(call: &HelmCall, release: &str) -> anyhow::Result<u64> {
-    let history = json_in(&about_release(call, &["history", "--max=1", "--output=json"], release)?)?;
+    let history: Value = json_in(&about_release(call, &["history", "--max=1", "--output=json"], release)?)?;
     history[0]["revision"].as_u64().context("`helm history` shows no revision")
 }
 
@@ -44,6 +86,8 @@ fn about_release(call: &HelmCall, command: &[&str], release: &str) -> anyhow::Re
 }
 
 /// Helm prints a banner first when it pulls a chart or installs a release.
-fn json_in(output: &str) -> anyhow::Result<Value> {
-    serde_json::from_str(output.lines().last().unwrap_or_default()).context("Helm did not answer with JSON")
+fn json_in<T: serde::de::DeserializeOwned>(output: &str) -> anyhow::Result<T> {
+    serde_json::from_str(output.lines().last().unwrap_or_default())
+        .ok()
+        .context("Helm did not answer with JSON")
 }

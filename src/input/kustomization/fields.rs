@@ -7,7 +7,7 @@ use serde::Deserialize;
 use serde_json::{Map, Value};
 
 use crate::finding::Result;
-use crate::input::typed;
+use crate::input::own_files;
 use crate::model::Origin;
 
 #[derive(Default, Deserialize)]
@@ -101,7 +101,7 @@ impl Configuration {
 }
 
 pub fn read_fields<T: serde::de::DeserializeOwned>(root: &Origin) -> Result<T> {
-    typed::read(&in_lower_case(root.value()), |path| root.locate(path))
+    own_files::from_value(&in_lower_case(root.value()), |path| root.locate(path))
 }
 
 /// The keys of labels are data, and keep their case.

@@ -20,7 +20,7 @@ use crate::input::{Injected, SourceObject, Stream};
 use crate::model::{Kinds, Labels};
 use crate::yaml::Source;
 
-const FILE_NAMES: [&str; 3] = ["kustomization.yaml", "kustomization.yml", "Kustomization"];
+pub const FILE_NAMES: [&str; 3] = ["kustomization.yaml", "kustomization.yml", "Kustomization"];
 /// Bases that each list the next one twice would otherwise take for ever.
 const MAX_VISITS: usize = 10_000;
 const MAX_DEPTH: usize = 100;

@@ -1,13 +1,13 @@
-//! Plans the move of running workloads to new selectors. `system::migrate` carries it out.
+//! Plans the move of running workloads to new selectors. `migrate::run` carries it out.
 //!
 //! The consumers first take selectors that hold for the old pods and the new alike. Then each
 //! workload is deleted without its pods and created again, adopts them, and replaces them by its own
 //! rollout strategy. Last, the consumers take their final selectors.
 
-mod complaints;
 pub mod handover;
+mod impact;
+mod logged_errors;
 mod moves;
-mod outlook;
 mod outsiders;
 mod overlaps;
 mod replacement;
@@ -18,7 +18,7 @@ mod steps;
 mod switches;
 #[cfg(test)]
 mod tests;
-mod wish;
+mod wanted;
 
 use std::collections::BTreeMap;
 
@@ -29,13 +29,13 @@ use crate::baseline::{Rank, Snapshot};
 use crate::finding::Accept;
 use crate::model::{Claim, Id, Kinds, Labels, Object, Selector};
 
-pub use complaints::Complaints;
-pub use outlook::{NextApply, Outlook};
+pub use impact::{Impact, NextApply};
+pub use logged_errors::LoggedErrors;
 pub use outsiders::Outsider;
 pub use replacement::{has_rolled_out, replacement};
 pub use stateful::{ordinal_in, refuse_unless_expandable};
 pub use steps::Step;
-pub use wish::{Wish, is_migratable};
+pub use wanted::{WantedSelector, is_migratable};
 
 /// Of a migration's writes. The webhook knows them by it, and lets them through.
 pub const FIELD_MANAGER: &str = "selector-guard";
@@ -124,18 +124,18 @@ pub struct Switch {
 impl Migration {
     /// `live` is the workloads, Pods, consumers and Namespaces in the cluster; `render` may be empty.
     pub fn plan(
-        wishes: &[Wish],
+        wanted: &[WantedSelector],
         render: &[Object],
         live: &[Object],
         kinds: &Kinds,
         consent: Consent,
     ) -> Result<Self, Refusal> {
-        let mut moves = moves::plan(wishes, render, live, consent)?;
+        let mut moves = moves::plan(wanted, render, live, consent)?;
         if moves.is_empty() {
             return Ok(Self::default());
         }
         let snapshot = Snapshot::of_objects("the cluster", Rank::Cluster, live, kinds);
-        overlaps::settle(&mut moves, render, &snapshot, consent)?;
+        overlaps::decide(&mut moves, render, &snapshot, consent)?;
         let (switches, left_alone) = switches::plan(&mut moves, render, live, &snapshot, consent.accepted)?;
         Ok(Self { moves, switches, left_alone })
     }

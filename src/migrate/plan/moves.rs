@@ -2,11 +2,11 @@
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 
-use super::{Consent, Move, Refusal, Wish, has_rolled_out, stateful};
+use super::{Consent, Move, Refusal, WantedSelector, has_rolled_out, stateful};
 use crate::model::{Consumer, Labels, Object, Record, Selector};
 
 pub fn plan(
-    wishes: &[Wish],
+    wanted: &[WantedSelector],
     render: &[Object],
     live: &[Object],
     consent: Consent,
@@ -16,31 +16,31 @@ pub fn plan(
         render.iter().flat_map(Consumer::readable_in).map(|consumer| consumer.template_terms()).collect();
     let selected_on: HashSet<&str> = consumers.iter().flat_map(Selector::keys).collect();
     let mut moves = Vec::<Move>::new();
-    for wish in wishes {
+    for asked in wanted {
         let Some((object, running)) =
-            live.get(&wish.id).and_then(|object| Some((*object, Record::of(object)?)))
+            live.get(&asked.id).and_then(|object| Some((*object, Record::of(object)?)))
         else {
-            if wish.rendered.is_some() {
+            if asked.rendered.is_some() {
                 continue;
             }
             return Err(Refusal {
-                reason: format!("{} does not exist", wish.id),
+                reason: format!("{} does not exist", asked.id),
                 help: "check its name, `--namespace` and `--context`",
             });
         };
-        let changes = stateful::changes(wish, &running, consent)?;
-        if (running.selector.as_ref() == Some(&wish.selector) && changes.is_empty())
-            || moves.iter().any(|planned| planned.id == wish.id)
+        let changes = stateful::changes(asked, &running, consent)?;
+        if (running.selector.as_ref() == Some(&asked.selector) && changes.is_empty())
+            || moves.iter().any(|planned| planned.id == asked.id)
         {
             continue;
         }
-        refuse_unless_ready(wish, object)?;
+        refuse_unless_ready(asked, object)?;
         let governing_service = stateful::missing_service(&changes, object, render, &live);
         let (from, labels_before) =
             (running.selector.unwrap_or_default(), running.pod_labels.unwrap_or_default());
         // Only the labels that something selects on: a version label must wait for its image.
         let rendered =
-            wish.rendered.as_ref().and_then(|record| record.pod_labels.clone()).unwrap_or_default();
+            asked.rendered.as_ref().and_then(|record| record.pod_labels.clone()).unwrap_or_default();
         let is_selected_on = |key: &str| selected_on.contains(key) || from.keys().any(|own| own == key);
         let merged: Labels = labels_before
             .clone()
@@ -48,9 +48,9 @@ pub fn plan(
             .chain(rendered.clone().into_iter().filter(|(key, _)| is_selected_on(key)))
             .collect();
         moves.push(Move {
-            id: wish.id.clone(),
-            labels_after: wish.selector.satisfied_by(&merged, &rendered),
-            to: wish.selector.clone(),
+            id: asked.id.clone(),
+            labels_after: asked.selector.satisfied_by(&merged, &rendered),
+            to: asked.selector.clone(),
             from,
             labels_before,
             bridge: Labels::new(),
@@ -70,8 +70,8 @@ pub fn plan(
     Ok(moves)
 }
 
-fn refuse_unless_ready(wish: &Wish, object: &Object) -> Result<(), Refusal> {
-    let refuse = |why: &str, help| Err(Refusal { reason: format!("{} {why}", wish.id), help });
+fn refuse_unless_ready(asked: &WantedSelector, object: &Object) -> Result<(), Refusal> {
+    let refuse = |why: &str, help| Err(Refusal { reason: format!("{} {why}", asked.id), help });
     let body = object.body();
     let (spec, status) = (&body["spec"], &body["status"]);
     if object.has("metadata.deletionTimestamp") {

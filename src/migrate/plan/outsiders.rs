@@ -3,7 +3,7 @@
 
 use indexmap::IndexMap;
 
-use super::outlook::labels_after_next_apply;
+use super::impact::labels_after_next_apply;
 use super::{Migration, Move};
 use crate::baseline::{Namespaces, namespace_labels};
 use crate::model::{Consumer, Id, Labels, Object, Selector, labels};

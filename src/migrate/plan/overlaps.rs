@@ -18,7 +18,7 @@ struct Party<'p> {
 }
 
 /// Refuses an overlap that is new, unless it was consented to, and marks the moves that have rivals.
-pub fn settle(
+pub fn decide(
     moves: &mut [Move],
     render: &[Object],
     snapshot: &Snapshot,

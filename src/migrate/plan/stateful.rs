@@ -5,8 +5,8 @@ use std::collections::{BTreeMap, HashMap};
 
 use serde_json::{Value, json};
 
-use super::{Consent, Refusal, Wish};
-use crate::model::immutable::first_difference;
+use super::{Consent, Refusal, WantedSelector};
+use crate::model::difference::first_difference;
 use crate::model::{Claim, Id, Object, Record, defaults};
 use crate::yaml::Path;
 
@@ -26,9 +26,9 @@ impl Changes {
     }
 }
 
-pub fn changes(wish: &Wish, running: &Record, consent: Consent) -> Result<Changes, Refusal> {
-    let Some(rendered) = &wish.rendered else { return Ok(Changes::default()) };
-    let refuse = |why: String, help| Err(Refusal { reason: format!("{} {why}", wish.id), help });
+pub fn changes(asked: &WantedSelector, running: &Record, consent: Consent) -> Result<Changes, Refusal> {
+    let Some(rendered) = &asked.rendered else { return Ok(Changes::default()) };
+    let refuse = |why: String, help| Err(Refusal { reason: format!("{} {why}", asked.id), help });
     let mut changes = Changes { fields: rendered.immutable.clone(), ..Changes::default() };
     changes.fields.retain(|path, value| running.immutable.get(path) != Some(value));
 

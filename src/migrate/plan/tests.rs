@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::{Consent, Migration, NextApply, Outlook, Wish};
+use super::{Consent, Impact, Migration, NextApply, WantedSelector};
 use crate::input::Stream;
 use crate::model::{Kinds, Object};
 use crate::yaml::{self, Source};
@@ -42,7 +42,7 @@ fn planned(live: &[Value], render: &[Value]) -> Result<Migration, String> {
 
 fn planned_with(consent: Consent, live: &[Value], render: &[Value]) -> Result<Migration, String> {
     let render = read(render);
-    Migration::plan(&Wish::all_in(&render), &render, &read(live), &Kinds::with(&[]), consent)
+    Migration::plan(&WantedSelector::all_in(&render), &render, &read(live), &Kinds::with(&[]), consent)
         .map_err(|refusal| refusal.reason)
 }
 
@@ -138,8 +138,8 @@ fn claim(size: &str, class: &str, own_labels: &str) -> Value {
     json!({"metadata": {"name": "data", "labels": labels(own_labels)}, "spec": spec})
 }
 
-fn outlook(live: &[Value], render: &[Value]) -> Outlook {
-    Outlook::of(&planned_with(ALL, live, render).unwrap().moves[0], read(render).first())
+fn impact(live: &[Value], render: &[Value]) -> Impact {
+    Impact::of(&planned_with(ALL, live, render).unwrap().moves[0], read(render).first())
 }
 
 #[test]
@@ -161,15 +161,15 @@ fn a_claim_grows_only_with_consent_and_never_shrinks_or_changes_class() {
 #[test]
 fn the_plan_says_what_changes_and_counts_the_rollouts() {
     let release = |size, own| [stateful_set(&claim(size, "fast", own))];
-    let claims = outlook(&release("1Gi", "v=1"), &release("2Gi", "v=2"));
+    let claims = impact(&release("1Gi", "v=1"), &release("2Gi", "v=2"));
     assert_eq!(claims.changes, ["claim data 1Gi to 2Gi", "claim data labels -v=1 +v=2"]);
     assert_eq!((claims.rollouts.len(), claims.downtime, claims.next_apply), (0, None, NextApply::Keeps));
 
     let release = |own| [deployment("web", own), service(own)];
-    let renamed = outlook(&release("app=web"), &release("name=web"));
+    let renamed = impact(&release("app=web"), &release("name=web"));
     assert_eq!(renamed.changes, ["selector -app=web +name=web"]);
     assert_eq!((renamed.rollouts, renamed.next_apply), (vec!["pod labels"], NextApply::Rolls("pod labels")));
-    assert_eq!(outlook(&release("app=web"), &release("app=shop")).rollouts.len(), 3);
+    assert_eq!(impact(&release("app=web"), &release("app=shop")).rollouts.len(), 3);
 }
 
 #[test]
@@ -181,7 +181,7 @@ fn removing_a_key_leaves_a_placement_term_for_the_next_apply() {
             json!({"topologySpreadConstraints": [{"labelSelector": selector(own)}]});
         [web]
     };
-    let removed = outlook(&release("app=web,team=a"), &release("app=web"));
+    let removed = impact(&release("app=web,team=a"), &release("app=web"));
     assert_eq!((removed.rollouts.len(), removed.next_apply), (0, NextApply::Rolls("placement terms")));
 }
 

@@ -8,9 +8,9 @@ use serde_json::{Value, json};
 use crate::cluster::Cluster;
 use crate::finding::{Error, Result};
 use crate::input::API_VERSION;
-use crate::migrate::plan::{Migration, Wish};
+use crate::migrate::plan::{Migration, WantedSelector};
 use crate::model::short_hash;
-use crate::system::turn::LockedSidecar;
+use crate::system::file_lock::LockedSidecar;
 use crate::system::{System, files, native};
 
 const KIND: &str = "SelectorMigration";
@@ -32,8 +32,8 @@ pub struct Journal {
 
 impl Journal {
     /// The same command on the same cluster comes to the same name.
-    pub fn default_path(cluster: &Cluster, wishes: &[Wish]) -> String {
-        let workloads: Vec<_> = wishes.iter().map(|wish| wish.id.to_string()).collect();
+    pub fn default_path(cluster: &Cluster, wanted: &[WantedSelector]) -> String {
+        let workloads: Vec<_> = wanted.iter().map(|asked| asked.id.to_string()).collect();
         format!("selector-guard-migration-{}.json", short_hash(&json!([cluster.server, workloads]), 10))
     }
 
@@ -49,7 +49,13 @@ impl Journal {
         }
     }
 
-    pub fn open(system: &dyn System, path: &str, cluster: &Cluster, wishes: &[Wish]) -> Result<Option<Self>> {
+    /// It must be a migration to `wanted`, if that is given.
+    pub fn open(
+        system: &dyn System,
+        path: &str,
+        cluster: &Cluster,
+        wanted: Option<&[WantedSelector]>,
+    ) -> Result<Option<Self>> {
         let Some(source) = files::read_if_present(system, path)? else { return Ok(None) };
         let journal = Self::read(path, &source.text)?;
         if journal.server != cluster.server {
@@ -58,12 +64,11 @@ impl Journal {
                 journal.server, cluster.server
             )));
         }
-        match journal
-            .migration
-            .moves
-            .iter()
-            .find(|planned| !wishes.iter().any(|wish| wish.id == planned.id && wish.selector == planned.to))
-        {
+        match journal.migration.moves.iter().find(|planned| {
+            wanted.is_some_and(|wanted| {
+                !wanted.iter().any(|asked| asked.id == planned.id && asked.selector == planned.to)
+            })
+        }) {
             Some(other) => Err(Error::new(format!(
                 "{path} is an unfinished migration of {} to the selector {}",
                 other.id, other.to

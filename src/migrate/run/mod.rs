@@ -1,14 +1,14 @@
 //! Carries out a migration's steps on the cluster, and keeps its journal.
 
+pub mod affected;
 mod journal;
 mod objects;
 pub mod preflight;
 mod rivals;
 mod runner;
 mod stateful;
-pub mod survey;
 
-use crate::cluster::Failure;
+use crate::cluster::ApiError;
 use crate::finding::{Error, Result};
 use crate::migrate::plan::Refusal;
 use crate::output::inert;
@@ -35,8 +35,8 @@ impl From<Error> for Stop {
     }
 }
 
-impl From<Failure> for Stop {
-    fn from(failure: Failure) -> Self {
+impl From<ApiError> for Stop {
+    fn from(failure: ApiError) -> Self {
         Self::Failed(failure.error)
     }
 }

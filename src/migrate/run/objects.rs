@@ -2,11 +2,12 @@
 
 use kube_core::Request;
 use kube_core::params::{DeleteParams, ListParams, Patch, PatchParams, PostParams, Preconditions};
-use serde_json::{Map, Value, json};
+use serde_json::{Value, json};
 
-use crate::cluster::{Answer, Cluster, Failure, Resource, absent_as_none};
+use crate::cluster::{ApiError, ApiResult, Cluster, Resource, absent_as_none};
 use crate::finding::{Error, Result};
 use crate::migrate::plan::{FIELD_MANAGER, Move};
+use crate::model::difference::merge_patch;
 use crate::model::{Id, Labels, Selector, labels};
 use crate::yaml::Path;
 
@@ -40,7 +41,7 @@ pub fn select(
     resource: &Resource,
     namespace: Option<&str>,
     selector: &Selector,
-) -> Answer<Vec<Located>> {
+) -> ApiResult<Vec<Located>> {
     let collection = resource.url(namespace);
     let items = cluster.list(
         &collection,
@@ -56,20 +57,16 @@ pub fn list(
     resource: &Resource,
     namespace: Option<&str>,
     parameters: ListParams,
-) -> Answer<Vec<Located>> {
+) -> ApiResult<Vec<Located>> {
     let collection = resource.url(namespace);
     let items = cluster.list(&collection, parameters, false)?;
     Ok(items.into_iter().map(|body| Located { collection: collection.clone(), body }).collect())
 }
 
-pub fn create(cluster: &Cluster, workload: &Id, body: &Value, dry_run: bool) -> Answer {
+pub fn create(cluster: &Cluster, workload: &Id, body: &Value, dry_run: bool) -> ApiResult {
     let request = Request::new(Resource::built_in("apps", &workload.kind).url(workload.namespace.as_deref()));
-    cluster.send(|| {
-        request.create(
-            &PostParams { dry_run, field_manager: Some(FIELD_MANAGER.into()) },
-            body.to_string().into(),
-        )
-    })
+    let parameters = PostParams { dry_run, field_manager: Some(FIELD_MANAGER.into()) };
+    cluster.send(request.create(&parameters, body.to_string().into()))
 }
 
 impl Located {
@@ -99,7 +96,7 @@ impl Located {
     }
 
     /// A merge patch that turns the field at `pointer` into `wanted`. Nothing is sent if it is that already.
-    pub fn set(&self, cluster: &Cluster, pointer: &str, wanted: &Value) -> Answer<()> {
+    pub fn set(&self, cluster: &Cluster, pointer: &str, wanted: &Value) -> ApiResult<()> {
         let mut after = self.body.clone();
         let Some(field) = after.pointer_mut(pointer).filter(|field| *field != wanted) else { return Ok(()) };
         *field = wanted.clone();
@@ -110,16 +107,15 @@ impl Located {
         }
         let parameters = PatchParams { field_manager: Some(FIELD_MANAGER.into()), ..PatchParams::default() };
         let request = Request::new(&self.collection);
-        absent_as_none(cluster.send(|| request.patch(self.name(), &parameters, &Patch::Merge(&patch))))
-            .map(drop)
+        absent_as_none(cluster.send(request.patch(self.name(), &parameters, &Patch::Merge(&patch)))).map(drop)
     }
 
-    pub fn set_labels(&self, cluster: &Cluster, labels: &Labels) -> Answer<()> {
+    pub fn set_labels(&self, cluster: &Cluster, labels: &Labels) -> ApiResult<()> {
         self.set(cluster, "/metadata/labels", &json!(labels))
     }
 
     /// Gives it another controller and other labels in one write, so that it is never an orphan.
-    pub fn pass_to(&self, cluster: &Cluster, controller: &Value, labels: &Labels) -> Answer<()> {
+    pub fn pass_to(&self, cluster: &Cluster, controller: &Value, labels: &Labels) -> ApiResult<()> {
         let mut metadata = self.body["metadata"].clone();
         let owners = metadata["ownerReferences"].as_array().into_iter().flatten();
         let others = owners.filter(|owner| owner["controller"] != true);
@@ -130,31 +126,24 @@ impl Located {
     }
 
     /// This very object, and none of its dependents.
-    pub fn delete(&self, cluster: &Cluster) -> Answer<()> {
+    pub fn delete(&self, cluster: &Cluster) -> ApiResult<()> {
         self.delete_as(cluster, DeleteParams::orphan())
     }
 
-    pub fn delete_with_dependents(&self, cluster: &Cluster) -> Answer<()> {
+    pub fn delete_with_dependents(&self, cluster: &Cluster) -> ApiResult<()> {
         self.delete_as(cluster, DeleteParams::background())
     }
 
-    fn delete_as(&self, cluster: &Cluster, parameters: DeleteParams) -> Answer<()> {
+    fn delete_as(&self, cluster: &Cluster, parameters: DeleteParams) -> ApiResult<()> {
         if self.is_ending() {
             return Ok(());
         }
         let parameters =
             parameters.preconditions(Preconditions { uid: Some(self.uid().into()), resource_version: None });
-        match cluster.send(|| Request::new(&self.collection).delete(self.name(), &parameters)) {
+        match cluster.send(Request::new(&self.collection).delete(self.name(), &parameters)) {
             // It is gone, or another has taken its name.
-            Ok(_) | Err(Failure { status: Some(404 | 409), .. }) => Ok(()),
+            Ok(_) | Err(ApiError { status: Some(404 | 409), .. }) => Ok(()),
             Err(failure) => Err(failure),
         }
     }
-}
-
-/// RFC 7386.
-fn merge_patch(before: &Value, after: &Value) -> Value {
-    let (Some(old), Some(new)) = (before.as_object(), after.as_object()) else { return after.clone() };
-    let changed = old.keys().chain(new.keys()).filter(|key| old.get(*key) != new.get(*key));
-    changed.map(|key| (key.clone(), merge_patch(&before[key], &after[key]))).collect::<Map<_, _>>().into()
 }

@@ -8,7 +8,7 @@ use serde_json::json;
 
 use super::objects::children_of;
 use super::{Progress, objects, stateful};
-use crate::cluster::{Answer, Cluster, Failure, Resource};
+use crate::cluster::{ApiError, ApiResult, Cluster, Resource};
 use crate::migrate::plan::{Migration, Move, Refusal, replacement};
 use crate::model::group_of;
 
@@ -62,7 +62,7 @@ fn permissions(cluster: &Cluster, migration: &Migration) -> Progress {
         let attributes = json!({"namespace": namespace, "group": group, "resource": plural, "subresource": subresource, "verb": verb});
         let review = json!({"apiVersion": "authorization.k8s.io/v1", "kind": "SelfSubjectAccessReview", "spec": {"resourceAttributes": attributes}});
         let request = Request::new("/apis/authorization.k8s.io/v1/selfsubjectaccessreviews");
-        if cluster.send(|| request.create(&PostParams::default(), review.to_string().into()))?["status"]["allowed"]
+        if cluster.send(request.create(&PostParams::default(), review.to_string().into()))?["status"]["allowed"]
             != true
         {
             missing.push(format!(
@@ -90,10 +90,10 @@ pub fn dry_run(cluster: &Cluster, planned: &Move) -> Progress {
 }
 
 /// Turns the answer to a dry run into a refusal, unless all that it objects to is that the object exists.
-pub fn accepted(answer: Answer, what: &str) -> Progress {
+pub fn accepted(answer: ApiResult, what: &str) -> Progress {
     match answer {
-        Ok(_) | Err(Failure { status: Some(409), .. }) => Ok(()),
-        Err(Failure { status: Some(400..500), error }) => {
+        Ok(_) | Err(ApiError { status: Some(409), .. }) => Ok(()),
+        Err(ApiError { status: Some(400..500), error, .. }) => {
             let reason = format!("the API server would not accept {what}: {error}");
             Err(Refusal {
                 reason,

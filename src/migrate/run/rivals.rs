@@ -10,8 +10,12 @@ impl Runner<'_> {
     pub(super) fn park(&mut self, index: usize) -> Progress {
         let planned = &self.journal.migration.moves[index];
         if let Some(workload) = self.original(planned)?.filter(|workload| !workload.is_ending()) {
-            if !handover::is_idle(&workload.body) {
-                self.save(index, &workload)?;
+            if handover::is_idle(&workload.body) {
+                // It may have been scaled or edited since the run that made it idle.
+                let woken = handover::woken(workload.body.clone(), &planned.original);
+                self.save(index, &woken)?;
+            } else {
+                self.save(index, &workload.body)?;
                 workload.set(self.cluster, "/spec", &handover::idle(workload.body.clone())["spec"])?;
             }
             let planned = &self.journal.migration.moves[index];

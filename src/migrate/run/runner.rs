@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use super::objects::{Located, children_of};
 use super::{Journal, Progress, objects, preflight, say};
-use crate::cluster::{Cluster, Failure};
+use crate::cluster::{ApiError, Cluster};
 use crate::migrate::plan::{FIELD_MANAGER, Move, Refusal, Step, Switch, has_rolled_out, replacement};
 use crate::model::{Labels, Selector, labels};
 use crate::system::System;
@@ -98,7 +98,7 @@ impl Runner<'_> {
             }
             // Read once more, for the replica count that an autoscaler may have set since.
             let workload = self.original(planned)?.unwrap_or(workload);
-            self.save(index, &workload)?;
+            self.save(index, &workload.body)?;
             workload.delete(self.cluster)?;
         }
         self.await_deletion(&self.journal.migration.moves[index])
@@ -110,8 +110,22 @@ impl Runner<'_> {
     }
 
     /// Writes the workload into the journal, once the server has said that it would take the replacement.
-    pub(super) fn save(&mut self, index: usize, workload: &Located) -> Progress {
-        self.journal.migration.moves[index].original = workload.body.clone();
+    pub(super) fn save(&mut self, index: usize, workload: &Value) -> Progress {
+        let planned = &mut self.journal.migration.moves[index];
+        // The plan has decided on the pod labels, and everything else is taken as it is now.
+        let mut labels =
+            labels::read(&workload["spec"]["template"]["metadata"]["labels"]).unwrap_or_default();
+        labels.retain(|key, _| !planned.bridge.contains_key(key));
+        if labels != planned.labels_before {
+            let reason =
+                format!("the pod labels of {} have changed since the migration was planned", planned.id);
+            return Err(Refusal {
+                reason,
+                help: "set them back to what the journal has under `labelsBefore`, and run this again",
+            }
+            .into());
+        }
+        planned.original = workload.clone();
         preflight::dry_run(self.cluster, &self.journal.migration.moves[index])?;
         Ok(self.journal.save()?)
     }
@@ -152,7 +166,7 @@ impl Runner<'_> {
         if objects::find(self.cluster, &planned.id)?.is_none() {
             match objects::create(self.cluster, &planned.id, body, false) {
                 // An operator was quicker.
-                Ok(_) | Err(Failure { status: Some(409), .. }) => {}
+                Ok(_) | Err(ApiError { status: Some(409), .. }) => {}
                 Err(failure) => return Err(failure.into()),
             }
         }

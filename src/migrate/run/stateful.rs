@@ -7,11 +7,11 @@ use serde_json::{Value, json};
 
 use super::objects::{self, Located};
 use super::{Progress, Runner, preflight};
-use crate::cluster::{Answer, Cluster, Failure, Resource};
+use crate::cluster::{ApiError, ApiResult, Cluster, Resource};
 use crate::migrate::plan::{
     FIELD_MANAGER, Move, Refusal, has_rolled_out, ordinal_in, refuse_unless_expandable,
 };
-use crate::model::immutable::Applied;
+use crate::model::Applied;
 use crate::model::{Selector, defaults};
 
 const RETENTION: &str = "/spec/persistentVolumeClaimRetentionPolicy/whenDeleted";
@@ -122,7 +122,7 @@ impl Runner<'_> {
 }
 
 /// Those that were left by a scale-down too, since a scale-up uses them again.
-fn claims_to_grow<'m>(cluster: &Cluster, planned: &'m Move) -> Answer<Vec<(Located, &'m Value)>> {
+fn claims_to_grow<'m>(cluster: &Cluster, planned: &'m Move) -> ApiResult<Vec<(Located, &'m Value)>> {
     if planned.claim_sizes.is_empty() {
         return Ok(Vec::new());
     }
@@ -138,16 +138,16 @@ fn claims_to_grow<'m>(cluster: &Cluster, planned: &'m Move) -> Answer<Vec<(Locat
     Ok(all.into_iter().filter_map(with_its_size).collect())
 }
 
-fn grow(cluster: &Cluster, planned: &Move, claim: &Located, size: &Value, dry_run: bool) -> Answer {
+fn grow(cluster: &Cluster, planned: &Move, claim: &Located, size: &Value, dry_run: bool) -> ApiResult {
     let request = Request::new(claims().url(planned.id.namespace.as_deref()));
     let parameters =
         PatchParams { dry_run, field_manager: Some(FIELD_MANAGER.into()), ..PatchParams::default() };
     let patch = Patch::Merge(json!({"spec": {"resources": {"requests": {"storage": size}}}}));
-    cluster.send(|| request.patch(claim.name(), &parameters, &patch))
+    cluster.send(request.patch(claim.name(), &parameters, &patch))
 }
 
 /// In the name and the manner of whoever applies the StatefulSet, so that their next apply has no conflict.
-fn create_service(cluster: &Cluster, planned: &Move, service: &Value, dry_run: bool) -> Answer {
+fn create_service(cluster: &Cluster, planned: &Move, service: &Value, dry_run: bool) -> ApiResult {
     let author = Applied::author_among(&planned.managed_fields).unwrap_or(&Value::Null);
     let field_manager = Some(author["manager"].as_str().unwrap_or(FIELD_MANAGER).to_owned());
     let request = Request::new(Resource::built_in("", "Service").url(planned.id.namespace.as_deref()));
@@ -156,14 +156,14 @@ fn create_service(cluster: &Cluster, planned: &Move, service: &Value, dry_run: b
             service["metadata"]["name"].as_str(),
             PatchParams { dry_run, field_manager, ..PatchParams::default() },
         );
-        return cluster.send(|| request.patch(name.unwrap_or_default(), &parameters, &Patch::Apply(service)));
+        return cluster.send(request.patch(name.unwrap_or_default(), &parameters, &Patch::Apply(service)));
     }
     let parameters = PostParams { dry_run, field_manager };
-    cluster.send(|| request.create(&parameters, service.to_string().into()))
+    cluster.send(request.create(&parameters, service.to_string().into()))
 }
 
 /// By ordinal.
-fn pods(cluster: &Cluster, planned: &Move, selector: &Selector) -> Answer<Vec<Located>> {
+fn pods(cluster: &Cluster, planned: &Move, selector: &Selector) -> ApiResult<Vec<Located>> {
     let parameters = ListParams::default().labels_from(&selector.into());
     let mut pods =
         objects::list(cluster, &Resource::built_in("", "Pod"), planned.id.namespace.as_deref(), parameters)?;
@@ -173,17 +173,17 @@ fn pods(cluster: &Cluster, planned: &Move, selector: &Selector) -> Answer<Vec<Lo
 }
 
 /// What stands in the way, if a budget does.
-fn evict(cluster: &Cluster, planned: &Move, pod: &Located, dry_run: bool) -> Answer<Option<String>> {
+fn evict(cluster: &Cluster, planned: &Move, pod: &Located, dry_run: bool) -> ApiResult<Option<String>> {
     let request = Request::new(Resource::built_in("", "Pod").url(planned.id.namespace.as_deref()));
     let only_this_pod = Preconditions { uid: Some(pod.uid().into()), resource_version: None };
     let parameters = EvictParams {
         delete_options: Some(DeleteParams::default().preconditions(only_this_pod)),
         post_options: PostParams { dry_run, field_manager: None },
     };
-    match cluster.send(|| request.evict(pod.name(), &parameters)) {
+    match cluster.without_retries()?.send(request.evict(pod.name(), &parameters)) {
         // It is gone, or another has taken its name.
-        Ok(_) | Err(Failure { status: Some(404 | 409), .. }) => Ok(None),
-        Err(Failure { status: Some(429), .. }) => {
+        Ok(_) | Err(ApiError { status: Some(404 | 409), .. }) => Ok(None),
+        Err(ApiError { status: Some(429), .. }) => {
             Ok(Some(format!("a disruption budget does not let {} go", pod.name())))
         }
         Err(failure) => Err(failure),

@@ -15,8 +15,10 @@ use crate::model::{Object, defaults};
 use crate::yaml::{self, Path, Source, Step};
 
 pub struct Review<'r> {
-    /// By kind and by name, as a target writes it.
-    objects: IndexMap<(&'r str, String), Vec<&'r Object>>,
+    /// By kind and by name, as a target writes it, and then by namespace.
+    objects: IndexMap<(&'r str, String), IndexMap<Value, Vec<&'r Object>>>,
+    /// Of all the render's templates.
+    pod_label_keys: IndexSet<String>,
     fresh: &'r [Patch],
     file: &'r str,
     pub findings: Vec<Finding>,
@@ -24,11 +26,14 @@ pub struct Review<'r> {
 
 impl<'r> Review<'r> {
     pub fn new(render: &'r [Object], fresh: &'r [Patch], file: &'r str) -> Self {
-        let mut objects = IndexMap::<_, Vec<_>>::new();
+        let mut objects = IndexMap::<_, IndexMap<_, Vec<_>>>::new();
         for object in render {
-            objects.entry((object.id.kind.as_str(), literal(&object.id.name))).or_default().push(object);
+            let namesakes = objects.entry((object.id.kind.as_str(), literal(&object.id.name))).or_default();
+            namesakes.entry(target_of(object)["namespace"].clone()).or_default().push(object);
         }
-        Self { objects, fresh, file, findings: Vec::new() }
+        let pod_label_keys =
+            render.iter().filter_map(Object::pod_labels).flatten().map(|(key, _)| key).collect();
+        Self { objects, pod_label_keys, fresh, file, findings: Vec::new() }
     }
 
     /// Which of the earlier patches stay, and the patches to add after them. `None` is one of the user's own.
@@ -57,7 +62,9 @@ impl<'r> Review<'r> {
             if fresh_keys.contains(&patch.key()) {
                 // Marks also guard the earlier patches that stay, so they are only ever added to.
                 *stays = is_mark(body) || !renewed.contains(&object.id);
-            } else if !is_mark(body) && (is_unpatched || changes(object, body)) {
+            } else if !is_mark(body)
+                && (is_unpatched || changes(object, body) || self.has_lost_its_cause(object, body))
+            {
                 *stays = false;
                 let what =
                     format!("took its patch out of {}, since that no longer fits the render", self.file);
@@ -76,6 +83,23 @@ impl<'r> Review<'r> {
         (stays, self.fresh.iter().filter(is_added).collect())
     }
 
+    /// A patch of a list item first tests for the item as it was rendered. If it asked for a pod label that
+    /// the patch takes out and that no pod has any more, the change was taken back, and that test now fails.
+    fn has_lost_its_cause(&self, object: &Object, body: &Value) -> bool {
+        let (test, change) = (&body[0], &body[1]);
+        let (tested, changed) =
+            (test["path"].as_str().unwrap_or_default(), change["path"].as_str().unwrap_or_default());
+        let rendered = changed.strip_prefix(tested).and_then(|within| test["value"].pointer(within));
+        let mut keys = rendered
+            .and_then(|selector| selector["matchLabels"].as_object())
+            .into_iter()
+            .flat_map(|labels| labels.keys());
+        object.body().pointer(tested) != Some(&test["value"])
+            && keys.any(|key| {
+                change["value"]["matchLabels"][key].is_null() && !self.pod_label_keys.contains(key)
+            })
+    }
+
     /// The render's object that a patch was written for, and the patch's body.
     fn object_of(&self, patch: &Patch) -> Option<(&'r Object, Value)> {
         let body = Stream::single(Source::from_text("patch", patch.patch.as_str()).ok()?).ok()??.value();
@@ -84,14 +108,16 @@ impl<'r> Review<'r> {
             return None;
         }
         let name = name_behind(patch.target["name"].as_str()?).to_owned();
-        let is_its_target = |object: &&&Object| {
-            let own = target_of(object);
-            own["group"] == patch.target["group"]
-                && (own["namespace"] == patch.target["namespace"]
-                    || (is_mark(&body) && patch.target["name"] == name))
+        let namesakes = self.objects.get(&(patch.target["kind"].as_str()?, name.clone()))?;
+        let for_any_namespace = || {
+            namesakes
+                .first()
+                .map(|(_, objects)| objects)
+                .filter(|_| is_mark(&body) && patch.target["name"] == name)
         };
+        let in_its_namespace = namesakes.get(&patch.target["namespace"]).or_else(for_any_namespace)?;
         let object =
-            self.objects.get(&(patch.target["kind"].as_str()?, name.clone()))?.iter().find(is_its_target)?;
+            in_its_namespace.iter().find(|object| target_of(object)["group"] == patch.target["group"])?;
         (is_mark(&body) || is_about_labels(&body)).then_some((*object, body))
     }
 }

@@ -38,19 +38,40 @@ pub fn name_behind(pattern: &str) -> &str {
 
 pub struct Namesakes<'n> {
     render: &'n [Object],
-    repairs: &'n Repairs,
-    /// The render's positions by kind and name.
-    by_name: IndexMap<(&'n str, &'n str), Vec<usize>>,
+    /// By group, kind and name.
+    twins: IndexMap<(&'n str, &'n str, &'n str), Twins<'n>>,
     /// Kinds and names that are a part of a longer name of that kind.
     inside_another: IndexSet<(&'n str, &'n str)>,
 }
 
+/// The objects of one kind and name, in all namespaces.
+#[derive(Default)]
+struct Twins<'t> {
+    namespaces: BTreeSet<Option<&'t str>>,
+    /// The different sets of patches that they get.
+    patches: IndexSet<Vec<Value>>,
+    /// How many of them have each label.
+    labels: IndexMap<(String, String), usize>,
+}
+
 impl<'n> Namesakes<'n> {
-    pub fn new(render: &'n [Object], repairs: &'n Repairs, may_be_renamed: bool) -> Self {
-        let mut by_name = IndexMap::<_, Vec<_>>::new();
-        for (position, Object { id, .. }) in render.iter().enumerate() {
-            by_name.entry((id.kind.as_str(), id.name.as_str())).or_default().push(position);
+    pub fn new(render: &'n [Object], repairs: &Repairs, may_be_renamed: bool) -> Self {
+        let key =
+            |object: &'n Object| (object.id.group.as_str(), object.id.kind.as_str(), object.id.name.as_str());
+        let mut twins = IndexMap::<_, Twins>::new();
+        for object in render {
+            twins.entry(key(object)).or_default().namespaces.insert(object.id.namespace.as_deref());
         }
+        for (position, object) in render.iter().enumerate() {
+            let Some(twins) = twins.get_mut(&key(object)).filter(|twins| twins.namespaces.len() > 1) else {
+                continue;
+            };
+            twins.patches.insert(
+                repairs.edits.get(&position).map(|edits| patches_for(object, edits)).unwrap_or_default(),
+            );
+            object.labels().into_iter().for_each(|label| *twins.labels.entry(label).or_default() += 1);
+        }
+        let by_name: IndexSet<_> = twins.keys().map(|(_, kind, name)| (*kind, *name)).collect();
         let lengths: BTreeSet<_> = repairs
             .edits
             .keys()
@@ -58,19 +79,19 @@ impl<'n> Namesakes<'n> {
             .filter(|_| may_be_renamed)
             .collect();
         let mut inside_another = IndexSet::new();
-        for (kind, name) in by_name.keys() {
+        for (kind, name) in &by_name {
             let parts = lengths.range(..name.len()).flat_map(|length| {
                 (0..=name.len() - length).filter_map(move |start| name.get(start..start + length))
             });
-            inside_another.extend(parts.map(|part| (*kind, part)).filter(|part| by_name.contains_key(part)));
+            inside_another.extend(parts.map(|part| (*kind, part)).filter(|part| by_name.contains(part)));
         }
-        Self { render, repairs, by_name, inside_another }
+        Self { render, twins, inside_another }
     }
 
     /// The patches with a target that hits only this object, and whatever that takes before and after them.
     pub fn aimed_at(&self, position: usize, mut patches: Vec<Value>) -> Vec<Patch> {
         let object = &self.render[position];
-        let Id { kind, name, namespace, .. } = &object.id;
+        let Id { group, kind, name, namespace } = &object.id;
         let mut target = target_of(object);
         let like_target = |field: &str, pattern: String| {
             let mut other = target_of(object);
@@ -81,15 +102,14 @@ impl<'n> Namesakes<'n> {
         if self.inside_another.contains(&(kind.as_str(), name.as_str())) {
             others.push(like_target("name", longer_names_with(&literal(name))));
         }
-        let mut twins = self.by_name[&(kind.as_str(), name.as_str())].clone();
-        twins.retain(|twin| {
-            self.render[*twin].id.group == object.id.group && self.render[*twin].id.namespace != *namespace
-        });
+        let twins = &self.twins[&(group.as_str(), kind.as_str(), name.as_str())];
         if namespace.as_deref().is_none_or(|name| name == "default") {
             // That is where kustomize takes an object to have been if its base names no namespace.
             let elsewhere: BTreeSet<_> = twins
+                .namespaces
                 .iter()
-                .filter_map(|twin| self.render[*twin].id.namespace.as_deref())
+                .flatten()
+                .copied()
                 .filter(|name| *name != "default")
                 .map(literal)
                 .collect();
@@ -97,9 +117,9 @@ impl<'n> Namesakes<'n> {
                 (!elsewhere.is_empty())
                     .then(|| like_target("namespace", Vec::from_iter(elsewhere).join("|"))),
             );
-        } else if twins.iter().any(|twin| self.patches_of(*twin) != patches) {
+        } else if twins.patches.len() > 1 {
             // Either may be the other's base, moved by `namespace`. No target can tell which, though a label may.
-            match self.label_that_twins_lack(object, &twins) {
+            match twins.label_of_only(object) {
                 Some(label) => target["labelSelector"] = label.into(),
                 None => patches.insert(0, json!([test_of(object, &Path::dotted("metadata.namespace"))])),
             }
@@ -120,19 +140,12 @@ impl<'n> Namesakes<'n> {
         });
         marks.chain(own).chain(unmarks).collect()
     }
+}
 
-    fn patches_of(&self, position: usize) -> Vec<Value> {
-        self.repairs
-            .edits
-            .get(&position)
-            .map(|edits| patches_for(&self.render[position], edits))
-            .unwrap_or_default()
-    }
-
-    fn label_that_twins_lack(&self, object: &Object, twins: &[usize]) -> Option<String> {
-        let theirs: Vec<_> = twins.iter().map(|twin| self.render[*twin].labels()).collect();
-        let is_own = |(key, value): &(String, String)| {
-            !labels::may_be_volatile(key) && theirs.iter().all(|labels| labels.get(key) != Some(value))
+impl Twins<'_> {
+    fn label_of_only(&self, object: &Object) -> Option<String> {
+        let is_own = |label: &(String, String)| {
+            !labels::may_be_volatile(&label.0) && self.labels.get(label) == Some(&1)
         };
         object.labels().into_iter().find(is_own).map(|(key, value)| format!("{key}={value}"))
     }

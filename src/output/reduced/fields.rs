@@ -16,7 +16,8 @@ const OF_ANY_KIND: [&str; 7] = [
     "metadata.ownerReferences[].controller",
 ];
 
-const ANNOTATIONS: [&str; 7] = [
+const ANNOTATIONS: [&str; 8] = [
+    "kustomize.toolkit.fluxcd.io/ssa",
     IGNORE_ANNOTATION,
     "helm.sh/hook",
     "meta.helm.sh/release-name",
@@ -48,7 +49,7 @@ const OF_A_WORKLOAD: [&str; 7] = [
 
 const OF_A_TEMPLATE: [&str; 3] =
     ["metadata.labels", "spec.containers[].ports[].name", "spec.initContainers[].ports[].name"];
-const OF_A_CLAIM: [&str; 4] = ["metadata.name", "metadata.labels", "metadata.annotations", "spec"];
+const OF_A_CLAIM: [&str; 3] = ["metadata.name", "metadata.labels", "spec"];
 const OF_A_LABEL_SELECTOR: [&str; 4] =
     ["matchLabels", "matchExpressions[].key", "matchExpressions[].operator", "matchExpressions[].values"];
 const BESIDE_A_SELECTOR: [&str; 5] =

@@ -13,7 +13,7 @@ fn command(finding: &Finding) -> String {
         Severity::Warning => "warning",
         Severity::Error => "error",
     };
-    let place = finding.location.as_ref().map(|location| {
+    let place = finding.location.as_ref().filter(|location| location.file() != "stdin").map(|location| {
         let file = escape(location.file().trim_start_matches("./")).replace(':', "%3A").replace(',', "%2C");
         format!("file={file},line={},endLine={},", location.line(), location.end_line())
     });

@@ -2,6 +2,7 @@
 
 mod github;
 mod json;
+mod markdown;
 mod sarif;
 mod snippet;
 mod table;
@@ -18,6 +19,7 @@ pub enum Format {
     Json,
     Sarif,
     Github,
+    Markdown,
 }
 
 #[derive(Clone, Copy, Default)]
@@ -41,6 +43,7 @@ impl Report<'_> {
             Format::Text => text::write(self, colour, out),
             Format::Json => json::write(self, out),
             Format::Sarif => out.write_all(sarif::render(self).as_bytes()),
+            Format::Markdown => markdown::write(self, out),
             Format::Github => out.write_all(github::render(self).as_bytes()),
         }
     }

@@ -4,7 +4,7 @@ use annotate_snippets::{AnnotationKind, Element, Group, Level, Origin, Renderer,
 
 use super::inert;
 use crate::finding::{Accept, Finding, Rule, Severity};
-use crate::input::foreign;
+use crate::input::diagnosis;
 use crate::yaml::Location;
 
 pub struct Printer<'f> {
@@ -58,7 +58,7 @@ impl<'f> Printer<'f> {
     /// Logs are kept and shared, so no text near a Secret is quoted.
     fn may_show_a_secret(&mut self, finding: &Finding, location: &'f Location) -> bool {
         let known = self.last.filter(|(last, _)| last.is_beside(location)).map(|(_, is_secret)| is_secret);
-        let is_secret = known.unwrap_or_else(|| foreign::may_hold_a_secret(location.surroundings()));
+        let is_secret = known.unwrap_or_else(|| diagnosis::may_hold_a_secret(location.surroundings()));
         self.last = Some((location, is_secret));
         is_secret || finding.object_id().is_some_and(|id| id.kind == "Secret")
     }

@@ -1,11 +1,10 @@
 //! Recognises a consumer that an earlier, failed upgrade has cut off from its pods.
 
-use serde_json::json;
-
 use super::RenderedConsumer;
 use crate::finding::{Finding, Rule};
-use crate::model::{Id, Selector};
+use crate::model::Selector;
 use crate::selection::{PodSets, Request, Translation};
+use crate::yaml::Node;
 
 impl RenderedConsumer<'_> {
     /// The targets that it has lost in the cluster through a key that `result` lacks and no running pod has.
@@ -45,39 +44,19 @@ impl RenderedConsumer<'_> {
             "it is cut off from the running pods of {}, as after a failed upgrade",
             self.index.names(cut_off)
         );
-        let help = match self.command_to_set(result) {
-            Some(command) => format!(
-                "applying this output mends that, except on a Helm 3 retry, which leaves the failed attempt's keys behind; under Helm 3, to mend it now: {command}"
-            ),
-            None => "applying this output mends that".to_owned(),
-        };
-        Some(
-            self.finding(Rule::HalfApplied, what)
-                .note("running", self.request.running_selector()?)
-                .with_help(help),
-        )
+        let pods = self.index[*cut_off.first()?].running_pods(*cut_off.first()?).first()?.labels.clone();
+        let help = format!("`{}` gives it its pods back now, with no chart", self.mend_command());
+        let finding = self.finding(Rule::HalfApplied, what).note("running", self.request.running_selector()?);
+        let finding = finding.note("pods have", Selector::from(pods)).with_help(help);
+        Some(finding.proposing(Node::from(&self.consumer.write(result))))
     }
 
-    /// `None` for an object under server-side apply. That removes the key by itself, and a patch would make
-    /// kubectl an owner of the selector, with which the next apply would conflict.
-    fn command_to_set(&self, selector: &Selector) -> Option<String> {
-        let entry = self.entry?;
-        let managers =
-            entry.object.as_ref().map(|object| object.field("metadata.managedFields")).unwrap_or_default();
-        if managers
-            .as_array()
-            .is_some_and(|managers| managers.iter().any(|manager| manager["operation"] == "Apply"))
-        {
-            return None;
-        }
-        let Id { kind, group, name, namespace } = self.id;
-        let resource = format!("{kind}.{group}").trim_end_matches('.').to_ascii_lowercase();
-        let patch = json!([{"op": "replace", "path": self.consumer.path.pointer(), "value": self.consumer.write(selector)}]).to_string();
-        let mut words = vec!["kubectl", "patch", &resource, name];
-        words.extend(entry.citation.kubectl_options().iter().map(String::as_str));
-        words.extend(namespace.iter().flat_map(|namespace| ["--namespace", namespace]));
-        // Under Helm's own name the field stays Helm's, should the release move to server-side apply later.
-        words.extend(["--type", "json", "--patch", &patch, "--field-manager", "helm"]);
-        shlex::try_join(words).ok()
+    fn mend_command(&self) -> String {
+        let options = self.entry.map_or(&[][..], |entry| entry.citation.kubectl_options());
+        let options =
+            options.chunks(2).filter(|pair| pair[0] == "--kubeconfig" || pair[0] == "--context").flatten();
+        let mut words = vec!["selector-guard", "mend"];
+        words.extend(self.id.namespace.iter().flat_map(|namespace| ["--namespace", namespace]));
+        shlex::try_join(words.into_iter().chain(options.map(String::as_str))).unwrap_or_default()
     }
 }

@@ -170,8 +170,14 @@ impl RenderedConsumer<'_> {
             self.consumer.path,
             index.names(selected_before)
         );
-        // Whoever points a peer at other pods means to end the access of the old ones.
-        let is_repointed = matches!(request.role, Role::Peer | Role::Grant)
+        // Whoever points a peer at other pods means to end the access of the old ones. So does whoever changes
+        // any selector in a release that asks nothing new of the pinned workloads.
+        let was_pinned_so = |set: &PodSetId| {
+            let asked = self.baseline.entries.get(index[*set].id).and_then(|entry| entry.asked.as_ref());
+            asked.zip(index[*set].rendered).is_some_and(|(asked, labels)| asked.matches(labels))
+        };
+        let is_repointed = (matches!(request.role, Role::Peer | Role::Grant)
+            || selected_before.iter().all(was_pinned_so))
             && request.running_selector() != Some(&request.rendered);
         let finding = self
             .finding(Rule::ConsumerSelectsNothing, what)

@@ -6,15 +6,14 @@
 use std::time::SystemTime;
 
 use super::neighbourhood::{Backing, Neighbourhood, Outlook};
-use super::{Arrival, Decision, Surroundings, with_mark};
+use super::{Arrival, ClusterReader, Decision, with_mark};
 use crate::finding::{Finding, Result, Rule, listed};
-use crate::model::immutable::Applied;
+use crate::model::Applied;
 use crate::model::{Consumer, Form, HoldMark, Object, Selector};
-use crate::repair;
 use crate::selection::{Request, Selection};
 use crate::yaml::Path;
 
-pub fn decide(arrival: &Arrival, surroundings: &dyn Surroundings) -> Result<Decision> {
+pub fn decide(arrival: &Arrival, cluster: &dyn ClusterReader) -> Result<Decision> {
     let Arrival { object, stored, writer, .. } = arrival;
     let earlier = stored.as_ref().and_then(HoldMark::of);
     let current = stored.as_ref().and_then(selector_of).map(|consumer| consumer.written);
@@ -38,7 +37,7 @@ pub fn decide(arrival: &Arrival, surroundings: &dyn Surroundings) -> Result<Deci
     };
     let holding = Holding { arrival, consumer, current, asked, earlier };
     match &holding.earlier {
-        _ if writer.is_controller() => holding.look(surroundings),
+        _ if writer.is_controller() => holding.look(cluster),
         Some(hold) if hold.asked == holding.asked => Ok(holding.hold(&hold.held, hold.follows.clone())),
         _ if writer.is_migration() => {
             Ok(holding.release(&holding.consumer.written, "a migration has taken it over"))
@@ -46,7 +45,7 @@ pub fn decide(arrival: &Arrival, surroundings: &dyn Surroundings) -> Result<Deci
         _ if holding.current.as_ref() == Some(&holding.asked) => {
             Ok(holding.release(&holding.asked, "the change was taken back"))
         }
-        _ => holding.look(surroundings),
+        _ => holding.look(cluster),
     }
 }
 
@@ -67,9 +66,9 @@ struct Holding<'h> {
 }
 
 impl Holding<'_> {
-    fn look(&self, surroundings: &dyn Surroundings) -> Result<Decision> {
+    fn look(&self, cluster: &dyn ClusterReader) -> Result<Decision> {
         let Self { arrival, asked, .. } = self;
-        let mut near = Neighbourhood::new(surroundings, arrival.kinds, arrival.namespace())?;
+        let mut near = Neighbourhood::new(cluster, arrival.kinds, arrival.namespace())?;
         // A new one has no pods to lose, so only a pin can be in its way.
         if self.current.is_none() && !near.pins().any(|pinned| pinned.misleads(&arrival.object)) {
             return Ok(self.release(asked, ""));

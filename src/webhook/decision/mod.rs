@@ -1,4 +1,4 @@
-//! Decides what becomes of one object as the API server admits it. `system::webhook` serves that.
+//! Decides what becomes of one object as the API server admits it. `webhook::server` serves that.
 //!
 //! A workload is pinned to the stored one. A Service or a budget is held while its new selector would lose
 //! its pods. An access policy is never edited: a request that would defeat one is denied.
@@ -40,7 +40,7 @@ pub struct Arrival<'a> {
 }
 
 /// The rest of the cluster, as it is at this moment. It is asked only when a selector changes.
-pub trait Surroundings {
+pub trait ClusterReader {
     /// With no namespace, those of all.
     fn pinned_workloads(&self, namespace: Option<&str>) -> Result<Vec<Object>>;
     fn workload(&self, id: &Id) -> Result<Option<Object>>;
@@ -71,17 +71,17 @@ impl Decision {
     }
 }
 
-/// An error means that the surroundings could not be read.
-pub fn decide(arrival: &Arrival, surroundings: &dyn Surroundings) -> Result<Decision> {
+/// An error means that the cluster could not be read.
+pub fn decide(arrival: &Arrival, cluster: &dyn ClusterReader) -> Result<Decision> {
     let kind = &arrival.object.kind;
     if arrival.object.is_ignored() {
         Ok(Decision::default())
     } else if kind.selector.is_some() {
-        workloads::decide(arrival, surroundings)
+        workloads::decide(arrival, cluster)
     } else if HELD.iter().any(|(group, name)| kind.is(group, name)) {
-        holds::decide(arrival, surroundings)
+        holds::decide(arrival, cluster)
     } else if is_access_policy(kind) {
-        policies::decide(arrival, surroundings)
+        policies::decide(arrival, cluster)
     } else {
         Ok(Decision::default())
     }

@@ -2,14 +2,14 @@
 
 use indexmap::{IndexMap, IndexSet};
 
-use super::{Pinned, Surroundings, WORKLOADS};
+use super::{ClusterReader, Pinned, WORKLOADS};
 use crate::baseline::{Namespaces, Rank, Snapshot, workload_of};
 use crate::finding::Result;
 use crate::model::{Id, Kinds, Labels, Object, Selector};
 use crate::selection::{Change, PodIndex, PodSet, Request, translate};
 
 pub struct Neighbourhood<'n> {
-    surroundings: &'n dyn Surroundings,
+    cluster: &'n dyn ClusterReader,
     kinds: &'n Kinds,
     namespace: &'n str,
     /// `None` for a workload that was looked for and is not there.
@@ -35,10 +35,10 @@ pub enum Outlook {
 
 impl<'n> Neighbourhood<'n> {
     /// It begins with the pinned workloads, since no search by the labels that they asked for finds their pods.
-    pub fn new(surroundings: &'n dyn Surroundings, kinds: &'n Kinds, namespace: &'n str) -> Result<Self> {
-        let pinned = surroundings.pinned_workloads(Some(namespace))?;
+    pub fn new(cluster: &'n dyn ClusterReader, kinds: &'n Kinds, namespace: &'n str) -> Result<Self> {
+        let pinned = cluster.pinned_workloads(Some(namespace))?;
         let objects = pinned.into_iter().map(|workload| (workload.id.clone(), Some(workload))).collect();
-        Ok(Self { surroundings, kinds, namespace, objects, searched: IndexSet::new() })
+        Ok(Self { cluster, kinds, namespace, objects, searched: IndexSet::new() })
     }
 
     pub fn pins(&self) -> impl Iterator<Item = Pinned> {
@@ -50,7 +50,7 @@ impl<'n> Neighbourhood<'n> {
         if !self.searched.insert(selector.clone()) {
             return Ok(false);
         }
-        for pod in self.surroundings.pods(self.namespace, selector)? {
+        for pod in self.cluster.pods(self.namespace, selector)? {
             let is_followed = |owner: &Id| owner.group == "apps" && WORKLOADS.contains(&owner.kind.as_str());
             if let Some(owner) = workload_of(&pod, self.kinds).filter(is_followed) {
                 self.read_workload(owner)?;
@@ -62,7 +62,7 @@ impl<'n> Neighbourhood<'n> {
 
     fn read_workload(&mut self, id: Id) -> Result<Option<&Object>> {
         if !self.objects.contains_key(&id) {
-            self.objects.insert(id.clone(), self.surroundings.workload(&id)?);
+            self.objects.insert(id.clone(), self.cluster.workload(&id)?);
         }
         Ok(self.objects[&id].as_ref())
     }

@@ -2,8 +2,7 @@
 
 use indexmap::IndexMap;
 
-use super::workloads::asked_labels;
-use super::{Arrival, Decision, Surroundings};
+use super::{Arrival, ClusterReader, Decision};
 use crate::baseline::namespace_labels;
 use crate::finding::{Finding, Result, Rule};
 use crate::model::{Consumer, Id, Labels, Object, PinMark, Role, Selector, Unreadable, labels};
@@ -27,7 +26,7 @@ struct Defeat {
 impl Pinned {
     pub fn of(workload: &Object) -> Option<Self> {
         let kept = workload.pod_labels()?;
-        Some(Self { id: workload.id.clone(), asked: asked_labels(&PinMark::of(workload)?, &kept), kept })
+        Some(Self { id: workload.id.clone(), asked: PinMark::of(workload)?.asked_labels(&kept), kept })
     }
 
     /// Whether a Service or a budget in its namespace is written for labels that the pods will not get.
@@ -106,11 +105,11 @@ impl Defeat {
 pub fn defeated_by(
     pinned: &Pinned,
     before: Option<&Pinned>,
-    surroundings: &dyn Surroundings,
+    cluster: &dyn ClusterReader,
 ) -> Result<Vec<Finding>> {
-    let its_labels = labels_of_namespace(pinned, surroundings)?;
+    let its_labels = labels_of_namespace(pinned, cluster)?;
     let mut findings = Vec::new();
-    for policy in surroundings.policies(pinned.id.namespace.as_deref().unwrap_or_default())? {
+    for policy in cluster.policies(pinned.id.namespace.as_deref().unwrap_or_default())? {
         if policy.is_ignored() {
             continue;
         }
@@ -126,19 +125,19 @@ pub fn defeated_by(
 }
 
 /// For an arriving policy. One that is written for the labels that the pods really have means just that.
-pub fn decide(arrival: &Arrival, surroundings: &dyn Surroundings) -> Result<Decision> {
+pub fn decide(arrival: &Arrival, cluster: &dyn ClusterReader) -> Result<Decision> {
     let Arrival { object: policy, stored, writer, .. } = arrival;
     let is_unchanged = stored.as_ref().map(Consumer::selectors_of) == Some(Consumer::selectors_of(policy));
     if is_unchanged || writer.is_migration() {
         return Ok(Decision::default());
     }
     let mut findings = Vec::new();
-    for pinned in surroundings.pinned_workloads(None)?.iter().filter_map(Pinned::of) {
+    for pinned in cluster.pinned_workloads(None)?.iter().filter_map(Pinned::of) {
         // Its namespace's labels cost a request, and most pins have nothing to do with this policy.
         if pinned.defeats(policy, None).is_empty() {
             continue;
         }
-        let its_labels = labels_of_namespace(&pinned, surroundings)?;
+        let its_labels = labels_of_namespace(&pinned, cluster)?;
         let known =
             stored.as_ref().map(|stored| pinned.defeats(stored, its_labels.as_ref())).unwrap_or_default();
         let defeats = pinned.defeats(policy, its_labels.as_ref());
@@ -148,7 +147,7 @@ pub fn decide(arrival: &Arrival, surroundings: &dyn Surroundings) -> Result<Deci
     Ok(Decision::unchanged(findings))
 }
 
-fn labels_of_namespace(pinned: &Pinned, surroundings: &dyn Surroundings) -> Result<Option<Labels>> {
-    let namespace = surroundings.namespace(pinned.id.namespace.as_deref().unwrap_or_default())?;
+fn labels_of_namespace(pinned: &Pinned, cluster: &dyn ClusterReader) -> Result<Option<Labels>> {
+    let namespace = cluster.namespace(pinned.id.namespace.as_deref().unwrap_or_default())?;
     Ok(namespace_labels(namespace.iter()).into_values().next())
 }

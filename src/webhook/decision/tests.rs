@@ -117,7 +117,7 @@ impl Shop {
     }
 }
 
-impl Surroundings for Shop {
+impl ClusterReader for Shop {
     fn pinned_workloads(&self, _: Option<&str>) -> Result<Vec<Object>> {
         self.all(|object| object.label(PinMark::KEY).is_some())
     }

@@ -1,7 +1,7 @@
 //! Pins an arriving workload to the stored one, with the repair that the filter makes.
 
 use super::policies::{self, Pinned};
-use super::{Arrival, Decision, Surroundings, with_mark};
+use super::{Arrival, ClusterReader, Decision, with_mark};
 use crate::baseline::{Baseline, Rank, Snapshot};
 use crate::finding::{Finding, Result, Rule};
 use crate::input::Render;
@@ -9,9 +9,9 @@ use crate::model::{Consumer, Labels, Object, PinMark, Record, Selector};
 use crate::repair::{Strippable, plan};
 use crate::yaml::Path;
 
-pub fn decide(arrival: &Arrival, surroundings: &dyn Surroundings) -> Result<Decision> {
+pub fn decide(arrival: &Arrival, cluster: &dyn ClusterReader) -> Result<Decision> {
     let Arrival { object, stored, .. } = arrival;
-    let (repaired, mut findings) = repair(arrival, surroundings)?;
+    let (repaired, mut findings) = repair(arrival, cluster)?;
     if findings.iter().any(Finding::is_error) {
         return Ok(Decision::unchanged(findings));
     }
@@ -23,7 +23,7 @@ pub fn decide(arrival: &Arrival, surroundings: &dyn Surroundings) -> Result<Deci
     if !is_repeated && asked_labels != kept_labels {
         let pinned = Pinned { id: object.id.clone(), asked: asked_labels, kept: kept_labels };
         let before = stored.as_ref().and_then(Pinned::of);
-        findings.extend(policies::defeated_by(&pinned, before.as_ref(), surroundings)?);
+        findings.extend(policies::defeated_by(&pinned, before.as_ref(), cluster)?);
     }
     Ok(Decision {
         object: Some(with_mark(repaired.body(), PinMark::KEY, mark.as_ref())),
@@ -33,14 +33,14 @@ pub fn decide(arrival: &Arrival, surroundings: &dyn Surroundings) -> Result<Deci
 }
 
 /// The arriving workload is the render, and the stored one its baseline.
-fn repair(arrival: &Arrival, surroundings: &dyn Surroundings) -> Result<(Object, Vec<Finding>)> {
+fn repair(arrival: &Arrival, cluster: &dyn ClusterReader) -> Result<(Object, Vec<Finding>)> {
     let Arrival { object, stored, kinds, .. } = arrival;
     let (mut objects, mut running) = (vec![object.clone()], Vec::from_iter(stored.clone()));
     // A new placement term may be about another workload's pods, which a pin keeps from getting its labels.
     if Consumer::selectors_of(object) != stored.as_ref().map(Consumer::selectors_of).unwrap_or_default() {
-        let mut others = surroundings.pinned_workloads(Some(arrival.namespace()))?;
+        let mut others = cluster.pinned_workloads(Some(arrival.namespace()))?;
         others.retain(|other| other.id != object.id);
-        objects.extend(others.iter().map(as_asked));
+        objects.extend(others.iter().map(PinMark::as_asked));
         running.extend(others);
     }
     let snapshot = Snapshot::of_objects("the cluster", Rank::Cluster, &running, kinds);
@@ -68,7 +68,7 @@ fn what_was_asked(
     if let (Some(earlier), Some(stored)) = (earlier, stored) {
         let needed_no_pin = selector == kept_selector && labels == kept_labels && !claim_templates;
         if needed_no_pin && writer.name != earlier.by {
-            return (asked_labels(earlier, &labels), Some(earlier.clone()));
+            return (earlier.asked_labels(&labels), Some(earlier.clone()));
         }
         let stored_labels = stored.pod_labels().unwrap_or_default();
         let path = Path::dotted("spec.selector.matchLabels");
@@ -76,12 +76,10 @@ fn what_was_asked(
         if selector != kept_selector {
             let path = object.pod_labels_path().unwrap_or_default();
             labels =
-                writer.asked_labels(&path, &labels, &stored_labels, &asked_labels(earlier, &stored_labels));
+                writer.asked_labels(&path, &labels, &stored_labels, &earlier.asked_labels(&stored_labels));
         }
     }
-    let differing =
-        labels.keys().chain(kept_labels.keys()).filter(|key| labels.get(*key) != kept_labels.get(*key));
-    let pod_labels = differing.map(|key| (key.clone(), labels.get(key).cloned())).collect();
+    let pod_labels = PinMark::label_changes(&labels, &kept_labels);
     let mark = PinMark { selector, pod_labels, claim_templates, by: writer.name.clone() };
     let is_pinned =
         mark.selector != kept_selector || claim_templates || mark.pod_labels.values().any(Option::is_some);
@@ -91,23 +89,4 @@ fn what_was_asked(
 fn identity(workload: &Object) -> (Selector, Labels) {
     let selector = Record::of(workload).and_then(|record| record.selector);
     (selector.unwrap_or_default(), workload.pod_labels().unwrap_or_default())
-}
-
-/// A template's labels as they would be without its pin.
-pub fn asked_labels(mark: &PinMark, kept: &Labels) -> Labels {
-    let mut labels = kept.clone();
-    labels.retain(|key, _| !mark.pod_labels.contains_key(key));
-    labels.extend(mark.pod_labels.iter().filter_map(|(key, value)| Some((key.clone(), value.clone()?))));
-    labels
-}
-
-/// A stored workload with the selector and the pod labels that were asked for.
-fn as_asked(workload: &Object) -> Object {
-    let (Some(mark), Some(path)) = (PinMark::of(workload), workload.pod_labels_path()) else {
-        return workload.clone();
-    };
-    let mut body = workload.body();
-    path.set(&mut body, serde_json::json!(asked_labels(&mark, &workload.pod_labels().unwrap_or_default())));
-    Path::dotted("spec.selector").set(&mut body, serde_json::json!(mark.selector));
-    workload.with_body(&body)
 }

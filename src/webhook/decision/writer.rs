@@ -7,7 +7,7 @@
 use serde_json::Value;
 
 use crate::migrate::plan::FIELD_MANAGER;
-use crate::model::immutable::Applied;
+use crate::model::Applied;
 use crate::model::{Labels, Object, Selector};
 use crate::yaml::Path;
 

@@ -18,7 +18,7 @@ use serde_json::json;
 
 use super::{GUARD_LABEL, Server, TIMEOUT};
 use crate::model::{HoldMark, Id, PinMark};
-use crate::webhook::decision::{CONTROLLER, HELD, Pinned, Surroundings, WORKLOADS};
+use crate::webhook::decision::{CONTROLLER, ClusterReader, HELD, Pinned, WORKLOADS};
 
 /// The least time between two looks at one object, however many events there are.
 const PAUSE: Duration = Duration::from_millis(250);
@@ -31,7 +31,7 @@ type Metadata = PartialObjectMeta<DynamicObject>;
 
 #[derive(Debug, thiserror::Error)]
 #[error("{0:#}")]
-struct Failure(#[from] anyhow::Error);
+struct ApiError(#[from] anyhow::Error);
 
 struct Shared {
     server: Arc<Server>,
@@ -79,7 +79,7 @@ async fn watch_holds(resource: ApiResource, shared: Arc<Shared>) {
     }
     let reconcile = |held, shared: Arc<Shared>| {
         let resource = resource.clone();
-        async move { Ok::<_, Failure>(shared.look_at_hold(&resource, held).await?) }
+        async move { Ok::<_, ApiError>(shared.look_at_hold(&resource, held).await?) }
     };
     controller.run(reconcile, retry, shared).for_each(log_reconciliation).await;
 }
@@ -87,7 +87,7 @@ async fn watch_holds(resource: ApiResource, shared: Arc<Shared>) {
 async fn watch_pins(resource: ApiResource, shared: Arc<Shared>) {
     let reconcile = |pinned, shared: Arc<Shared>| {
         let kind = resource.kind.clone();
-        async move { Ok::<_, Failure>(shared.look_at_pin(kind, pinned).await?) }
+        async move { Ok::<_, ApiError>(shared.look_at_pin(kind, pinned).await?) }
     };
     shared
         .controller(&resource, PinMark::KEY)
@@ -187,12 +187,12 @@ fn resource(group: &str, kind: &str) -> ApiResource {
     ApiResource::from_gvk(&GroupVersionKind::gvk(group, "v1", kind))
 }
 
-fn retry(_: Arc<Metadata>, _: &Failure, _: Arc<Shared>) -> Action {
+fn retry(_: Arc<Metadata>, _: &ApiError, _: Arc<Shared>) -> Action {
     Action::requeue(SOONEST)
 }
 
 /// An object that has lost its label while it was waiting for its turn is no failure.
-async fn log_reconciliation<T>(outcome: Result<T, controller::Error<Failure, watcher::Error>>) {
+async fn log_reconciliation<T>(outcome: Result<T, controller::Error<ApiError, watcher::Error>>) {
     if !matches!(outcome, Err(controller::Error::ObjectNotFound(_))) {
         log_failure(outcome).await;
     }

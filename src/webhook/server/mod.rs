@@ -3,9 +3,9 @@
 //! Any number of replicas can run, with no leader. All that they share is in the cluster: the certificates in
 //! a Secret, and the state of each pin and hold on its object.
 
+mod certificate_store;
 mod certificates;
 mod controllers;
-mod keeper;
 pub mod manifests;
 mod reader;
 mod review;
@@ -21,7 +21,7 @@ use anyhow::Context;
 use axum_server::tls_rustls::RustlsConfig;
 use tokio::signal::unix::{SignalKind, signal};
 
-use self::keeper::Keeper;
+use self::certificate_store::CertificateStore;
 use self::reader::Reader;
 use self::telemetry::Telemetry;
 use crate::cluster::{Cluster, Target};
@@ -89,8 +89,8 @@ async fn run(server: Arc<Server>) -> anyhow::Result<()> {
     let listener =
         std::net::TcpListener::bind(address).with_context(|| format!("cannot listen on {address}"))?;
     listener.set_nonblocking(true)?;
-    let keeper = Keeper::new(server.clone());
-    let first = keeper.certificate().await?;
+    let store = CertificateStore::new(server.clone());
+    let first = store.certificate().await?;
     let tls = RustlsConfig::from_pem(first.certificate.clone().into(), first.key.clone().into()).await?;
     let handle = axum_server::Handle::new();
     let serving = axum_server::from_tcp_rustls(listener, tls.clone())?.handle(handle.clone());
@@ -103,7 +103,7 @@ async fn run(server: Arc<Server>) -> anyhow::Result<()> {
         tokio::time::sleep(DRAIN).await;
         handle.graceful_shutdown(Some(TIMEOUT));
     };
-    let beside = async { tokio::join!(stop, keeper.renew(first, tls), controllers::run(server.clone())) };
+    let beside = async { tokio::join!(stop, store.renew(first, tls), controllers::run(server.clone())) };
     server.is_ready.store(true, Ordering::Relaxed);
     tracing::info!(%address, "listening");
     tokio::select! {

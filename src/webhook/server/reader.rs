@@ -10,8 +10,8 @@ use serde_json::{Value, json};
 
 use crate::cluster::{Cluster, NOT_ENDED, Resource};
 use crate::finding::{Error, Result};
-use crate::model::{Id, Kind, Kinds, Object, PinMark, Selector};
-use crate::webhook::decision::{Surroundings, WORKLOADS, is_access_policy};
+use crate::model::{Id, Kind, Kinds, Object, Selector};
+use crate::webhook::decision::{ClusterReader, is_access_policy};
 
 pub struct Reader {
     pub cluster: Cluster,
@@ -73,19 +73,9 @@ impl Reading<'_> {
     }
 }
 
-impl Surroundings for Reading<'_> {
+impl ClusterReader for Reading<'_> {
     fn pinned_workloads(&self, namespace: Option<&str>) -> Result<Vec<Object>> {
-        let mut pinned = Vec::new();
-        for kind in WORKLOADS {
-            pinned.extend(self.list(
-                "apps",
-                kind,
-                namespace,
-                ListParams::default().labels(PinMark::KEY),
-                |body| body,
-            )?);
-        }
-        Ok(pinned)
+        Ok(self.cluster.pinned_workloads(self.kinds, namespace)?)
     }
 
     fn workload(&self, id: &Id) -> Result<Option<Object>> {

@@ -21,7 +21,7 @@ pub type Request = AdmissionRequest<DynamicObject>;
 
 /// What came of a request.
 #[derive(Default)]
-pub struct Verdict {
+pub struct Reviewed {
     pub patch: json_patch::Patch,
     pub denial: Option<String>,
     pub warnings: Vec<(Rule, String)>,
@@ -35,21 +35,21 @@ pub async fn answer(server: Arc<Server>, mode: Mode, request: Request) -> Admiss
         // The core is not async, and may wait for the API server.
         tokio::task::spawn_blocking(move || judge(&server, mode, &request, start + TIMEOUT - TIME_TO_ANSWER))
     };
-    let verdict = judging.await.ok().flatten().unwrap_or_default();
-    server.telemetry.record(&request, &verdict, start.elapsed());
+    let reviewed = judging.await.ok().flatten().unwrap_or_default();
+    server.telemetry.record(&request, &reviewed, start.elapsed());
 
     let unchanged = AdmissionResponse::from(&*request);
-    let mut response = match verdict.denial {
+    let mut response = match reviewed.denial {
         Some(reason) => return unchanged.deny(reason),
-        None if verdict.patch.is_empty() => unchanged,
-        None => unchanged.clone().with_patch(verdict.patch).unwrap_or(unchanged),
+        None if reviewed.patch.is_empty() => unchanged,
+        None => unchanged.clone().with_patch(reviewed.patch).unwrap_or(unchanged),
     };
-    response.warnings = Some(verdict.warnings.into_iter().map(|(_, line)| line).collect());
+    response.warnings = Some(reviewed.warnings.into_iter().map(|(_, line)| line).collect());
     response
 }
 
 /// `None` for a request that is none of its business.
-fn judge(server: &Server, mode: Mode, request: &Request, deadline: Instant) -> Option<Verdict> {
+fn judge(server: &Server, mode: Mode, request: &Request, deadline: Instant) -> Option<Reviewed> {
     let namespace = request.namespace.as_deref().filter(|namespace| server.may_act_in(namespace))?;
     let kinds = &server.reader.kinds;
     let kind = kinds
@@ -84,14 +84,14 @@ fn judge(server: &Server, mode: Mode, request: &Request, deadline: Instant) -> O
         if acts { "selector-guard" } else { "selector-guard would act, but this namespace is set to warn" };
     let warnings =
         decision.findings.iter().map(|finding| (finding.rule, format!("{prefix}: {}", line(finding))));
-    let mut verdict =
-        Verdict { warnings: warnings.collect(), is_repeated: decision.is_repeated, ..Verdict::default() };
+    let mut reviewed =
+        Reviewed { warnings: warnings.collect(), is_repeated: decision.is_repeated, ..Reviewed::default() };
     if acts {
         let denials: Vec<_> = decision.denials().map(line).collect();
-        verdict.denial = (!denials.is_empty()).then(|| denials.join("\n"));
-        verdict.patch = decision.object.map(|wanted| json_patch::diff(&body, &wanted)).unwrap_or_default();
+        reviewed.denial = (!denials.is_empty()).then(|| denials.join("\n"));
+        reviewed.patch = decision.object.map(|wanted| json_patch::diff(&body, &wanted)).unwrap_or_default();
     }
-    Some(verdict)
+    Some(reviewed)
 }
 
 /// A client that names no field manager gets one from its user agent, which a webhook is not told.

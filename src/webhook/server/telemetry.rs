@@ -14,7 +14,7 @@ use tokio::sync::Semaphore;
 use tracing::Level;
 
 use super::NAME;
-use super::review::{Request, Verdict};
+use super::review::{Request, Reviewed};
 use crate::finding::{Rule, Severity};
 
 /// The API server refuses an Event with a longer note.
@@ -81,22 +81,22 @@ impl Telemetry {
         text
     }
 
-    pub fn record(&self, request: &Request, verdict: &Verdict, took: Duration) {
-        let outcome = match verdict {
-            Verdict { denial: Some(_), .. } => "denied",
-            Verdict { patch, .. } if !patch.is_empty() => "changed",
+    pub fn record(&self, request: &Request, reviewed: &Reviewed, took: Duration) {
+        let outcome = match reviewed {
+            Reviewed { denial: Some(_), .. } => "denied",
+            Reviewed { patch, .. } if !patch.is_empty() => "changed",
             _ => "unchanged",
         };
         self.requests.get_or_create(&[("outcome", outcome)]).inc();
         self.duration.observe(took.as_secs_f64());
         let Request { kind, name, namespace, dry_run, .. } = request;
         tracing::debug!(kind = kind.kind, namespace, name, dry_run, outcome, ?took, "admitted");
-        if *dry_run || verdict.is_repeated {
+        if *dry_run || reviewed.is_repeated {
             return;
         }
         // A denied request has repaired nothing.
-        let has_happened = |rule: Rule| verdict.denial.is_none() || rule == Rule::PolicyDefeated;
-        for (rule, line) in verdict.warnings.iter().filter(|(rule, _)| has_happened(*rule)) {
+        let has_happened = |rule: Rule| reviewed.denial.is_none() || rule == Rule::PolicyDefeated;
+        for (rule, line) in reviewed.warnings.iter().filter(|(rule, _)| has_happened(*rule)) {
             self.findings.get_or_create(&[("rule", rule.name())]).inc();
             tracing::info!(kind = kind.kind, namespace, name, outcome, rule = rule.name(), "{line}");
             self.publish(request, *rule, line);

@@ -45,7 +45,7 @@ impl Splicer<'_> {
         wanted: &'w Map<String, Value>,
     ) -> (Vec<Fate<'w>>, Vec<Added<'w>>) {
         let mut fates = vec![Fate::Removed; entries.len()];
-        let mut settled = IndexSet::new();
+        let mut matched = IndexSet::new();
         let mut overridden = IndexSet::new();
         // Backwards, since of equal keys the last one counts.
         for (entry, fate) in entries.iter().zip(&mut fates).rev() {
@@ -53,7 +53,7 @@ impl Splicer<'_> {
                 let Some((key, value)) = wanted.get_key_value(&**name) else { continue };
                 *fate = if overridden.contains(key) {
                     Fate::Removed
-                } else if settled.insert(key) {
+                } else if matched.insert(key) {
                     Fate::Becomes(value)
                 } else if is_self_contained(&entry.value) {
                     Fate::Untouched
@@ -63,13 +63,13 @@ impl Splicer<'_> {
             } else if let Some(inherited) = self.inherited(entry, entries, wanted) {
                 *fate = Fate::Untouched;
                 for (key, value) in wanted.iter().filter(|(key, _)| inherited.contains_key(*key)) {
-                    if !settled.contains(key) && !overridden.contains(key) {
-                        if inherited[key] == *value { &mut settled } else { &mut overridden }.insert(key);
+                    if !matched.contains(key) && !overridden.contains(key) {
+                        if inherited[key] == *value { &mut matched } else { &mut overridden }.insert(key);
                     }
                 }
             }
         }
-        let added = wanted.iter().filter(|(key, _)| !settled.contains(key));
+        let added = wanted.iter().filter(|(key, _)| !matched.contains(key));
         (fates, added.map(|(key, value)| (Some(key.as_str()), value)).collect())
     }
 

@@ -33,17 +33,18 @@ fn a_route_is_guarded_or_said_not_to_be() {
             "echo 'unused: value'",
         );
         add_plugin(&rig, "wrap", "command: $HELM_PLUGIN_DIR/run", r#"exec "$HELM_BIN" "$@""#);
-        add_plugin(&rig, "deaf", "command: $HELM_PLUGIN_DIR/run", r#"exec "$HELM_BIN" template web chart"#);
+        add_plugin(&rig, "deaf", "command: $HELM_PLUGIN_DIR/run", "true");
 
         rig.sh("selector-guard helm template web chart --output-dir out").rejects("`--output-dir`");
-        rig.sh("selector-guard helm deaf upgrade web chart").exits(0).says("did not run selector-guard");
-        rig.sh("selector-guard helm deaf web").exits(0).says("`deaf` is not one of Helm's own commands");
+        rig.sh("selector-guard helm deaf upgrade web chart").exits(0).says("nothing was guarded");
+        add_plugin(&rig, "peek", "command: $HELM_PLUGIN_DIR/run", "helm template web chart");
+        rig.sh("selector-guard helm peek").exits(0).says("label-overridden");
         assert_eq!(rig.sh("selector-guard helm list").exits(0).stderr, "");
         let run = rig
             .sh("selector-guard helm wrap upgrade web chart --values vault://values")
             .exits(0)
             .says("label-overridden");
-        assert!(!run.stderr.contains("did not run"), "{}", run.stderr);
+        assert!(!run.stderr.contains("nothing was guarded"), "{}", run.stderr);
         assert_eq!(
             rig.get("deployments/web")["spec"]["template"]["spec"]["containers"][0]["image"],
             "example.com/app:2"
@@ -74,7 +75,7 @@ fn a_chart_that_plain_helm_installs_is_installed() {
 
 #[test]
 #[ignore = "needs a cluster"]
-fn a_key_that_a_failed_upgrade_left_is_found_after_the_chart_has_dropped_it() {
+fn a_key_that_a_failed_upgrade_left_is_removed_after_the_chart_has_dropped_it() {
     let rig = helm_rig(3);
     let upgrade = |selector, line| {
         write_chart(&rig.folder, &app("Deployment", selector, "1"));
@@ -83,13 +84,10 @@ fn a_key_that_a_failed_upgrade_left_is_found_after_the_chart_has_dropped_it() {
     upgrade("app=web", "helm install web chart").exits(0);
     rig.settle("deployment/web");
     upgrade("app=web,build=7", "helm upgrade web chart").exits(1);
-    let run =
-        upgrade("app=web", "selector-guard helm upgrade web chart").exits(0).says("warning[half-applied]");
-    rig.sh(run.stderr.lines().find_map(|line| Some(line.split_once("to mend it now: ")?.1)).unwrap())
-        .exits(0);
+    upgrade("app=web", "selector-guard helm upgrade web chart").exits(0).says("warning[half-applied]");
     eventually("the Service is back", || rig.ready_endpoints("web") == REPLICAS);
 
-    // The advice has left nothing for a server-side apply to conflict with.
+    // That has left nothing for a server-side apply to conflict with.
     write_chart(&rig.folder, &[app("Deployment", "app=web", "1").remove(1), service("web", "app=other")]);
     rig.sh("$HELM4 upgrade web chart --server-side=true").exits(0);
 }

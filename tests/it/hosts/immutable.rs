@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::rig::*;
-use crate::support::immutable::{named_in, surprises, updates};
+use crate::support::immutable::{misjudged, named_in, surprises, updates};
 use crate::support::*;
 
 /// `apply` is a command that applies `$FILE`, as the first release or as the next.
@@ -25,13 +25,9 @@ fn agrees_with_the_server(round: usize, apply: &str, is_server_side: bool) {
         rig.sh(&format!("selector-guard check --format json --namespace $NS {baseline} {render}"))
     };
     let mut wrong = Vec::new();
-    for baseline in ["--live", "--baseline dump.yaml"] {
-        wrong.extend(surprises(
-            &updates,
-            baseline,
-            &named_in(&check(baseline, "new.yaml"), "error"),
-            &refused,
-        ));
+    wrong.extend(surprises(&updates, "--live", &named_in(&check("--live", "new.yaml"), "error"), &refused));
+    for baseline in ["--live", "--live --no-dry-run", "--baseline dump.yaml"] {
+        wrong.extend(misjudged(&updates, baseline, &check(baseline, "new.yaml"), &refused));
         wrong.extend(surprises(&updates, "unchanged", &named_in(&check(baseline, "old.yaml"), "error"), &[]));
     }
     // What the cluster filled in must not get into a lock, where it would pass for the author's.

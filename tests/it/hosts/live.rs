@@ -149,7 +149,7 @@ fn it_only_lists_by_page_and_retries_a_bounded_number_of_times() {
             .with("/spec/paused", true);
         api().call("POST", &format!("/apis/apps/v1/namespaces/{}/deployments", rig.namespace), filler);
     }
-    let mut failures = vec![503, 500, 429];
+    let mut failures = vec![503, 504, 429];
     let proxy = Proxy::start(&rig, move |_| failures.pop().map_or(Reaction::Forward, Reaction::Answer));
     rig.sh("selector-guard --live --kubeconfig proxied < new.yaml").exits(0).says("selector-pinned");
     let requests = proxy.requests();
@@ -163,8 +163,8 @@ fn it_only_lists_by_page_and_retries_a_bounded_number_of_times() {
         .sum();
     assert_eq!((built_in, count("continue="), count("/v1/networkpolicies")), (3 + 5, 1, 1), "{requests:#?}");
 
-    let proxy = Proxy::start(&rig, |_| Reaction::Answer(503));
-    rig.sh("selector-guard --live --kubeconfig proxied < new.yaml").rejects("HTTP 503");
+    let proxy = Proxy::start(&rig, |_| Reaction::Answer(500));
+    rig.sh("selector-guard --live --kubeconfig proxied < new.yaml").rejects("HTTP 500");
     assert_eq!(proxy.requests().len(), 5);
 }
 

@@ -82,3 +82,11 @@ pub fn surprises(updates: &[Update], who: &str, verdict: &str, outcomes: &[&str]
     };
     updates.iter().filter(is_surprise).map(line).collect()
 }
+
+/// For a `check` that could not ask the server. It refuses nothing but those `outcomes`, and at least warns of each.
+pub fn misjudged(updates: &[Update], who: &str, check: &Run, outcomes: &[&str]) -> BTreeSet<String> {
+    let (errors, warnings) = (named_in(check, "error"), named_in(check, "warning"));
+    let refused = updates.iter().filter(|update| outcomes.contains(&&*update.outcome));
+    let warned_of = refused.map(|update| update.name.as_str()).filter(|name| warnings.contains(name));
+    surprises(updates, who, &(errors + &warned_of.collect::<Vec<_>>().join(" ")), outcomes)
+}

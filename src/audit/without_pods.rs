@@ -1,0 +1,158 @@
+//! Services, budgets and policies that select no pod, and which of those a failed upgrade left so.
+
+use indexmap::IndexMap;
+
+use super::Visibility;
+use crate::audit::hazards::Survey;
+use crate::finding::{Finding, Rule};
+use crate::model::{Consumer, Object, Role, Scope, Selector, Unreadable, labels};
+use crate::selection::{Phase, PodIndex, PodSets, with_open_keys};
+
+#[derive(Clone)]
+enum Selected {
+    /// It selects pods, or will once a workload is scaled up, a CronJob fires or a replica joins.
+    Pods,
+    /// It matches these workloads' templates and none of their running pods.
+    OnlyTemplates(PodSets),
+    /// It is these workloads' selector and more: their pods lack these keys.
+    AsksForMore(PodSets, Vec<String>),
+    Nothing,
+}
+
+pub fn find(survey: &Survey, visibility: &mut Visibility) -> Vec<Finding> {
+    let mut findings = Vec::new();
+    // Many budgets and policies may have one selector, which matches many workloads.
+    let mut known = IndexMap::new();
+    for (object, id) in
+        survey.objects.iter().zip(&survey.baseline.ids).filter(|(object, _)| !object.is_ignored())
+    {
+        for read in Consumer::all_in(object) {
+            let consumer = match read {
+                Ok(consumer) if is_meant_to_have_pods(&consumer) => consumer,
+                Ok(_) => continue,
+                Err(unreadable) => {
+                    findings.push(not_audited(object, &unreadable));
+                    continue;
+                }
+            };
+            let selector = consumer.template_terms().filtered(|key| !is_in_no_template(key));
+            let scope = consumer.scope(id.namespace.as_deref());
+            if !selector.requires_a_label() {
+                continue;
+            }
+            let selected_by = known
+                .entry((selector.clone(), scope.clone()))
+                .or_insert_with(|| selected_by(&selector, &scope, survey.index));
+            let cut_off = |sets: &PodSets, cause: String| {
+                let pod = sets
+                    .first()
+                    .and_then(|set| Some(survey.index[*set].running_pods(*set).first()?.labels.clone()));
+                let what = format!(
+                    "it is cut off from the pods of {}, as after a failed upgrade: {cause}",
+                    survey.index.names(sets)
+                );
+                Finding::about(Rule::HalfApplied, object, &consumer.path, what)
+                    .note("selector", &consumer.written)
+                    .note("pods have", Selector::from(pod.unwrap_or_default()))
+                    .with_help("`selector-guard mend` gives it its pods back")
+            };
+            match &*selected_by {
+                Selected::Pods => {}
+                Selected::OnlyTemplates(sets) => {
+                    findings.push(cut_off(sets, "only their template has its labels".into()))
+                }
+                Selected::AsksForMore(sets, keys) if object.is_from_a_cluster() => {
+                    findings.push(cut_off(sets, format!("they lack `{}`", keys.join("`, `"))));
+                }
+                // An operator makes its Services before their pods, and keeps them while those are stopped.
+                _ if object.is_an_operators() => {}
+                _ if visibility.has_all_pods_for(object, &selector, &scope) => {
+                    findings.push(selects_nothing(&consumer))
+                }
+                _ => {}
+            }
+        }
+    }
+    findings
+}
+
+/// A peer, a subset or an affinity term is often written for pods that are yet to come. Mesh and
+/// cluster-wide policies also select machines that are no pods.
+fn is_meant_to_have_pods(consumer: &Consumer) -> bool {
+    let object = consumer.object;
+    let may_select_machines = object.id.kind == "ServiceEntry" || object.id.kind == "GlobalNetworkPolicy";
+    !consumer.in_template
+        && !matches!(consumer.role, Role::Peer | Role::Grant)
+        && consumer.host_service(None).is_none()
+        && !may_select_machines
+        && object.text("spec.type") != Some("ExternalName")
+}
+
+fn is_in_no_template(key: &str) -> bool {
+    labels::is_per_replica(key)
+        || labels::is_per_revision(key)
+        || labels::is_added_to_jobs(key)
+        || labels::is_added_at_admission(key)
+}
+
+fn selected_by(selector: &Selector, scope: &Scope, index: &PodIndex) -> Selected {
+    if !index.select_running(selector, scope).is_empty() {
+        return Selected::Pods;
+    }
+    let by_template = index.select(selector, scope, Phase::Repaired);
+    if !by_template.is_empty() {
+        let all_have_pods =
+            by_template.iter().all(|set| index[*set].pods.is_some() && index[*set].id.group != "batch");
+        let is_set_at_run_time =
+            by_template.iter().any(|set| selector.keys().any(|key| index[*set].may_get_at_run_time(key)));
+        return if all_have_pods && !is_set_at_run_time {
+            Selected::OnlyTemplates(by_template)
+        } else {
+            Selected::Pods
+        };
+    }
+    let (mut closest, lacking) = with_open_keys(selector, scope, Phase::Repaired, index);
+    if closest.is_empty() {
+        return Selected::Nothing;
+    }
+    // `role=replica` has no pod while a database runs alone, and no template ever shows `role`.
+    let is_set_at_run_time = |key: &String| {
+        closest.iter().any(|set| match index[*set].pods {
+            Some(pods) => pods.keys.contains(key),
+            None => labels::sounds_set_at_run_time(key),
+        })
+    };
+    // A database that runs does have a primary, so there the value must be another than the pods' agent sets.
+    let asks_for_the_leader = |key: &String| {
+        let has_pods = closest.iter().any(|set| index[*set].pods.is_some());
+        has_pods
+            && selector
+                .match_labels
+                .get(key)
+                .is_some_and(|value| ["primary", "master", "leader"].contains(&value.as_str()))
+    };
+    if lacking.iter().all(is_set_at_run_time) && lacking.iter().any(asks_for_the_leader) {
+        return Selected::Nothing;
+    }
+    if lacking.iter().all(is_set_at_run_time) {
+        return Selected::Pods;
+    }
+    closest.retain(|set| index[*set].owners.iter().any(|own| selector.is_within(own)));
+    if closest.is_empty() || lacking.iter().all(|key| labels::sounds_set_at_run_time(key)) {
+        Selected::Nothing
+    } else {
+        Selected::AsksForMore(closest, lacking)
+    }
+}
+
+fn selects_nothing(consumer: &Consumer) -> Finding {
+    let what = format!("`{}` selects no pod, and no workload's template", consumer.path);
+    Finding::about(Rule::ConsumerSelectsNothing, consumer.object, &consumer.path, what)
+        .note("selector", &consumer.written)
+        .with_help("point it at the labels that its pods have, or remove it")
+}
+
+fn not_audited(object: &Object, Unreadable { path, fault }: &Unreadable) -> Finding {
+    let cause = fault.as_deref().unwrap_or("it says more than a label selector can");
+    Finding::about(Rule::NotCompared, object, path, format!("`{path}` is not audited: {cause}"))
+}

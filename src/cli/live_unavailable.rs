@@ -1,0 +1,35 @@
+//! Stands in for `live.rs` in a build without the cluster client, such as the WebAssembly one.
+
+use super::arguments::Options;
+use crate::audit::{Inventory, ReadRevision};
+use crate::baseline::Snapshot;
+use crate::finding::{Error, Result};
+use crate::input::Render;
+use crate::model::Kinds;
+use crate::repair::Repairs;
+
+/// There is no way to make one.
+pub struct Cluster {
+    pub context: String,
+    pub namespace: String,
+    never: std::convert::Infallible,
+}
+
+impl Cluster {
+    pub fn snapshot(&self, _: &Render) -> Result<Snapshot> {
+        match self.never {}
+    }
+
+    pub fn inventory(&self, _: &Kinds, _: Option<&str>, _: ReadRevision) -> Result<Inventory> {
+        match self.never {}
+    }
+}
+
+pub fn connect(_: &Options, _: Option<&str>, _: bool) -> Result<Cluster> {
+    Err(Error::new("this needs a cluster, which this build of selector-guard cannot reach")
+        .with_help("use the native binary, or pass the output of `kubectl get -o yaml` as a file"))
+}
+
+pub fn review(cluster: &Cluster, _: &Options, _: Option<&str>, _: &Render, _: &mut Repairs) {
+    match cluster.never {}
+}

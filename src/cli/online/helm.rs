@@ -1,0 +1,49 @@
+//! `helm`: runs Helm with the guard in place.
+
+use super::{helm_migrate, helm_rollback, helm_upgrade};
+use crate::cli::arguments::HelmArgs;
+use crate::cli::delivery::Response;
+use crate::cli::settings::Settings;
+use crate::finding::{Error, Result};
+use crate::helm::wrapper::{Helm, HelmCall, Route};
+use crate::output::inert;
+use crate::system::Channel;
+
+pub fn run(settings: &Settings, arguments: &HelmArgs, response: &mut Response) -> Result<()> {
+    let options = settings.options;
+    if options.namespace.is_some() || options.context.is_some() || options.kubeconfig.is_some() {
+        let error = Error::new(
+            "the guard reads the cluster and namespace that Helm writes to, so they cannot be set apart from Helm's",
+        );
+        return Err(
+            error.with_help("after the word `helm`, use `--namespace`, `--kube-context` and `--kubeconfig`")
+        );
+    }
+    let call = HelmCall::read(&arguments.arguments, |name| settings.system.variable(name));
+    let helm = Helm::new(settings.system, &arguments.own)?;
+    let exit_code = match call.route() {
+        Route::Migration => return helm_migrate::run(settings, &call, response),
+        Route::Rollback if !helm_rollback::may_go_ahead(settings, &call, response)? => return Ok(()),
+        Route::Harmless | Route::Rollback => helm.run(&arguments.arguments)?,
+        Route::Release => helm_upgrade::run(settings, &helm, &arguments.arguments)?,
+        Route::Template if call.has_output_dir => {
+            return Err(Error::new("with `--output-dir`, Helm writes its files without passing them to a post-renderer, so they would not be guarded")
+                .with_help("redirect its output to a file instead"));
+        }
+        Route::Template => helm.run_with_post_renderer(&call, None)?,
+        Route::Plugin(name) => {
+            let (exit_code, was_guarded) = helm.run_plugin(&arguments.arguments)?;
+            if !was_guarded && call.names_a_rendering {
+                let warning = format!(
+                    "the plugin `{name}` did not call Helm to install, upgrade or template, so nothing was guarded"
+                );
+                let _ = settings
+                    .system
+                    .write(Channel::Stderr, format!("warning: {}\n", inert(&warning)).as_bytes());
+            }
+            exit_code
+        }
+    };
+    response.exit_code = Some(exit_code);
+    Ok(())
+}

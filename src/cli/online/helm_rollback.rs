@@ -1,0 +1,66 @@
+//! Before `helm rollback`: would the stored revision apply whole? Helm runs no post-renderer on it.
+
+use indexmap::IndexSet;
+
+use crate::cli::delivery::{Audience, REFUSED, Response};
+use crate::cli::settings::Settings;
+use crate::cluster::Cluster;
+use crate::finding::{Finding, Result, Rule};
+use crate::helm::wrapper::{HelmCall, release};
+use crate::input::{Render, Stream};
+use crate::migrate::plan::is_migratable;
+use crate::output::inert;
+use crate::system::Channel;
+use crate::yaml::Source;
+
+pub fn may_go_ahead(settings: &Settings, call: &HelmCall, response: &mut Response) -> Result<bool> {
+    let (release, revision) = match &call.operands[..] {
+        [release] => (release, Ok(0)),
+        [release, revision] => (release, revision.parse()),
+        // Helm says what is wrong with these.
+        _ => return Ok(true),
+    };
+    let Ok(revision) = revision else { return Ok(true) };
+    let (revision, manifest) = match stored(call, release, revision) {
+        Ok(found) => found,
+        // As Helm itself would end, on a release or a revision that is not there.
+        Err(error) => {
+            let _ = settings
+                .system
+                .write(Channel::Stderr, format!("error: {}\n", inert(&format!("{error:#}"))).as_bytes());
+            response.exit_code = Some(REFUSED);
+            return Ok(false);
+        }
+    };
+    let source = Source::from_text(&format!("revision {revision} of {release}"), manifest)?;
+    let streams = [Stream::read(source, &settings.kinds)?];
+    let render = Render::of(&streams, &settings.kinds)?;
+    let mut findings = settings.check_against(&Cluster::connect(&call.target)?, &render)?;
+
+    let migratable: IndexSet<_> =
+        render.objects.iter().filter(|object| is_migratable(object)).map(|object| &object.id).collect();
+    let command = call.command_for(&["migrate", release, "--revision", &revision.to_string()]);
+    let way_back = format!(
+        "the rollback would be half-applied, so nothing was changed; migrate back first, and then roll back: {command}"
+    );
+    for finding in findings
+        .iter_mut()
+        .filter(|finding| matches!(finding.rule, Rule::SelectorChanged | Rule::ImmutableField))
+    {
+        finding.notes.retain(|(label, _)| *label != "repairable");
+        if finding.object_id().is_some_and(|id| migratable.contains(id)) {
+            finding.help = Some(way_back.clone().into());
+        }
+    }
+    let is_refused = findings.iter().any(Finding::is_error);
+    (response.findings, response.audience) = (findings, Audience::Stderr);
+    Ok(!is_refused)
+}
+
+/// Revision 0 stands for the one before the latest.
+fn stored(call: &HelmCall, release: &str, revision: u64) -> anyhow::Result<(u64, String)> {
+    let revision =
+        if revision == 0 { release::latest_revision(call, release)?.saturating_sub(1) } else { revision };
+    anyhow::ensure!(revision > 0, "the release {release} has no earlier revision");
+    Ok((revision, release::stored_manifest(call, release, revision)?))
+}

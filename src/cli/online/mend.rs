@@ -1,0 +1,60 @@
+//! `mend`: gives the Services, budgets and policies that a failed upgrade cut off their pods back.
+
+use crate::audit::mend::{Mend, MendPlan, plan_mends};
+use crate::cli::arguments::MendArgs;
+use crate::cli::delivery::{Audience, Response};
+use crate::cli::settings::Settings;
+use crate::finding::{Result, Rule, counted};
+use crate::helm::stored;
+use crate::migrate::run::say;
+use crate::output::columns::aligned;
+use crate::system::native;
+use crate::yaml::to_flow;
+
+pub fn run(settings: &Settings, arguments: &MendArgs, response: &mut Response) -> Result<()> {
+    let (system, cluster) = (settings.system, settings.connect(false)?);
+    let namespace = Some(cluster.namespace.as_str()).filter(|_| !arguments.all_namespaces);
+    let inventory = cluster.inventory(&settings.kinds, namespace, stored::read)?;
+    let MendPlan { mends, findings } = plan_mends(&inventory, &settings.kinds)?;
+    let unread = inventory.findings.into_iter().filter(|finding| finding.rule == Rule::NotCompared);
+    (response.findings, response.audience) = (unread.chain(findings).collect(), Audience::Stderr);
+    let place = namespace.map_or("all namespaces".into(), |name| format!("namespace {name}"));
+    say(system, &format!("In context {}, {place}:", cluster.context))?;
+    if mends.is_empty() {
+        return say(
+            system,
+            "Nothing that a failed upgrade has cut off can be mended. `selector-guard audit` names whatever else selects no pod.",
+        );
+    }
+    let rows = mends.iter().flat_map(|Mend { object, fields }| {
+        fields.iter().map(|(path, value)| {
+            [object.id.to_string(), path.to_string(), to_flow(&object.get(path)), to_flow(value)]
+        })
+    });
+    aligned(["OBJECT", "FIELD", "NOW, WITH NO PODS", "MENDED"], rows)
+        .iter()
+        .try_for_each(|line| say(system, line))?;
+    if !arguments.yes && !native::is_confirmed(system) {
+        return say(system, "Nothing was changed. To go ahead, run the same command with --yes.");
+    }
+    let mut mended = 0;
+    for Mend { object, fields } in &mends {
+        // One that fails must not keep the others down.
+        match cluster.find(&object.id).map_err(Into::into).and_then(|fresh| match fresh {
+            Some(fresh) if fresh.field("spec") == object.field("spec") => {
+                cluster.set_fields(&fresh, fields).map(|()| mended += 1)
+            }
+            _ => say(system, &format!("{} has changed in the meantime, and is left as it is.", object.id)),
+        }) {
+            Ok(()) => {}
+            Err(error) => response.findings.push(error.into()),
+        }
+    }
+    say(
+        system,
+        &format!(
+            "Mended {}. Make the upgrade again through selector-guard, or it will fail in the same way.",
+            counted(mended, "object")
+        ),
+    )
+}

@@ -1,0 +1,297 @@
+//! What `migrate` and `helm migrate` share: shows a migration's plan, and once confirmed carries it out.
+
+use std::time::Duration;
+
+use indexmap::IndexSet;
+use serde_json::json;
+
+use crate::cli::arguments::MigrationOptions;
+use crate::cli::delivery::{REFUSED, Response};
+use crate::cli::settings::Settings;
+use crate::cluster::Cluster;
+use crate::finding::{Error, Finding, Result, Rule, counted, listed};
+use crate::helm::post_render::is_helms_render;
+use crate::input::Render;
+use crate::migrate::plan::{Consent, Migration, Refusal, WantedSelector};
+use crate::migrate::run::{Journal, Progress, Runner, Stop, affected, preflight, say};
+use crate::migrate::text;
+use crate::model::{Object, PinMark, short_hash};
+use crate::output::inert;
+use crate::system::{Channel, files, native};
+
+/// What is to be migrated, and where.
+pub struct Request<'r> {
+    pub cluster: Cluster,
+    pub wanted: Vec<WantedSelector>,
+    pub render: Option<Render<'r>>,
+    /// What to do once it is done, if the caller knows.
+    pub then: Option<String>,
+    /// The journal of a migration of pins. Each mark goes as its workload moves, so the journal says what is left.
+    pub journal_of_pins: Option<String>,
+}
+
+impl<'r> Request<'r> {
+    pub fn of_render(cluster: Cluster, mut render: Render<'r>) -> Self {
+        for object in &mut render.objects {
+            object.id.namespace.get_or_insert_with(|| cluster.namespace.clone());
+        }
+        Self {
+            cluster,
+            wanted: WantedSelector::all_in(&render.objects),
+            render: Some(render),
+            then: None,
+            journal_of_pins: None,
+        }
+    }
+
+    pub fn without_a_render(cluster: Cluster, wanted: Vec<WantedSelector>) -> Self {
+        Self { cluster, wanted, render: None, then: None, journal_of_pins: None }
+    }
+
+    /// The marked workloads of the connection's namespace, or of all; and of one Helm release, or of any.
+    pub fn of_pins(
+        settings: &Settings,
+        cluster: Cluster,
+        all_namespaces: bool,
+        release: Option<&str>,
+    ) -> Result<Self> {
+        let namespace = Some(cluster.namespace.as_str()).filter(|_| !all_namespaces);
+        let mut pinned = cluster.pinned_workloads(&settings.kinds, namespace)?;
+        pinned.retain(|workload| release.is_none() || workload.helm_release() == release);
+        for workload in
+            pinned.iter().filter(|workload| PinMark::of(workload).is_some_and(|mark| mark.claim_templates))
+        {
+            let what = "its mark does not say what its claim templates are to be, so that pin stays until it is migrated with its chart or render";
+            say(settings.system, &format!("warning: {}: {what}", workload.id))?;
+        }
+        let journal = format!(
+            "selector-guard-migration-{}.json",
+            short_hash(&json!([cluster.server, namespace, release]), 10)
+        );
+        let wanted = WantedSelector::all_in(&pinned.iter().map(PinMark::as_asked).collect::<Vec<_>>());
+        Ok(Self { journal_of_pins: Some(journal), ..Self::without_a_render(cluster, wanted) })
+    }
+
+    fn objects(&self) -> &[Object] {
+        self.render.as_ref().map_or(&[], |render| &render.objects)
+    }
+}
+
+pub fn carry_out(
+    settings: &Settings,
+    mut request: Request,
+    options: &MigrationOptions,
+    response: &mut Response,
+) -> Result<()> {
+    let timeout = humantime::parse_duration(&options.timeout)
+        .map_err(|error| Error::new(format!("`--timeout`: {error}")))?;
+    request.wanted = WantedSelector::only(request.wanted, &options.only)?;
+    match (Run { settings, request: &request, options, timeout }).migrate(response) {
+        Ok(()) => Ok(()),
+        Err(Stop::Failed(error)) => Err(error),
+        Err(Stop::Refused(Refusal { reason, help })) => {
+            let _ = settings
+                .system
+                .write(Channel::Stderr, format!("error: {}\n  = help: {help}\n", inert(&reason)).as_bytes());
+            response.exit_code = Some(REFUSED);
+            Ok(())
+        }
+    }
+}
+
+struct Run<'r> {
+    settings: &'r Settings<'r>,
+    request: &'r Request<'r>,
+    options: &'r MigrationOptions,
+    timeout: Duration,
+}
+
+impl Run<'_> {
+    fn migrate(&self, response: &mut Response) -> Progress {
+        let (system, Request { cluster, wanted, .. }) = (self.settings.system, self.request);
+        self.say([format!("In context {}:", cluster.context)])?;
+        let path = self.options.journal.clone().or(self.request.journal_of_pins.clone());
+        let path = path.unwrap_or_else(|| Journal::default_path(cluster, wanted));
+        let unfinished = Journal::open(
+            system,
+            &path,
+            cluster,
+            Some(&wanted[..]).filter(|_| self.request.journal_of_pins.is_none()),
+        )?;
+        let is_resumed = unfinished.is_some();
+        let mut journal = if let Some(journal) = unfinished {
+            self.say([format!("Resuming the migration in {path}.")])?;
+            journal
+        } else {
+            let Some(journal) = self.plan(path, response)? else { return Ok(()) };
+            journal
+        };
+        self.say(text::steps(&journal.migration, journal.steps_done, self.settings.options.verbose))?;
+        if !self.options.yes && !native::is_confirmed(system) {
+            return Ok(self.say(["Nothing was changed. To go ahead, run the same command with --yes."])?);
+        }
+        let _claim = journal.claim(system, is_resumed)?;
+        self.take_steps(&mut journal)?;
+        self.say(["Done."].into_iter().chain(self.request.then.as_deref()))?;
+        self.say(self.what_holds_the_old_selectors(&journal.migration))?;
+        self.say(&journal.warnings)?;
+        Ok(journal.close()?)
+    }
+
+    /// Prints the plan, all but its steps. `None` if there is nothing to move.
+    fn plan(&self, path: String, response: &mut Response) -> Progress<Option<Journal>> {
+        let (Request { cluster, wanted, .. }, kinds) = (self.request, &self.settings.kinds);
+        let render = self.request.objects();
+        let (live, not_compared) = affected::read(cluster, wanted, render, kinds)?;
+        if !not_compared.is_empty() {
+            self.say([format!(
+                "Not compared, since this account may not read them: {}.",
+                not_compared.join(", ")
+            )])?;
+        }
+        let consent = Consent {
+            accepted: &self.settings.config.spec.accept,
+            to_overlap: self.options.allow_overlap,
+            to_expand_claims: self.options.expand_claims,
+        };
+        let migration = Migration::plan(wanted, render, &live, kinds, consent)?;
+        let refusals = self.remaining_refusals(&migration)?;
+        if migration.moves.is_empty() {
+            self.say([self.nothing_to_move(&live, !refusals.is_empty())])?;
+            response.findings = refusals;
+            return Ok(None);
+        }
+        preflight::check(cluster, &migration)?;
+        let (outsiders, has_render) = (migration.outsiders(render, &live), self.request.render.is_some());
+        let mut warnings: Vec<_> = text::warnings(&outsiders, has_render).collect();
+        warnings.extend(
+            migration
+                .left_alone
+                .iter()
+                .map(|id| format!("warning: {id} is left as it is, and may lose its pods")),
+        );
+        warnings.extend(text::side_effects(&migration));
+        if !refusals.is_empty() {
+            let objects: IndexSet<_> = refusals.iter().filter_map(Finding::object_id).collect();
+            warnings.push(format!(
+                "warning: the render will still be refused for {}; `selector-guard check --live` says why",
+                listed(objects)
+            ));
+        }
+        self.say(text::overview(&migration, render))?;
+        self.say(text::safe_outsiders(&outsiders).filter(|_| has_render))?;
+        self.say(&warnings)?;
+        Ok(Some(Journal::new(path, cluster, migration, warnings)))
+    }
+
+    /// What the API server would say to the render even after the migration.
+    fn remaining_refusals(&self, migration: &Migration) -> Result<Vec<Finding>> {
+        let Some(render) = &self.request.render else { return Ok(Vec::new()) };
+        let mut findings = match self.settings.check_against(&self.request.cluster, render) {
+            Ok(findings) => findings,
+            // A role that is enough to migrate need not let the render's other kinds be listed.
+            Err(error) => vec![Finding::new(Rule::NotCompared, error.to_string())],
+        };
+        let unread = findings
+            .iter()
+            .filter(|finding| finding.rule == Rule::NotCompared && finding.object_id().is_none());
+        self.say(
+            unread.filter(|_| migration.moves.is_empty()).map(|finding| format!("note: {}", finding.message)),
+        )?;
+        findings.retain(|finding| {
+            use Rule::{ImmutableField, SelectorChanged, SelectorInvalid, SelectorMismatch};
+            matches!(finding.rule, SelectorChanged | ImmutableField | SelectorInvalid | SelectorMismatch)
+                && migration.moves.iter().all(|planned| finding.object_id() != Some(&planned.id))
+        });
+        Ok(findings)
+    }
+
+    fn nothing_to_move(&self, live: &[Object], is_refused: bool) -> String {
+        let Request { wanted, render, then, .. } = self.request;
+        if self.request.journal_of_pins.is_some() && wanted.is_empty() {
+            return "Nothing to migrate: no workload here is marked as pinned. A pin gets its mark from an upgrade with `selector-guard helm` or `--live`.".into();
+        }
+        let live: IndexSet<_> = live.iter().map(|object| &object.id).collect();
+        let (running, absent): (Vec<_>, Vec<_>) =
+            wanted.iter().map(|asked| &asked.id).partition(|id| live.contains(id));
+        let mut compared =
+            format!("compared {} with the cluster", counted(running.len(), "running workload"));
+        if !running.is_empty() {
+            compared += &format!(
+                ", and found the selector and the other immutable fields as asked: {}",
+                listed(running)
+            );
+        }
+        if !absent.is_empty() {
+            compared += &format!(". Not running: {}", listed(absent));
+        }
+        if is_refused {
+            return format!(
+                "The render would be refused, for something that this does not move; {compared}."
+            );
+        }
+        let may_be_pinned = then.is_none() && render.as_ref().is_some_and(is_helms_render);
+        let hint = " A render that came through selector-guard is pinned already; `selector-guard helm migrate RELEASE CHART` renders without the pin.";
+        format!("Nothing to migrate: {compared}.{}", if may_be_pinned { hint } else { "" })
+    }
+
+    /// Advice for what this user has: a Helm release, pins in the config, or a lock or patches nearby.
+    fn what_holds_the_old_selectors(&self, migration: &Migration) -> Vec<String> {
+        let (system, spec) = (self.settings.system, &self.settings.config.spec);
+        let mut lines = Vec::new();
+        if migration.moves.iter().any(|planned| {
+            !planned.original["metadata"]["annotations"]["meta.helm.sh/release-name"].is_null()
+        }) {
+            lines.push("A rollback across this change would be half-applied. `selector-guard helm rollback` refuses it, and gives the way back.".into());
+        }
+        lines.extend((!spec.pins.is_empty()).then(|| {
+            "Take these workloads out of `spec.pins`, which would bring the old selectors back.".into()
+        }));
+        let mut nearby = system.list(".").ok().flatten().unwrap_or_default();
+        nearby.retain(|name| name.ends_with(".yaml") || name.ends_with(".yml"));
+        for name in spec.baseline.iter().chain(&nearby).collect::<IndexSet<_>>() {
+            let Ok(source) = files::read(system, name) else { continue };
+            let has = |text: &str| {
+                source.text.contains(text)
+                    && migration.moves.iter().any(|planned| source.text.contains(&planned.id.name))
+            };
+            if has("kind: SelectorLock") {
+                lines.push(format!("{name} would bring the old selectors back. Renew it from the new render: selector-guard lock --update --output {name}"));
+            } else if has("`selector-guard patches`") {
+                lines.push(format!("{name} would bring the old selectors back. Write it afresh with `selector-guard patches`."));
+            } else if has("pins:") && has("kind: SelectorGuard") && spec.pins.is_empty() {
+                lines.push(format!("Take these workloads out of `spec.pins` in {name}, which would bring the old selectors back."));
+            }
+        }
+        lines
+    }
+
+    fn take_steps(&self, journal: &mut Journal) -> Progress {
+        journal.save()?;
+        let steps = journal.migration.steps();
+        for (position, step) in steps.iter().enumerate().skip(journal.steps_done) {
+            let (number, total) = (position + 1, steps.len());
+            self.say([format!("[{number}/{total}] {}", journal.migration.describe(*step))])?;
+            let mut runner = Runner {
+                cluster: &self.request.cluster,
+                journal,
+                timeout: self.timeout,
+                system: self.settings.system,
+            };
+            if let Err(stop) = runner.take(*step) {
+                let _ = self.say([format!(
+                    "Stopped in step {number} of {total}; those before it are done. The same command goes on from here, using {}.",
+                    journal.path
+                )]);
+                return Err(stop);
+            }
+            journal.steps_done = position + 1;
+            journal.save()?;
+        }
+        Ok(())
+    }
+
+    fn say(&self, lines: impl IntoIterator<Item = impl AsRef<str>>) -> Result<()> {
+        lines.into_iter().try_for_each(|line| say(self.settings.system, line.as_ref()))
+    }
+}

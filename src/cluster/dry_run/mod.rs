@@ -1,0 +1,134 @@
+//! Asks the API server whether it would take each repaired object, before any of them is applied.
+//!
+//! Only the server knows its defaults, its CRDs' rules, its policies and quotas, and who owns a field. So
+//! its answer outranks the table of immutable fields.
+
+mod doubts;
+mod refusal;
+mod request;
+mod three_way;
+
+use std::sync::Mutex;
+
+use indexmap::{IndexMap, IndexSet};
+use indicatif::{ProgressBar, ProgressStyle};
+
+use self::request::Outcome;
+use super::Cluster;
+use crate::finding::{Finding, Rule, listed};
+use crate::input::Render;
+use crate::model::{Id, Object};
+use crate::repair::Repairs;
+
+/// How many requests are under way at once.
+const CONCURRENCY: usize = 16;
+
+/// How the render will be applied, as far as that is known.
+#[derive(Default)]
+pub struct Upgrade<'u> {
+    pub applier: Applier,
+    /// The Helm release, whose name Helm writes on each object.
+    pub release: Option<&'u str>,
+    /// The manifest that Helm has stored for the running release.
+    pub previous: &'u [Object],
+    /// The hooks that Helm runs before it applies anything else.
+    pub earlier_hooks: &'u [Object],
+}
+
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub enum Applier {
+    /// Each object is sent as it was last applied, and the account may be only a reader's.
+    #[default]
+    Unknown,
+    /// Helm 3, and Helm 4 for a release that Helm 3 made.
+    HelmPatch,
+    /// `--force` in Helm 3, and `--force-replace` in Helm 4.
+    HelmReplace,
+    HelmServerSide {
+        forces_conflicts: bool,
+        /// The release was last applied by patches, whose fields Helm now takes over.
+        takes_over_patches: bool,
+    },
+}
+
+pub fn review(cluster: &Cluster, upgrade: &Upgrade, render: &Render, repairs: &mut Repairs) {
+    let edited = render
+        .objects
+        .iter()
+        .enumerate()
+        .map(|(position, object)| repairs.edited(position, object).into_owned());
+    let mut objects: Vec<_> = edited.chain(render.objects_in_no_table()).filter(is_sent_as_it_is).collect();
+    // The same object twice is for the applier to complain of.
+    let mut seen = IndexSet::new();
+    objects.retain(|object| seen.insert(object.id.clone()));
+    let outcomes = send_all(cluster, upgrade, &objects);
+
+    let changed =
+        objects.iter().zip(&outcomes).filter(|(_, outcome)| outcome.is_change).map(|(object, _)| object);
+    let changed: Vec<_> = changed.chain(upgrade.earlier_hooks).collect();
+    let mut predictions = take_predictions(&mut repairs.findings, &seen);
+    let is_refused_anyway =
+        |finding: &&Finding| matches!(finding.rule, Rule::SelectorInvalid | Rule::SelectorMismatch);
+    let refused: IndexSet<_> =
+        repairs.findings.iter().filter(is_refused_anyway).filter_map(Finding::object_id).cloned().collect();
+    let mut unknown = IndexMap::<String, Vec<&Id>>::new();
+    for (object, outcome) in objects.iter().zip(&outcomes) {
+        let predicted = predictions.swap_remove(&object.id).unwrap_or_default();
+        let Err(answer) = &outcome.answer else { continue };
+        if let Some(doubt) = doubts::about(answer, object, &changed, upgrade.applier) {
+            unknown.entry(doubt).or_default().push(&object.id);
+            repairs.findings.extend(predicted);
+        } else if !refused.contains(&object.id) {
+            repairs.findings.extend(refusal::findings(object, answer, predicted, cluster));
+        }
+    }
+    for (doubt, ids) in unknown {
+        let what = format!("a dry run says nothing about {}: {doubt}", listed(ids));
+        repairs.findings.push(Finding::new(Rule::NotCompared, what));
+    }
+}
+
+/// A hook is made afresh, and kustomize has yet to rename what a function's objects refer to.
+fn is_sent_as_it_is(object: &Object) -> bool {
+    let is_exempt =
+        object.is_hook() || object.is_ignored() || object.is_recreated() || object.is_never_updated();
+    !is_exempt && !object.id.name.is_empty() && !object.is_in_a_kustomize_build() && !object.is_local_config()
+}
+
+/// Takes out what was concluded about these objects' immutable fields without asking.
+fn take_predictions(findings: &mut Vec<Finding>, asked: &IndexSet<Id>) -> IndexMap<Id, Vec<Finding>> {
+    let mut predictions = IndexMap::<Id, Vec<Finding>>::new();
+    for finding in std::mem::take(findings) {
+        let is_prediction = matches!(finding.rule, Rule::ImmutableField | Rule::JobTemplateChanged);
+        match finding.object_id().filter(|id| is_prediction && asked.contains(*id)) {
+            Some(id) => predictions.entry(id.clone()).or_default().push(finding),
+            None => findings.push(finding),
+        }
+    }
+    predictions
+}
+
+/// In the order of the objects.
+fn send_all(cluster: &Cluster, upgrade: &Upgrade, objects: &[Object]) -> Vec<Outcome> {
+    let placed = |object: &Object| object.id.in_namespace(Some(cluster.namespace_of(object)));
+    let previous: IndexMap<_, _> = upgrade.previous.iter().map(|object| (placed(object), object)).collect();
+    let style =
+        ProgressStyle::with_template("dry runs {wide_bar} {pos}/{len}").expect("the template is valid");
+    let progress = ProgressBar::new(objects.len() as u64).with_style(style);
+    let mut outcomes: Vec<_> = objects.iter().map(|_| Outcome::unchanged()).collect();
+    let queue = Mutex::new(objects.iter().zip(&mut outcomes));
+    let next = || queue.lock().ok()?.next();
+    std::thread::scope(|threads| {
+        for _ in 0..CONCURRENCY.min(objects.len()) {
+            threads.spawn(|| {
+                while let Some((object, outcome)) = next() {
+                    *outcome =
+                        request::send(cluster, upgrade, object, previous.get(&placed(object)).copied());
+                    progress.inc(1);
+                }
+            });
+        }
+    });
+    progress.finish_and_clear();
+    outcomes
+}

@@ -1,0 +1,98 @@
+//! Compares a render with the running objects, and says which changes the API server would refuse.
+
+use std::borrow::Cow;
+
+use indexmap::IndexMap;
+
+use super::running::Ambiguous;
+use super::{Change, Row, RunningObject, RunningObjects, ServerAnswer, Unparsed, row_of};
+use crate::finding::{Finding, Rule, Severity};
+use crate::input::Render;
+use crate::model::{Id, Object};
+use crate::yaml::{Path, to_flow};
+
+/// `as_applied` gives the object at a position of the render as it will be handed on, or `None` if it is exempt.
+pub fn compare(
+    render: &Render,
+    running: &RunningObjects,
+    as_applied: impl Fn(usize, &Object) -> Option<Cow<'_, Object>>,
+) -> Vec<Finding> {
+    let unparsed = Unparsed::read(render.streams, render.kinds, &|kind| running.has_kind(kind));
+    let mut namesakes = IndexMap::<_, usize>::new();
+    for object in render.objects.iter().chain(&unparsed.objects) {
+        *namesakes.entry((&object.id.kind, &object.id.name)).or_default() += 1;
+    }
+    let mut findings = Vec::new();
+    for (position, object) in render.objects.iter().chain(&unparsed.objects).enumerate() {
+        let Id { kind, group, name, .. } = &object.id;
+        let Some(row) = running.has_kind(kind).then(|| row_of(render.kinds, Some(group), kind)).flatten()
+        else {
+            continue;
+        };
+        let Some(applied) = as_applied(position, object) else { continue };
+        let mut known = match running.id_of(&object.id, row.kind.is_cluster_wide) {
+            Ok(id) => running.get(&id),
+            Err(Ambiguous) => {
+                findings.push(ambiguous(object));
+                continue;
+            }
+        };
+        // The baseline may be the one to leave the namespace out.
+        if known.is_empty() && namesakes[&(kind, name)] == 1 {
+            known = running.get(&object.id.in_namespace(None));
+        }
+        for running in known {
+            let changes = running.values.iter().flat_map(|values| row.changes(&applied, values));
+            findings.extend(changes.map(|change| finding(object, &row, &change, running)));
+        }
+    }
+    findings.extend(unparsed.findings);
+    findings
+}
+
+fn finding(object: &Object, row: &Row, change: &Change, running: &RunningObject) -> Finding {
+    let Change { answer, path, values } = change;
+    // A finding repeats the value that it points at, so it must not point at one that may be secret.
+    let place = if values.is_some() { path } else { &Path::dotted("metadata.name") };
+    // A finished Job is often gone by the next upgrade, and only a cluster can say that it is not.
+    let may_be_gone = row.kind.is_job() && running.values.as_ref().is_some_and(|values| !values.is_observed);
+    let (rule, what) = match answer {
+        ServerAnswer::Unknown => {
+            let what = format!("`{path}` cannot change, and the baseline does not show its running value");
+            return Finding::about(Rule::NotCompared, object, place, what)
+                .note("baseline", &running.citation)
+                .with_help("`--live`, or a dump as the baseline, shows what is running");
+        }
+        _ if may_be_gone => (
+            Rule::JobTemplateChanged,
+            format!("`{path}` changed, which the API server refuses while the Job exists"),
+        ),
+        ServerAnswer::MayRefuse => (
+            Rule::ImmutableField,
+            format!(
+                "`{path}` seems to change, which the API server would refuse; a dry run with `--live` tells for sure"
+            ),
+        ),
+        _ => (Rule::ImmutableField, format!("`{path}` is immutable, and the render changes it")),
+    };
+    let mut finding = Finding::about(rule, object, place, what).with_help(row.remedy);
+    if let Some(field) = finding.field.as_mut().filter(|_| values.is_none()) {
+        (field.path, field.current) = (path.to_string(), None);
+    }
+    if *answer == ServerAnswer::MayRefuse {
+        finding.severity = Severity::Warning;
+    }
+    if let Some((running, rendered)) = values {
+        let shown =
+            |value: &serde_json::Value| if value.is_null() { "(not set)".into() } else { to_flow(value) };
+        finding = finding.note("rendered", shown(rendered)).note("running", shown(running));
+    }
+    finding.note("baseline", &running.citation)
+}
+
+fn ambiguous(object: &Object) -> Finding {
+    let what =
+        "its immutable fields are not compared: it has no namespace, and the baseline has it in several";
+    Finding::about(Rule::NotCompared, object, &Path::dotted("metadata.name"), what)
+        .with_help("say which with `--namespace`, or `spec.namespace`")
+}

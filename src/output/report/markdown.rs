@@ -1,0 +1,65 @@
+//! A summary for a pull request.
+
+use std::io;
+
+use super::{Report, inert};
+use crate::finding::{Finding, Rule, Severity};
+
+/// GitHub cuts a comment off at 65,536 characters.
+const MOST_ROWS: usize = 100;
+
+pub fn write(report: Report, out: &mut dyn io::Write) -> io::Result<()> {
+    writeln!(
+        out,
+        "### selector-guard{}",
+        report.summary().map(|summary| format!(" {summary}")).unwrap_or_default()
+    )?;
+    let is_shown = |finding: &&Finding| {
+        report.is_verbose || finding.severity > Severity::Info || finding.rule == Rule::NotCompared
+    };
+    let mut findings: Vec<_> = report.findings.iter().filter(is_shown).collect();
+    findings.sort_by_key(|finding| std::cmp::Reverse(finding.severity));
+    if !findings.is_empty() {
+        writeln!(out, "\n| | Rule | Where | Finding |\n| --- | --- | --- | --- |")?;
+    }
+    for finding in findings.iter().take(MOST_ROWS) {
+        let (place, notes): (Vec<_>, Vec<_>) = finding.notes.iter().partition(|(label, _)| *label == "in");
+        let place = place
+            .first()
+            .map(|(_, unit)| unit.clone())
+            .or(finding.location.as_ref().map(ToString::to_string));
+        let notes = notes
+            .into_iter()
+            .map(|(label, fact)| (*label, fact.as_str()))
+            .chain(finding.help().map(|help| ("help", help)));
+        let details: String = notes.map(|(label, fact)| format!("<br>{label}: {}", as_text(fact))).collect();
+        let (place, message) = (as_text(&place.unwrap_or_default()), as_text(&finding.message));
+        writeln!(
+            out,
+            "| **{}** | {} | {place} | {message}{details} |",
+            finding.severity,
+            finding.rule.name()
+        )?;
+    }
+    match findings.len().saturating_sub(MOST_ROWS) {
+        0 => Ok(()),
+        more => writeln!(out, "\nAnd {more} more, which `--format text` lists."),
+    }
+}
+
+/// In a code span nothing is a link, a tag or a mention. Its fence is longer than any run of backticks inside.
+fn as_text(text: &str) -> String {
+    let longest_run = text.split(|character| character != '`').map(str::len).max().unwrap_or(0);
+    let fence = "`".repeat(longest_run + 1);
+    // A table ends its cell at a `|` even in a code span, and a backslash before the escape would undo that.
+    let escaped = inert(text).replace("\\|", "\\ |").replace('|', "\\|");
+    if text.is_empty() { String::new() } else { format!("{fence} {escaped} {fence}") }
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn a_name_cannot_leave_its_code_span_or_its_cell() {
+        assert_eq!(super::as_text("a``<b>|@c\n"), r"``` a``<b>\|@c\n ```");
+    }
+}

@@ -1,0 +1,32 @@
+//! Writes on each pinned workload what was asked for, so that `audit` can list the pin and `migrate` end it.
+
+use indexmap::IndexMap;
+use serde_json::json;
+
+use super::Repairs;
+use crate::finding::Rule;
+use crate::input::Render;
+use crate::model::{PinMark, Record};
+use crate::yaml::{Path, Step};
+
+impl Repairs {
+    /// `by` says who made the pins.
+    pub fn mark_pins(&mut self, render: &Render, by: &str) {
+        let mut has_pinned_claims = IndexMap::<usize, bool>::new();
+        for pin in self.pins.iter().filter(|pin| pin.rule != Rule::JobLabelsPinned) {
+            *has_pinned_claims.entry(pin.position).or_default() |= pin.rule == Rule::ClaimMetadataPinned;
+        }
+        for (position, claim_templates) in has_pinned_claims {
+            let workload = &render.objects[position];
+            let Some(Record { selector: Some(selector), pod_labels, .. }) = Record::of(workload) else {
+                continue;
+            };
+            let kept = self.edited(position, workload).pod_labels().unwrap_or_default();
+            let pod_labels = PinMark::label_changes(&pod_labels.unwrap_or_default(), &kept);
+            let mark = PinMark { selector, pod_labels, claim_templates, by: by.to_owned() };
+            let under = |map: &str| Path::dotted("metadata").join(map).with(Step::Key(PinMark::KEY.into()));
+            self.set(position, under("labels"), &json!("true"));
+            self.set(position, under("annotations"), &json!(mark).to_string().into());
+        }
+    }
+}

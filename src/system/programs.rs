@@ -1,0 +1,39 @@
+//! Runs the user's own git, kustomize and Helm.
+
+use std::io::ErrorKind;
+use std::path::Path;
+use std::process::{Command, Stdio};
+
+use crate::finding::{Error, Result};
+
+/// What it printed. It must succeed.
+pub fn output_of(command: &mut Command) -> Result<Vec<u8>> {
+    let program = command.get_program().to_string_lossy().into_owned();
+    let done = command.stdin(Stdio::null()).output().map_err(|error| match error.kind() {
+        ErrorKind::NotFound => Error::new(format!("cannot run `{program}`: it is not on PATH")),
+        _ => Error::new(format!("cannot run `{program}`: {error}")),
+    })?;
+    if done.status.success() {
+        return Ok(done.stdout);
+    }
+    let said = String::from_utf8_lossy(&done.stderr);
+    let lines: Vec<_> = said
+        .lines()
+        .map(str::trim)
+        .filter(|line| !line.is_empty() && !line.starts_with("# Warning"))
+        .collect();
+    Err(Error::new(format!("`{program}` failed: {}", lines.join(" "))))
+}
+
+/// The file that makes a folder a kustomization.
+pub fn kustomization_in(folder: &Path) -> Option<std::path::PathBuf> {
+    crate::input::kustomization::FILE_NAMES.iter().map(|name| folder.join(name)).find(|file| file.is_file())
+}
+
+/// `runs_functions` lets it start the programs that the kustomization names.
+pub fn kustomize_build(folder: &Path, runs_functions: bool) -> Result<Vec<u8>> {
+    let mut kustomize = Command::new("kustomize");
+    kustomize.args(["build", "--enable-helm"]);
+    kustomize.args(["--enable-alpha-plugins", "--enable-exec"].iter().filter(|_| runs_functions));
+    output_of(kustomize.arg(Path::new(".").join(folder)))
+}
