@@ -8,5 +8,7 @@ RUN cargo install --locked --path . --root /usr/local
 
 FROM scratch
 COPY --from=build /usr/local/bin/selector-guard /selector-guard
+# kustomize runs a function as `nobody`, by that name. The number is for Kubernetes, whose runAsNonRoot needs one.
+COPY krm/passwd /etc/passwd
 USER 65534
 ENTRYPOINT ["/selector-guard"]

@@ -198,7 +198,12 @@ impl Cluster {
     }
 
     /// Those with the label of a pin. With no namespace, in all.
-    pub fn pinned_workloads(&self, kinds: &Kinds, namespace: Option<&str>) -> ApiResult<Vec<Object>> {
+    pub fn pinned_workloads(
+        &self,
+        kinds: &Kinds,
+        namespace: Option<&str>,
+        parameters: &ListParams,
+    ) -> ApiResult<Vec<Object>> {
         let mut pinned = Vec::new();
         for kind in ["Deployment", "StatefulSet", "DaemonSet"]
             .into_iter()
@@ -206,7 +211,7 @@ impl Cluster {
         {
             let resource = Resource::built_in("apps", &kind.kind);
             let bodies =
-                self.list(&resource.url(namespace), ListParams::default().labels(PinMark::KEY), false)?;
+                self.list(&resource.url(namespace), parameters.clone().labels(PinMark::KEY), false)?;
             pinned.extend(
                 bodies.into_iter().filter(Value::is_object).map(|body| self.object(kind, &resource, body)),
             );

@@ -197,7 +197,9 @@ impl Cluster {
         progress: &ProgressBar,
         convert: impl Fn(Value) -> T,
     ) -> ApiResult<Vec<T>> {
-        let mut parameters = parameters.limit(PAGE_SIZE);
+        // The server's cache is read whole, and kube drops the resource version of a request with a limit.
+        let mut parameters =
+            if parameters.resource_version.is_some() { parameters } else { parameters.limit(PAGE_SIZE) };
         let mut items = Vec::new();
         loop {
             let mut page = match self.page(url, &parameters, only_metadata) {

@@ -93,6 +93,7 @@ rules! {
         ServerRefuses = "server-refuses",
         ConsumerConflict = "consumer-conflict",
         PolicyDefeated = "policy-defeated",
+        RequestUnclear = "request-unclear",
         SelectorChanged = "selector-changed",
         LockOutdated = "lock-outdated",
         InternalFault = "internal-fault",

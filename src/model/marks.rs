@@ -36,6 +36,9 @@ pub struct HoldMark {
     /// The workloads, as `Deployment/web`, whose pods it was translated for. With none, it is still waiting for one.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub follows: Vec<String>,
+    /// The keys of `held` that only the translation wrote, so that no rollback can mean them.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub added: Vec<String>,
     /// When any of the above last changed, in RFC 3339.
     pub since: String,
     pub by: String,

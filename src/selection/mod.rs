@@ -26,7 +26,7 @@ pub use index::PodIndex;
 pub use peers::{AddedPeer, AddedPeers};
 pub use pod_set::{Matcher, Phase, PodSet, PodSetId, PodSets};
 pub use postings::ByLabels;
-pub use proof::{Selection, Versions, prove};
+pub use proof::{OwnPods, Selection, Versions, prove};
 pub use request::{Context, HostServices, Request, services_first};
 pub use rules::Rule as SelectorRule;
 pub use targets::{Evidence, Targets, with_open_keys};

@@ -56,7 +56,7 @@ impl<'r> Request<'r> {
         release: Option<&str>,
     ) -> Result<Self> {
         let namespace = Some(cluster.namespace.as_str()).filter(|_| !all_namespaces);
-        let mut pinned = cluster.pinned_workloads(&settings.kinds, namespace)?;
+        let mut pinned = cluster.pinned_workloads(&settings.kinds, namespace, &Default::default())?;
         pinned.retain(|workload| release.is_none() || workload.helm_release() == release);
         for workload in
             pinned.iter().filter(|workload| PinMark::of(workload).is_some_and(|mark| mark.claim_templates))

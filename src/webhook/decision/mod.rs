@@ -4,8 +4,9 @@
 //! its pods. An access policy is never edited: a request that would defeat one is denied.
 
 mod holds;
-mod neighbourhood;
 mod policies;
+#[cfg(test)]
+mod testing;
 #[cfg(test)]
 mod tests;
 mod workloads;
@@ -17,12 +18,15 @@ use serde::Serialize;
 use serde_json::{Value, json};
 
 use crate::finding::{Finding, Result, Rule};
-use crate::model::{Id, Kind, Kinds, Object, Role, Selector};
+use crate::model::{HoldMark, Id, Kind, Kinds, Object, Role, Selector};
 use crate::yaml::{Path, Step};
 
+pub use holds::{JUST_ENDED, PATCH_IN_FLIGHT};
 pub use policies::Pinned;
 pub use writer::{CONTROLLER, Writer};
 
+/// The label that turns the webhook on for a namespace.
+pub const GUARD_LABEL: &str = "selector-guard.dev/guard";
 /// The kinds in `apps` that are pinned, and whose pods a hold can follow.
 pub const WORKLOADS: [&str; 3] = ["Deployment", "StatefulSet", "DaemonSet"];
 /// The groups and kinds that are held.
@@ -37,6 +41,8 @@ pub struct Arrival<'a> {
     pub now: SystemTime,
     /// How long a hold waits for a workload's change.
     pub longest_wait: Duration,
+    /// False where a namespace is set to `warn`, and a hold from before that is only seen to its end.
+    pub may_begin_a_hold: bool,
 }
 
 /// The rest of the cluster, as it is at this moment. It is asked only when a selector changes.
@@ -63,7 +69,8 @@ pub struct Decision {
 impl Decision {
     /// Any other error is one that the API server refuses by itself. It is left to, in case the finding is wrong.
     pub fn denials(&self) -> impl Iterator<Item = &Finding> {
-        self.findings.iter().filter(|finding| finding.rule == Rule::PolicyDefeated && finding.is_error())
+        let denies = |rule| matches!(rule, Rule::PolicyDefeated | Rule::RequestUnclear);
+        self.findings.iter().filter(move |finding| denies(finding.rule) && finding.is_error())
     }
 
     fn unchanged(findings: Vec<Finding>) -> Self {
@@ -74,7 +81,13 @@ impl Decision {
 /// An error means that the cluster could not be read.
 pub fn decide(arrival: &Arrival, cluster: &dyn ClusterReader) -> Result<Decision> {
     let kind = &arrival.object.kind;
+    // The API server lets a suspended Job's pod labels change, and queues such as Kueue rely on that.
+    let is_suspended = arrival.stored.as_ref().is_some_and(|stored| stored.field("spec.suspend") == true);
     if arrival.object.is_ignored() {
+        // A mark that stayed would go on blocking the object whenever the webhook is down.
+        let unmarked = with_mark(arrival.object.body(), HoldMark::KEY, None::<&HoldMark>);
+        Ok(Decision { object: Some(unmarked), ..Decision::default() })
+    } else if is_suspended {
         Ok(Decision::default())
     } else if kind.selector.is_some() {
         workloads::decide(arrival, cluster)

@@ -1,143 +1,11 @@
-//! Requests against a namespace that is kept in memory.
-
-use std::time::{Duration, SystemTime};
+//! One request at a time. `holds::histories` has long runs of them.
 
 use serde_json::{Value, json};
 
+use super::testing::*;
 use super::*;
+use crate::model::PinMark;
 use crate::model::testing::{labels, selector};
-use crate::model::{HoldMark, Origin, PinMark, Place};
-use crate::yaml::Node;
-
-const WAIT: Duration = Duration::from_secs(300);
-
-struct Shop {
-    kinds: Kinds,
-    objects: Vec<Object>,
-    now: SystemTime,
-}
-
-fn manifest(api_version: &str, kind: &str, name: &str, spec: Value) -> Value {
-    json!({"apiVersion": api_version, "kind": kind, "metadata": {"name": name, "namespace": "shop"}, "spec": spec})
-}
-
-fn deployment(name: &str, own: &str, more: &str) -> Value {
-    let template = json!({"metadata": {"labels": labels(&format!("{own},{more}"))}});
-    manifest("apps/v1", "Deployment", name, json!({"selector": selector(own), "template": template}))
-}
-
-fn service(own: &str) -> Value {
-    manifest("v1", "Service", "web", json!({"selector": labels(own)}))
-}
-
-fn policy(subject: &str, peers: &[&str]) -> Value {
-    let peers: Vec<_> = peers.iter().map(|peer| json!({"podSelector": selector(peer)})).collect();
-    let spec = json!({"podSelector": selector(subject), "ingress": [{"from": peers}]});
-    manifest("networking.k8s.io/v1", "NetworkPolicy", "fence", spec)
-}
-
-impl Shop {
-    /// The Deployment `web` with one ready pod, and its Service.
-    fn running(own: &str, more: &str) -> Self {
-        let mut shop = Self { kinds: Kinds::with(&[]), objects: Vec::new(), now: SystemTime::UNIX_EPOCH };
-        shop.apply(deployment("web", own, more));
-        shop.apply(service(&format!("{own},{more}")));
-        shop.start_pod("web", "old", true);
-        shop
-    }
-
-    fn read(&self, body: &Value) -> Object {
-        let api_version = body["apiVersion"].as_str().unwrap();
-        let kind = self.kinds.find(None, body["kind"].as_str().unwrap()).unwrap();
-        let place = Place::Cluster { kubectl_options: Default::default() };
-        Object::new(kind.clone(), api_version, Origin { node: Node::from(body), place })
-    }
-
-    fn get(&self, kind: &str, name: &str) -> &Object {
-        self.objects.iter().find(|object| object.id.kind == kind && object.id.name == name).unwrap()
-    }
-
-    fn store(&mut self, body: &Value) {
-        let object = self.read(body);
-        self.objects.retain(|other| other.id != object.id);
-        self.objects.push(object);
-    }
-
-    fn start_pod(&mut self, workload: &str, hash: &str, is_ready: bool) {
-        let mut pod = manifest("v1", "Pod", hash, json!({}));
-        pod["metadata"]["labels"] = json!(self.get("Deployment", workload).pod_labels());
-        pod["metadata"]["labels"]["pod-template-hash"] = hash.into();
-        pod["metadata"]["ownerReferences"] = json!([{"apiVersion": "apps/v1", "kind": "ReplicaSet", "name": format!("{workload}-{hash}"), "controller": true}]);
-        pod["status"] =
-            json!({"conditions": [{"type": "Ready", "status": if is_ready { "True" } else { "False" }}]});
-        self.store(&pod);
-    }
-
-    fn end_pod(&mut self, name: &str) {
-        self.objects.retain(|object| object.id.name != name);
-    }
-
-    /// Gives the rules of the findings.
-    fn send(&mut self, writer: &str, body: Value) -> Vec<&'static str> {
-        let object = self.read(&body);
-        let stored = self.objects.iter().find(|stored| stored.id == object.id).cloned();
-        let writer = Writer::new(writer.into(), &object);
-        let arrival =
-            Arrival { object, stored, writer, kinds: &self.kinds, now: self.now, longest_wait: WAIT };
-        let decision = decide(&arrival, self).unwrap();
-        if !decision.findings.iter().any(Finding::is_error) {
-            self.store(decision.object.as_ref().unwrap_or(&body));
-        }
-        decision.findings.iter().map(|finding| finding.rule.name()).collect()
-    }
-
-    fn apply(&mut self, body: Value) -> Vec<&'static str> {
-        self.send("helm", body)
-    }
-
-    /// The Service's selector, with a mark of its state if it is held.
-    fn selector(&self) -> String {
-        let service = self.get("Service", "web");
-        let state = HoldMark::of(service)
-            .map_or("", |hold| if hold.follows.is_empty() { " waiting" } else { " following" });
-        format!(
-            "{}{state}",
-            Selector::from(crate::model::labels::read(&service.field("spec.selector")).unwrap())
-        )
-    }
-
-    /// The same, after the controller's empty patch.
-    fn touched(&mut self) -> String {
-        self.send(CONTROLLER, self.get("Service", "web").body());
-        self.selector()
-    }
-
-    fn all(&self, is_wanted: impl Fn(&Object) -> bool) -> Result<Vec<Object>> {
-        Ok(self.objects.iter().filter(|object| is_wanted(object)).cloned().collect())
-    }
-}
-
-impl ClusterReader for Shop {
-    fn pinned_workloads(&self, _: Option<&str>) -> Result<Vec<Object>> {
-        self.all(|object| object.label(PinMark::KEY).is_some())
-    }
-
-    fn workload(&self, id: &Id) -> Result<Option<Object>> {
-        Ok(self.all(|object| object.id == *id)?.pop())
-    }
-
-    fn pods(&self, _: &str, selector: &Selector) -> Result<Vec<Object>> {
-        self.all(|object| object.kind.is("", "Pod") && selector.matches(&object.labels()))
-    }
-
-    fn policies(&self, _: &str) -> Result<Vec<Object>> {
-        self.all(|object| is_access_policy(&object.kind))
-    }
-
-    fn namespace(&self, _: &str) -> Result<Option<Object>> {
-        Ok(None)
-    }
-}
 
 #[test]
 fn a_service_keeps_its_pods_through_any_change_in_either_order() {
@@ -158,6 +26,8 @@ fn a_service_keeps_its_pods_through_any_change_in_either_order() {
             shop.apply(front);
             assert_eq!(shop.touched(), format!("{bridge} following"));
             shop.now += 2 * WAIT;
+            assert_eq!(shop.touched(), format!("{bridge} following"));
+            shop.now -= 2 * WAIT;
             shop.start_pod("web", "new", true);
             assert_eq!(shop.touched(), format!("{bridge} following"));
             shop.end_pod("old");
@@ -211,7 +81,7 @@ fn only_the_one_who_asked_can_take_a_change_back() {
     shop.apply(deployment("web", "app=shop", ""));
     let marks = |shop: &Shop| (PinMark::of(shop.get("Deployment", "web")).is_some(), shop.selector());
     for (writer, expected) in [("autoscaler", (true, "app=web waiting")), ("helm", (false, "app=web"))] {
-        shop.send(writer, service("app=web"));
+        shop.send(writer, shop.get("Service", "web").body());
         shop.send(writer, deployment("web", "app=web", ""));
         assert_eq!(marks(&shop), (expected.0, expected.1.to_owned()));
     }
@@ -254,25 +124,94 @@ fn a_merged_second_apply_stores_the_same_objects() {
 }
 
 #[test]
-fn a_pin_is_denied_exactly_where_a_policy_tells_the_labels_apart() {
-    for (fence, is_denied) in [
-        (policy("app=shop", &[]), true),
-        (policy("app=shop,role=primary", &[]), true),
-        (policy("app=db", &["app=shop"]), true),
-        (policy("app=db", &["app=web"]), true),
-        (policy("app=db", &["app!=shop"]), true),
-        (policy("app=web", &[]), false),
-        (policy("app=shop|web", &[]), false),
-        (policy("app=db", &["app=shop", "app=web"]), false),
-        (policy("", &["role=primary"]), false),
+fn a_pin_is_denied_only_where_it_takes_pods_from_a_policy_or_gives_them_a_new_access() {
+    for (fence, expected) in [
+        (policy("app=shop", &[]), "denied"),
+        (policy("app=shop,role=primary", &[]), "denied"),
+        (policy("app=db", &["app=shop"]), "denied"),
+        (policy("app=db", &["app=web,tier=b"]), "denied"),
+        (policy("app=db", &["app=web"]), "warned"),
+        (policy("app=db", &["app!=shop"]), "warned"),
+        (policy("app!=web", &[]), "warned"),
+        (policy("app=web", &[]), "quiet"),
+        (policy("app=shop|web", &[]), "quiet"),
+        (policy("app=db", &["app=shop", "app=web"]), "quiet"),
+        (policy("", &["role=primary"]), "quiet"),
     ] {
         let mut shop = Shop::running("app=web", "");
         shop.apply(fence.clone());
-        assert_eq!(
-            shop.apply(deployment("web", "app=shop", "")).contains(&"policy-defeated"),
-            is_denied,
-            "{fence}"
-        );
+        let is_named = shop.apply(deployment("web", "app=shop", "tier=b")).contains(&"policy-defeated");
+        let is_stored = PinMark::of(shop.get("Deployment", "web")).is_some();
+        let outcome = if !is_stored {
+            "denied"
+        } else if is_named {
+            "warned"
+        } else {
+            "quiet"
+        };
+        assert_eq!(outcome, expected, "{fence}");
+    }
+}
+
+#[test]
+fn a_mark_in_a_namespace_that_is_not_guarded_denies_nothing() {
+    let mut shop = Shop::running("app=web", "");
+    shop.apply(deployment("web", "app=shop", ""));
+    let (mut marked, mut fence) = (shop.get("Deployment", "web").body(), policy("app=db", &["app=shop"]));
+    fence["spec"]["ingress"][0]["from"][0]["namespaceSelector"] = json!({});
+    assert_eq!(shop.apply(fence.clone()), ["policy-defeated"]);
+    marked["metadata"]["namespace"] = "other".into();
+    shop.objects = vec![shop.read(&marked)];
+    assert!(shop.apply(fence).is_empty());
+}
+
+#[test]
+fn a_patch_that_was_made_against_the_held_selector_is_denied_for_a_moment() {
+    let mut shop = Shop::running("app=web", "");
+    shop.apply(service("name=web"));
+    shop.apply(deployment("web", "name=web", ""));
+    shop.start_pod("web", "new", true);
+    shop.end_pod("old");
+    assert_eq!(shop.touched(), "name=web");
+    assert_eq!(shop.apply(service("")), ["request-unclear"]);
+    shop.now += PATCH_IN_FLIGHT;
+    assert_eq!(
+        (shop.touched(), shop.get("Service", "web").annotation(JUST_ENDED)),
+        ("name=web".into(), None)
+    );
+    assert!(shop.apply(service("")).is_empty());
+}
+
+#[test]
+fn a_narrowing_behind_a_partition_goes_through_at_once_or_when_its_time_is_up() {
+    for is_service_first in [true, false] {
+        let mut shop = Shop::running("app=db", "");
+        if is_service_first {
+            shop.apply(service("app=db,track=two"));
+        }
+        shop.apply(deployment("web", "app=db", "track=two"));
+        shop.start_pod("web", "new", true);
+        if is_service_first {
+            assert_eq!(shop.touched(), "app=db following");
+            shop.now += WAIT;
+        } else {
+            shop.apply(service("app=db,track=two"));
+        }
+        assert_eq!(shop.touched(), "app=db,track=two");
+    }
+}
+
+#[test]
+fn a_suspended_job_keeps_the_labels_that_a_queue_gives_it() {
+    let job = |is_suspended: bool, own| {
+        let template = json!({"metadata": {"labels": labels(own)}});
+        manifest("batch/v1", "Job", "report", json!({"suspend": is_suspended, "template": template}))
+    };
+    for (was_suspended, expected) in [(true, "app=report,queue=night"), (false, "app=report")] {
+        let mut shop = Shop::running("app=web", "");
+        shop.apply(job(was_suspended, "app=report"));
+        shop.apply(job(false, "app=report,queue=night"));
+        assert_eq!(shop.get("Job", "report").pod_labels(), Some(labels(expected)));
     }
 }
 

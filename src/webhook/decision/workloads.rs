@@ -21,7 +21,8 @@ pub fn decide(arrival: &Arrival, cluster: &dyn ClusterReader) -> Result<Decision
     let is_repeated =
         mark == earlier && stored.as_ref().and_then(Object::pod_labels).as_ref() == Some(&kept_labels);
     if !is_repeated && asked_labels != kept_labels {
-        let pinned = Pinned { id: object.id.clone(), asked: asked_labels, kept: kept_labels };
+        let today = stored.as_ref().and_then(Object::pod_labels).unwrap_or_else(|| asked_labels.clone());
+        let pinned = Pinned { id: object.id.clone(), today, asked: asked_labels, kept: kept_labels };
         let before = stored.as_ref().and_then(Pinned::of);
         findings.extend(policies::defeated_by(&pinned, before.as_ref(), cluster)?);
     }

@@ -1,4 +1,4 @@
-//! Who sent a request, and what they asked for.
+//! Who sent a request, and what they asked of a pinned workload.
 //!
 //! That is not always what arrives. A workload runs with `app=web`, and its manifest says `name=web`. On a
 //! second apply, kubectl and Helm 3 patch the stored object, so `app=web,name=web` arrives. And an update of
@@ -11,7 +11,7 @@ use crate::model::Applied;
 use crate::model::{Labels, Object, Selector};
 use crate::yaml::Path;
 
-/// The field manager of the empty patches by which the controller has a hold looked at again.
+/// The field manager of the empty patches by which the controller has a hold rechecked.
 pub const CONTROLLER: &str = "selector-guard-controller";
 
 pub struct Writer {

@@ -1,4 +1,4 @@
-//! Has held Services and budgets looked at again, and those that a pin has made wrong.
+//! Has held Services and budgets rechecked, and those that a pin has made wrong.
 //!
 //! A controller here decides nothing and changes no field, since a field that it wrote would be its own, and the
 //! next server-side apply would conflict. It sends an empty patch. That goes through the webhook, which does the rest.
@@ -16,13 +16,15 @@ use kube::runtime::{WatchStreamExt, watcher};
 use kube::{Api, ResourceExt};
 use serde_json::json;
 
-use super::{GUARD_LABEL, Server, TIMEOUT};
+use super::{Server, TIMEOUT};
 use crate::model::{HoldMark, Id, PinMark};
-use crate::webhook::decision::{CONTROLLER, ClusterReader, HELD, Pinned, WORKLOADS};
+use crate::webhook::decision::{
+    CONTROLLER, ClusterReader, GUARD_LABEL, HELD, JUST_ENDED, PATCH_IN_FLIGHT, Pinned, WORKLOADS,
+};
 
-/// The least time between two looks at one object, however many events there are.
+/// The least time between two rechecks of one object, however many events there are.
 const PAUSE: Duration = Duration::from_millis(250);
-/// Without an event, a hold is looked at after as long as it has stayed the same, within these bounds.
+/// Without an event, a hold is rechecked after as long as it has stayed the same, within these bounds.
 const SOONEST: Duration = Duration::from_secs(2);
 const LATEST: Duration = Duration::from_secs(300);
 const CONCURRENCY: u16 = 8;
@@ -79,7 +81,7 @@ async fn watch_holds(resource: ApiResource, shared: Arc<Shared>) {
     }
     let reconcile = |held, shared: Arc<Shared>| {
         let resource = resource.clone();
-        async move { Ok::<_, ApiError>(shared.look_at_hold(&resource, held).await?) }
+        async move { Ok::<_, ApiError>(shared.recheck_hold(&resource, held).await?) }
     };
     controller.run(reconcile, retry, shared).for_each(log_reconciliation).await;
 }
@@ -87,7 +89,7 @@ async fn watch_holds(resource: ApiResource, shared: Arc<Shared>) {
 async fn watch_pins(resource: ApiResource, shared: Arc<Shared>) {
     let reconcile = |pinned, shared: Arc<Shared>| {
         let kind = resource.kind.clone();
-        async move { Ok::<_, ApiError>(shared.look_at_pin(kind, pinned).await?) }
+        async move { Ok::<_, ApiError>(shared.recheck_misled(kind, pinned).await?) }
     };
     shared
         .controller(&resource, PinMark::KEY)
@@ -119,11 +121,23 @@ impl Shared {
         Ok(object.namespace().filter(is_guarded))
     }
 
-    async fn look_at_hold(&self, resource: &ApiResource, held: Arc<Metadata>) -> anyhow::Result<Action> {
+    async fn recheck_hold(
+        self: Arc<Self>,
+        resource: &ApiResource,
+        held: Arc<Metadata>,
+    ) -> anyhow::Result<Action> {
         let (Some(namespace), hold) = (self.guarded_namespace_of(&held).await?, hold_on(&held)) else {
             return Ok(Action::requeue(LATEST));
         };
-        self.touch(resource, &namespace, &held.name_any()).await?;
+        let touched = self.touch(resource, &namespace, &held.name_any()).await?;
+        if touched.is_some_and(|touched| touched.annotations().contains_key(JUST_ENDED)) {
+            // It has lost the label by which it is watched. If this touch fails, any later write does as well.
+            let (shared, resource) = (self.clone(), resource.clone());
+            tokio::spawn(async move {
+                tokio::time::sleep(PATCH_IN_FLIGHT).await;
+                shared.touch(&resource, &namespace, &held.name_any()).await
+            });
+        }
         tokio::time::sleep(PAUSE).await;
         let Some(hold) = hold else { return Ok(Action::await_change()) };
         // The first patches after a start may not reach the webhook, so a start counts as a change.
@@ -134,7 +148,7 @@ impl Shared {
 
     /// A Service that arrived before the pin, with no pods to lose, was let through with labels that the pods
     /// will now not get.
-    async fn look_at_pin(&self, kind: String, pinned: Arc<Metadata>) -> anyhow::Result<Action> {
+    async fn recheck_misled(&self, kind: String, pinned: Arc<Metadata>) -> anyhow::Result<Action> {
         let mark = pinned
             .annotations()
             .get(PinMark::KEY)
@@ -153,13 +167,18 @@ impl Shared {
         Ok(Action::requeue(self.started.elapsed().unwrap_or_default().clamp(SOONEST, LATEST)))
     }
 
-    async fn touch(&self, resource: &ApiResource, namespace: &str, name: &str) -> anyhow::Result<()> {
+    async fn touch(
+        &self,
+        resource: &ApiResource,
+        namespace: &str,
+        name: &str,
+    ) -> anyhow::Result<Option<Metadata>> {
         let api =
             Api::<Metadata>::namespaced_with(self.server.reader.cluster.client.clone(), namespace, resource);
         let parameters = PatchParams { field_manager: Some(CONTROLLER.into()), ..PatchParams::default() };
         match api.patch(name, &parameters, &Patch::Merge(json!({}))).await {
-            Err(kube::Error::Api(status)) if status.code == 404 => Ok(()),
-            outcome => Ok(outcome.map(drop)?),
+            Err(kube::Error::Api(status)) if status.code == 404 => Ok(None),
+            outcome => Ok(Some(outcome?)),
         }
     }
 }

@@ -3,10 +3,10 @@
 use indexmap::IndexMap;
 use serde_json::{Value, json};
 
-use super::{GUARD_LABEL, Mode, NAME, TIMEOUT};
+use super::{Mode, NAME, TIMEOUT};
 use crate::cluster::Resource;
-use crate::model::{Kinds, NAME_LABEL};
-use crate::webhook::decision::is_access_policy;
+use crate::model::{HoldMark, Kinds, NAME_LABEL};
+use crate::webhook::decision::{GUARD_LABEL, is_access_policy};
 use crate::yaml::to_block;
 
 pub const PORT: u16 = 8443;
@@ -57,8 +57,8 @@ fn policies() -> IndexMap<String, Vec<String>> {
 fn identity(namespace: &str) -> Vec<Value> {
     const RBAC: &str = "rbac.authorization.k8s.io";
     let rule = |group: &str, resources: Value, verbs: &[&str]| json!({"apiGroups": [group], "resources": resources, "verbs": verbs});
-    let only_its_own = |group, resource| {
-        let mut rule = rule(group, json!([resource]), &["get", "update"]);
+    let only_its_own = |group, resource, verbs| {
+        let mut rule = rule(group, json!([resource]), verbs);
         rule["resourceNames"] = json!([NAME]);
         rule
     };
@@ -66,10 +66,14 @@ fn identity(namespace: &str) -> Vec<Value> {
         rule("", json!(["namespaces"]), &["get", "list", "watch"]),
         rule("", json!(["pods"]), &["list"]),
         rule("apps", json!(["deployments", "statefulsets", "daemonsets"]), &["get", "list", "watch"]),
-        rule("", json!(["services"]), &["list", "watch", "patch"]),
-        rule("policy", json!(["poddisruptionbudgets"]), &["list", "watch", "patch"]),
+        rule("", json!(["services"]), &["get", "list", "watch", "patch"]),
+        rule("policy", json!(["poddisruptionbudgets"]), &["get", "list", "watch", "patch"]),
         rule("events.k8s.io", json!(["events"]), &["create", "patch"]),
-        only_its_own("admissionregistration.k8s.io", "mutatingwebhookconfigurations"),
+        only_its_own(
+            "admissionregistration.k8s.io",
+            "mutatingwebhookconfigurations",
+            &["get", "list", "watch", "update"],
+        ),
     ];
     rules.extend(policies().iter().map(|(group, plurals)| rule(group, json!(plurals), &["list"])));
     let rbac = |kind, namespace, rest| object(&format!("{RBAC}/v1"), kind, namespace, rest);
@@ -83,7 +87,7 @@ fn identity(namespace: &str) -> Vec<Value> {
         object("v1", "ServiceAccount", Some(namespace), json!({})),
         // Made here and filled in by the server, since the right to create Secrets cannot be limited to one name.
         object("v1", "Secret", Some(namespace), json!({})),
-        rbac("Role", Some(namespace), json!({"rules": [only_its_own("", "secrets")]})),
+        rbac("Role", Some(namespace), json!({"rules": [only_its_own("", "secrets", &["get", "update"])]})),
         rbac("RoleBinding", Some(namespace), binding("Role")),
         rbac("ClusterRole", None, json!({"rules": rules})),
         rbac("ClusterRoleBinding", None, binding("ClusterRole")),
@@ -100,34 +104,67 @@ fn configuration(host: &Host, namespace: &str) -> Value {
         rule("policy", json!(["poddisruptionbudgets"]), both),
     ];
     rules.extend(policies().iter().map(|(group, plurals)| rule(group, json!(plurals), both)));
-    let webhook = |mode: Mode| {
-        let mode = mode.name();
-        let client = match host {
-            Host::Pods { .. } => {
-                json!({"service": {"name": NAME, "namespace": namespace, "port": 443, "path": format!("/{mode}")}})
-            }
-            Host::Elsewhere { url } => json!({"url": format!("{}/{mode}", url.trim_end_matches('/'))}),
-        };
-        json!({
-            "name": format!("{mode}.selector-guard.dev"),
+    let held_rules = vec![
+        rule("", json!(["services"]), &["UPDATE"]),
+        rule("policy", json!(["poddisruptionbudgets"]), &["UPDATE"]),
+    ];
+    // One that is being deleted is let alone, since its finalizers are removed by updates.
+    let is_held = format!(
+        "oldObject != null && oldObject.kind in ['Service', 'PodDisruptionBudget'] && has(oldObject.metadata.labels) \
+         && '{}' in oldObject.metadata.labels && !has(oldObject.metadata.deletionTimestamp)",
+        HoldMark::KEY
+    );
+    let entry = |mode: Mode, path: Option<String>, particular: Value| {
+        let mut entry = json!({
+            "name": mode.entry(),
             "admissionReviewVersions": ["v1"],
-            "clientConfig": client,
-            "failurePolicy": "Ignore",
+            "clientConfig": client_config(host, namespace, path),
             "timeoutSeconds": TIMEOUT.as_secs(),
             "sideEffects": "NoneOnDryRun",
             "namespaceSelector": {
-                "matchLabels": {GUARD_LABEL: mode},
+                "matchLabels": {GUARD_LABEL: mode.name()},
                 "matchExpressions": [{"key": NAME_LABEL, "operator": "NotIn", "values": ["kube-system", namespace]}],
             },
+        });
+        json_patch::merge(&mut entry, &particular);
+        entry
+    };
+    // A request goes to exactly one of the two. A second call would take the first one's hold for a rollback.
+    let entries = |mode: Mode| {
+        let any_other = json!({
+            "failurePolicy": "Ignore",
+            "matchConditions": [{"name": "is-not-held", "expression": format!("!({is_held})")}],
             "rules": rules,
-        })
+        });
+        // An apply that the webhook does not see would cut a held Service off from its pods.
+        let held = json!({
+            "name": format!("held.{}", mode.entry()),
+            "failurePolicy": "Fail",
+            "objectSelector": {"matchExpressions": [{"key": HoldMark::KEY, "operator": "Exists"}]},
+            "matchConditions": [{"name": "is-held", "expression": is_held}],
+            "rules": held_rules,
+        });
+        [entry(mode, None, any_other), entry(mode, Some(format!("/held/{}", mode.name())), held)]
     };
     object(
         "admissionregistration.k8s.io/v1",
         "MutatingWebhookConfiguration",
         None,
-        json!({"webhooks": Mode::ALL.map(webhook)}),
+        json!({"webhooks": Mode::ALL.map(entries).concat()}),
     )
+}
+
+/// With no path, the server fills in its secret one.
+fn client_config(host: &Host, namespace: &str, path: Option<String>) -> Value {
+    match (host, path) {
+        (Host::Pods { .. }, None) => json!({"service": {"name": NAME, "namespace": namespace, "port": 443}}),
+        (Host::Pods { .. }, Some(path)) => {
+            json!({"service": {"name": NAME, "namespace": namespace, "port": 443, "path": path}})
+        }
+        (Host::Elsewhere { url }, path) => {
+            json!({"url": format!("{}{}", url.trim_end_matches('/'), path.unwrap_or_default())})
+        }
+    }
 }
 
 fn server(image: &str, namespace: &str) -> [Value; 3] {
@@ -146,7 +183,8 @@ fn server(image: &str, namespace: &str) -> [Value; 3] {
     });
     let pod = json!({
         "serviceAccountName": NAME,
-        "securityContext": {"runAsNonRoot": true, "runAsUser": 65534, "runAsGroup": 65534, "seccompProfile": {"type": "RuntimeDefault"}},
+        // The user is the image's, or on OpenShift one from the namespace's range.
+        "securityContext": {"runAsNonRoot": true, "seccompProfile": {"type": "RuntimeDefault"}},
         "topologySpreadConstraints": [
             {"maxSkew": 1, "topologyKey": "kubernetes.io/hostname", "whenUnsatisfiable": "ScheduleAnyway", "labelSelector": selector},
         ],

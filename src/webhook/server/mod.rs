@@ -1,11 +1,12 @@
 //! `webhook serve`: the server that the API server calls, and the loops that run beside it.
 //!
-//! Any number of replicas can run, with no leader. All that they share is in the cluster: the certificates in
+//! Any number of replicas can run, with no leader. All that they share is in the cluster: the credentials in
 //! a Secret, and the state of each pin and hold on its object.
 
-mod certificate_store;
+mod access;
 mod certificates;
 mod controllers;
+mod credentials;
 pub mod manifests;
 mod reader;
 mod review;
@@ -13,15 +14,16 @@ mod routes;
 mod telemetry;
 
 use std::net::SocketAddr;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, RwLock};
 use std::time::Duration;
 
 use anyhow::Context;
 use axum_server::tls_rustls::RustlsConfig;
 use tokio::signal::unix::{SignalKind, signal};
 
-use self::certificate_store::CertificateStore;
+use self::access::PathSecret;
+use self::credentials::Credentials;
 use self::reader::Reader;
 use self::telemetry::Telemetry;
 use crate::cluster::{Cluster, Target};
@@ -29,8 +31,6 @@ use crate::finding::Accept;
 
 /// Of the Secret, the webhook configuration and all else that is installed, and by default of their namespace.
 pub const NAME: &str = "selector-guard";
-/// The label that turns it on for a namespace.
-const GUARD_LABEL: &str = "selector-guard.dev/guard";
 /// Requests go on arriving until the API server has seen the pod leave its Service.
 const DRAIN: Duration = Duration::from_secs(2);
 /// The API server waits this long for an answer, and then goes on without one.
@@ -47,7 +47,7 @@ pub struct Options {
     pub is_verbose: bool,
 }
 
-/// What a namespace's label asks for. The configuration has a webhook and a path for each.
+/// What a namespace's label asks for. The configuration has two entries for each: one for held objects.
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Mode {
     Repair,
@@ -63,6 +63,11 @@ impl Mode {
             Self::Warn => "warn",
         }
     }
+
+    /// The name of its entry for everything but held objects.
+    fn entry(self) -> String {
+        format!("{}.selector-guard.dev", self.name())
+    }
 }
 
 struct Server {
@@ -70,6 +75,8 @@ struct Server {
     reader: Reader,
     telemetry: Telemetry,
     is_ready: AtomicBool,
+    /// `None` until it has been read from the Secret.
+    path_secret: RwLock<Option<PathSecret>>,
 }
 
 /// Until SIGTERM or SIGINT.
@@ -80,7 +87,8 @@ pub fn serve(target: &Target, options: Options) -> anyhow::Result<()> {
     let reader = Reader::new(Cluster::connect_on(runtime, target)?);
     let (runtime, telemetry) =
         (reader.cluster.runtime.clone(), Telemetry::new(reader.cluster.client.clone()));
-    runtime.block_on(run(Arc::new(Server { options, reader, telemetry, is_ready: AtomicBool::new(false) })))
+    let (is_ready, path_secret) = Default::default();
+    runtime.block_on(run(Arc::new(Server { options, reader, telemetry, is_ready, path_secret })))
 }
 
 async fn run(server: Arc<Server>) -> anyhow::Result<()> {
@@ -89,7 +97,7 @@ async fn run(server: Arc<Server>) -> anyhow::Result<()> {
     let listener =
         std::net::TcpListener::bind(address).with_context(|| format!("cannot listen on {address}"))?;
     listener.set_nonblocking(true)?;
-    let store = CertificateStore::new(server.clone());
+    let store = Credentials::new(server.clone());
     let first = store.certificate().await?;
     let tls = RustlsConfig::from_pem(first.certificate.clone().into(), first.key.clone().into()).await?;
     let handle = axum_server::Handle::new();

@@ -1,17 +1,19 @@
-//! What the webhook reads for a decision. It asks the API server each time, so that nothing is out of date.
+//! What the webhook reads for a decision. It keeps no copy of the cluster, and asks the API server each time.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Instant;
 
 use indicatif::ProgressBar;
+use kube_core::DynamicObject;
 use kube_core::params::ListParams;
 use serde_json::{Value, json};
 
+use super::review::Request;
 use crate::cluster::{Cluster, NOT_ENDED, Resource};
 use crate::finding::{Error, Result};
 use crate::model::{Id, Kind, Kinds, Object, Selector};
-use crate::webhook::decision::{ClusterReader, is_access_policy};
+use crate::webhook::decision::{ClusterReader, HELD, is_access_policy};
 
 pub struct Reader {
     pub cluster: Cluster,
@@ -21,6 +23,8 @@ pub struct Reader {
 pub struct Reading<'r> {
     cluster: Cluster,
     kinds: &'r Kinds,
+    /// What lists of pods and pinned workloads are made with.
+    parameters: ListParams,
 }
 
 impl Reader {
@@ -29,11 +33,34 @@ impl Reader {
     }
 
     pub fn until(&self, deadline: Instant) -> Reading<'_> {
-        Reading { cluster: self.cluster.until(deadline), kinds: &self.kinds }
+        Reading {
+            cluster: self.cluster.until(deadline),
+            kinds: &self.kinds,
+            parameters: ListParams::default(),
+        }
+    }
+
+    /// That of the Service or budget which a request names. `None` for any other kind.
+    pub async fn uid_of(&self, request: &Request) -> kube::Result<Option<String>> {
+        let is_held_kind = HELD.contains(&(&request.kind.group, &request.kind.kind));
+        let Some(namespace) = request.namespace.as_deref().filter(|_| is_held_kind) else { return Ok(None) };
+        let url = Resource::built_in(&request.kind.group, &request.kind.kind)
+            .url_of(Some(namespace), &request.name);
+        let get = http::Request::get(url).body(Vec::new()).map_err(kube::Error::HttpError)?;
+        match self.cluster.client.request::<DynamicObject>(get).await {
+            Err(kube::Error::Api(status)) if status.code == 404 => Ok(None),
+            answer => Ok(answer?.metadata.uid),
+        }
     }
 }
 
 impl Reading<'_> {
+    /// Pods and pins then come from the API server's cache as it stands, which is a few milliseconds old. To
+    /// prove that cache current, the server waits for etcd's next progress notice, which takes up to 100 ms.
+    pub fn cached(self) -> Self {
+        Self { parameters: ListParams::default().match_any(), ..self }
+    }
+
     pub fn all(&self, group: &str, kind: &str, namespace: &str) -> Result<Vec<Object>> {
         self.list(group, kind, Some(namespace), ListParams::default(), |body| body)
     }
@@ -75,7 +102,7 @@ impl Reading<'_> {
 
 impl ClusterReader for Reading<'_> {
     fn pinned_workloads(&self, namespace: Option<&str>) -> Result<Vec<Object>> {
-        Ok(self.cluster.pinned_workloads(self.kinds, namespace)?)
+        Ok(self.cluster.pinned_workloads(self.kinds, namespace, &self.parameters)?)
     }
 
     fn workload(&self, id: &Id) -> Result<Option<Object>> {
@@ -92,7 +119,7 @@ impl ClusterReader for Reading<'_> {
             "",
             "Pod",
             Some(namespace),
-            ListParams::default().labels_from(&selector.into()).fields(NOT_ENDED),
+            self.parameters.clone().labels_from(&selector.into()).fields(NOT_ENDED),
             pare,
         )
     }

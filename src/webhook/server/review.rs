@@ -8,10 +8,10 @@ use kube::core::admission::{AdmissionRequest, AdmissionResponse};
 use serde_json::{Value, json};
 
 use super::{Mode, Server, TIMEOUT};
-use crate::finding::{Accept, Finding, Rule};
+use crate::finding::{Accept, Finding, Rule, Severity};
 use crate::model::{HoldMark, Object, Origin, Place};
 use crate::output::inert;
-use crate::webhook::decision::{Arrival, Decision, Writer, decide};
+use crate::webhook::decision::{Arrival, Decision, HELD, Writer, decide};
 use crate::yaml::Node;
 
 /// Of the API server's timeout, kept back so that it still gets the warning when the reads take too long.
@@ -66,18 +66,36 @@ fn judge(server: &Server, mode: Mode, request: &Request, deadline: Instant) -> O
     let (arriving, stored) =
         (object(&body), request.old_object.as_ref().map(|stored| object(&json!(stored))));
     let writer = Writer::new(writer_of(request), &arriving);
-    // A hold from before the namespace was set to `warn` is still brought to its end.
-    let acts =
-        mode == Mode::Repair || (writer.is_controller() && stored.as_ref().and_then(HoldMark::of).is_some());
-    let (now, longest_wait) = (SystemTime::now(), server.options.longest_wait);
-    let arrival = Arrival { object: arriving, stored, writer, kinds, now, longest_wait };
-    let mut decision = decide(&arrival, &server.reader.until(deadline)).unwrap_or_else(|error| {
-        let what = format!("{}: let through unchecked: {error}", arrival.object.id);
-        Decision { findings: vec![Finding::new(Rule::NotCompared, what)], ..Decision::default() }
-    });
+    // A hold from before the namespace was set to `warn` is still seen to its end.
+    let is_held = stored.as_ref().is_some_and(|stored| stored.label(HoldMark::KEY).is_some());
+    let acts = mode == Mode::Repair || is_held;
+    let mut reading = server.reader.until(deadline);
+    // A hold that begins on an old view is put right by the next recheck, which reads the current one.
+    if HELD.contains(&(&kind.group, &kind.kind)) && !writer.is_controller() {
+        reading = reading.cached();
+    }
+    let (now, longest_wait, may_begin_a_hold) =
+        (SystemTime::now(), server.options.longest_wait, mode == Mode::Repair || !is_held);
+    let arrival = Arrival { object: arriving, stored, writer, kinds, now, longest_wait, may_begin_a_hold };
+    let mut decision = match decide(&arrival, &reading) {
+        Ok(decision) => decision,
+        Err(error) if is_held => {
+            let denial =
+                format!("{} is held, and its pods could not be read; try again: {error}", arrival.object.id);
+            return Some(Reviewed { denial: Some(inert(&denial)), ..Reviewed::default() });
+        }
+        Err(error) => {
+            let what = format!("{}: let through unchecked: {error}", arrival.object.id);
+            Decision { findings: vec![Finding::new(Rule::NotCompared, what)], ..Decision::default() }
+        }
+    };
 
     for finding in decision.findings.iter_mut().filter(|finding| finding.rule == Rule::PolicyDefeated) {
         finding.apply_accepts(&server.options.accepted);
+        // A dry run is compared with what is stored, and the rest of its release may put the policy right.
+        if request.dry_run {
+            finding.severity = Severity::Warning;
+        }
     }
 
     let prefix =

@@ -1,9 +1,9 @@
 //! The HTTP routes.
 
-use std::sync::Arc;
 use std::sync::atomic::Ordering;
+use std::sync::{Arc, PoisonError};
 
-use axum::extract::{DefaultBodyLimit, State};
+use axum::extract::{DefaultBodyLimit, Path, State};
 use axum::routing::{get, post};
 use axum::{Json, Router};
 use http::StatusCode;
@@ -25,19 +25,44 @@ pub fn router(server: Arc<Server>) -> Router {
         .route("/readyz", get(readiness))
         .route("/metrics", get(metrics));
     for mode in Mode::ALL {
+        let name = mode.name();
         router = router
-            .route(&format!("/{}", mode.name()), post(move |server, review| admit(server, mode, review)));
+            .route(
+                &format!("/{name}/{{secret}}"),
+                post(move |server, secret, body| admit(server, mode, secret, body)),
+            )
+            .route(&format!("/held/{name}"), post(move |server, review| admit_held(server, mode, review)));
     }
     router.layer(DefaultBodyLimit::max(LARGEST_BODY)).with_state(server)
 }
 
-/// What is no review gets an HTTP error, on which the API server goes on as if this were not installed.
+/// On an HTTP error, the API server goes on as if this were not installed.
 async fn admit(
+    State(server): State<Arc<Server>>,
+    mode: Mode,
+    Path(offered): Path<String>,
+    Json(review): Review,
+) -> Result<Review, StatusCode> {
+    let secret = server.path_secret.read().unwrap_or_else(PoisonError::into_inner).clone();
+    if !secret.is_some_and(|secret| secret.is(&offered)) {
+        return Err(StatusCode::NOT_FOUND);
+    }
+    let request = review.try_into().map_err(|_| StatusCode::BAD_REQUEST)?;
+    Ok(Json(review::answer(server, mode, request).await.into_review()))
+}
+
+/// On an HTTP error, the API server refuses the request.
+async fn admit_held(
     State(server): State<Arc<Server>>,
     mode: Mode,
     Json(review): Review,
 ) -> Result<Review, StatusCode> {
-    let request = review.try_into().map_err(|_| StatusCode::BAD_REQUEST)?;
+    let request: review::Request = review.try_into().map_err(|_| StatusCode::BAD_REQUEST)?;
+    let offered = request.old_object.as_ref().and_then(|stored| stored.metadata.uid.clone());
+    let real = server.reader.uid_of(&request).await.map_err(|_| StatusCode::SERVICE_UNAVAILABLE)?;
+    if real.is_none() || real != offered {
+        return Err(StatusCode::NOT_FOUND);
+    }
     Ok(Json(review::answer(server, mode, request).await.into_review()))
 }
 

@@ -95,7 +95,9 @@ impl Telemetry {
             return;
         }
         // A denied request has repaired nothing.
-        let has_happened = |rule: Rule| reviewed.denial.is_none() || rule == Rule::PolicyDefeated;
+        let has_happened = |rule: Rule| {
+            reviewed.denial.is_none() || matches!(rule, Rule::PolicyDefeated | Rule::RequestUnclear)
+        };
         for (rule, line) in reviewed.warnings.iter().filter(|(rule, _)| has_happened(*rule)) {
             self.findings.get_or_create(&[("rule", rule.name())]).inc();
             tracing::info!(kind = kind.kind, namespace, name, outcome, rule = rule.name(), "{line}");

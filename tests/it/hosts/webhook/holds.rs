@@ -38,6 +38,8 @@ fn killed_in_the_middle_of_a_hold_it_lets_go_on_restart() {
 
     webhook.kill();
     rig.apply(&release("app=web,team=a", "2")[2..]).exits(1).says("field is immutable");
+    rig.apply(&release("app=web,team=a", "2")[..2]).exits(1).says("held.repair.selector-guard.dev");
+    rig.apply(&[service("other", "app=web")]).exits(0);
     rig.sh("kubectl set image deployment/web main=example.com/app:2").exits(0);
     rig.settle("deployment/web");
     assert_eq!(selectors(), [labels("app=web"), matching("app=web")]);
@@ -57,4 +59,33 @@ fn a_new_service_gets_the_pinned_pods_whether_it_comes_before_the_pin_or_after()
     eventually("both have the pods", || {
         ["early", "late"].map(|name| rig.ready_endpoints(name)) == [REPLICAS; 2]
     });
+}
+
+#[test]
+#[ignore = "needs a cluster"]
+fn while_it_is_down_taking_the_namespaces_label_off_frees_a_held_service() {
+    let mut webhook = Webhook::start("");
+    let rig = running("Deployment", "app=web");
+    rig.apply(&[service("web", "app=none")]).exits(0).says("selector-held");
+    webhook.kill();
+    rig.apply(&[service("web", "app=other")]).exits(1);
+    rig.sh("kubectl label namespace $NS selector-guard.dev/guard-").exits(0);
+    eventually("it can be changed", || rig.apply(&[service("web", "app=other")]).code == 0);
+}
+
+#[test]
+#[ignore = "needs a cluster"]
+fn a_script_that_patches_keeps_its_switch_through_other_patches_and_can_take_it_back() {
+    let _webhook = Webhook::start("");
+    let rig = running("Deployment", "app=blue");
+    let patch = |patch: Value| rig.sh(&format!("kubectl patch service web --patch '{patch}'"));
+    let switch = |app: &str| patch(json!({"spec": {"selector": {"app": app}}}));
+    switch("green").exits(0).says("selector-held");
+    switch("blue").exits(0).says("taken back");
+
+    switch("green").exits(0).says("selector-held");
+    patch(json!({"metadata": {"annotations": {"release": "2"}}})).exits(0).says("app=green has no pod");
+    switch("blue").exits(1).says("request-unclear");
+    rig.sh("kubectl annotate service web selector-guard.dev/held-").exits(0).says("taken back");
+    assert_eq!(selector_of(&rig, "services/web"), labels("app=blue"));
 }

@@ -45,7 +45,9 @@ fn two_replicas_renew_the_certificate_with_no_failed_request() {
 fn no_body_stops_it_and_a_signal_does() {
     let mut webhook = Webhook::start("");
     let rig = Rig::new();
-    let post = |body: &[u8]| webhook.request(&webhook.address, "/repair", Some(body));
+    let url = "kubectl get mutatingwebhookconfiguration selector-guard --output 'jsonpath={.webhooks[0].clientConfig.url}'";
+    let secret_path = rig.sh(url).stdout.split_once(&webhook.address).unwrap().1.to_owned();
+    let post = |body: &[u8]| webhook.request(&webhook.address, &secret_path, Some(body));
     assert!(post(b"{").ends_with("400") && post(&[b'['; 100_000]).ends_with("422"));
     assert!(post(br#"{"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview"}"#).ends_with("400"));
     let mut last = Vec::new();
@@ -62,6 +64,9 @@ fn no_body_stops_it_and_a_signal_does() {
             let review =
                 json!({"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "request": request});
             last = review.to_string().into_bytes();
+            for guess in ["/repair", "/repair/00000000000000000000000000000000", "/held/repair"] {
+                assert_eq!(webhook.request(&webhook.address, guess, Some(&last)), "404");
+            }
             let answer = post(&last);
             assert!(answer.contains(r#""allowed":true"#) && !answer.contains("patch"), "{answer}");
         }

@@ -1,32 +1,35 @@
-//! Keeps the certificates in their Secret, and the CA bundle in the webhook configuration.
+//! Keeps the certificates and the path's secret in their Secret, and both in the webhook configuration.
 
-use std::sync::Arc;
+use std::sync::{Arc, PoisonError};
 use std::time::{Duration, SystemTime};
 
 use anyhow::Context;
 use axum_server::tls_rustls::RustlsConfig;
+use futures::StreamExt;
 use k8s_openapi::ByteString;
 use k8s_openapi::api::admissionregistration::v1::{MutatingWebhookConfiguration, WebhookClientConfig};
 use k8s_openapi::api::core::v1::Secret;
 use kube::Api;
 use kube::api::PostParams;
+use kube::runtime::{WatchStreamExt, watcher};
 
+use super::access::PathSecret;
 use super::certificates::{Certificate, Certificates};
-use super::{NAME, Server};
+use super::{Mode, NAME, Server};
 use crate::webhook::decision::CONTROLLER;
 
-const SECRET_KEY: &str = "certificates.json";
-/// This is also how long a bundle that somebody's apply has wiped out stays missing.
+const CERTIFICATES_KEY: &str = "certificates.json";
+const PATH_KEY: &str = "path";
 const LONGEST_INTERVAL: Duration = Duration::from_secs(10);
 const ATTEMPTS: usize = 5;
 
-pub struct CertificateStore {
+pub struct Credentials {
     server: Arc<Server>,
     secrets: Api<Secret>,
     configurations: Api<MutatingWebhookConfiguration>,
 }
 
-impl CertificateStore {
+impl Credentials {
     pub fn new(server: Arc<Server>) -> Self {
         let client = &server.reader.cluster.client;
         let secrets = Api::namespaced(client.clone(), &server.options.namespace);
@@ -35,8 +38,12 @@ impl CertificateStore {
 
     /// Never ends. After a failure the present certificate goes on being served.
     pub async fn renew(&self, mut served: Certificate, tls: RustlsConfig) {
+        // Somebody's apply may wipe out the bundle or the path, and until they are back no request arrives.
+        let only_its_own = watcher::Config::default().fields(&format!("metadata.name={NAME}"));
+        let mut changes = watcher(self.configurations.clone(), only_its_own).default_backoff().boxed();
         loop {
-            tokio::time::sleep(LONGEST_INTERVAL.min(self.server.options.certificate_lifetime / 24)).await;
+            let interval = LONGEST_INTERVAL.min(self.server.options.certificate_lifetime / 24);
+            _ = tokio::time::timeout(interval, changes.next()).await;
             let attempt = async {
                 let due = self.certificate().await?;
                 if due != served {
@@ -80,17 +87,28 @@ impl CertificateStore {
 
         let (now, lifetime) = (SystemTime::now(), self.server.options.certificate_lifetime);
         let data = secret.data.get_or_insert_default();
-        let stored: Certificates =
-            data.get(SECRET_KEY).and_then(|json| serde_json::from_slice(&json.0).ok()).unwrap_or_default();
+        let stored: Certificates = data
+            .get(CERTIFICATES_KEY)
+            .and_then(|json| serde_json::from_slice(&json.0).ok())
+            .unwrap_or_default();
         let certificates = stored.clone().renewed(&hosts, now, lifetime)?;
         let parameters = PostParams { field_manager: Some(CONTROLLER.into()), dry_run: false };
-        if certificates != stored {
-            data.insert(SECRET_KEY.into(), ByteString(serde_json::to_vec(&certificates)?));
+        let stored_path = data.get(PATH_KEY).and_then(|stored| PathSecret::read(&stored.0));
+        let path = stored_path.clone().map_or_else(PathSecret::generate, Ok)?;
+        if certificates != stored || stored_path.is_none() {
+            data.insert(CERTIFICATES_KEY.into(), ByteString(serde_json::to_vec(&certificates)?));
+            data.insert(PATH_KEY.into(), ByteString(path.0.clone().into()));
             self.secrets.replace(NAME, &parameters, &secret).await?;
         }
-        let bundle = Some(ByteString(certificates.bundle().into()));
-        if webhooks.iter().any(|webhook| webhook.client_config.ca_bundle != bundle) {
-            webhooks.iter_mut().for_each(|webhook| webhook.client_config.ca_bundle = bundle.clone());
+        *self.server.path_secret.write().unwrap_or_else(PoisonError::into_inner) = Some(path.clone());
+        let as_read = webhooks.clone();
+        for webhook in webhooks.iter_mut() {
+            webhook.client_config.ca_bundle = Some(ByteString(certificates.bundle().into()));
+            if let Some(mode) = Mode::ALL.into_iter().find(|mode| mode.entry() == webhook.name) {
+                set_path(&mut webhook.client_config, format!("/{}/{}", mode.name(), path.0));
+            }
+        }
+        if *webhooks != as_read {
             self.configurations.replace(NAME, &parameters, &configuration).await?;
         }
         let due = certificates.to_serve(now, lifetime).context("no certificate is valid")?;
@@ -106,4 +124,13 @@ fn host_of(client: &WebhookClientConfig) -> Option<String> {
     }
     let url: http::Uri = client.url.as_ref()?.parse().ok()?;
     Some(url.host()?.trim_matches(['[', ']']).to_owned())
+}
+
+fn set_path(client: &mut WebhookClientConfig, path: String) {
+    let url = client.url.as_ref().and_then(|url| url.parse::<http::Uri>().ok());
+    if let Some(service) = &mut client.service {
+        service.path = Some(path);
+    } else if let Some(authority) = url.as_ref().and_then(http::Uri::authority) {
+        client.url = Some(format!("https://{authority}{path}"));
+    }
 }
