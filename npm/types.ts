@@ -58,6 +58,7 @@ export interface Graph {
 export interface WorkloadNode {
   kind: string;
   name: string;
+  namespace?: string;
   running: boolean;
   rendered: boolean;
   /** The API server would refuse it as rendered. */
@@ -71,6 +72,8 @@ export interface ConsumerNode {
   name: string;
   /** Of the selector within the object. */
   path: string;
+  /** The baseline has this selector. */
+  exists: boolean;
   running: Link[];
   rendered: Link[];
   repaired: Link[];

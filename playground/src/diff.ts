@@ -3,14 +3,15 @@ import { EditorState } from "@codemirror/state";
 import { EditorView } from "@codemirror/view";
 import { find } from "./dom";
 import { viewing } from "./editor";
+import { countCompared } from "./status";
 import type { Result } from "./worker";
 
 const view = new EditorView({ parent: find("#diff", HTMLElement) });
 
-export function showDiff({ shown, output, changes }: Result): void {
+export function showDiff({ shown, output, changes, graph }: Result): void {
   const instead = find("#no-diff", HTMLElement);
   instead.textContent =
-    output === null ? "There is no safe repair, so there is no output." : "Nothing needs to change.";
+    output === null ? "There is no safe repair, so there is no output." : countCompared(graph) > 0 ? "Nothing needs to change." : "Nothing was changed, since nothing was compared.";
   instead.hidden = changes.length > 0;
   find("#diff", HTMLElement).hidden = !instead.hidden;
   if (output === null || changes.length === 0) return;

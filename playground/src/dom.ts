@@ -28,3 +28,31 @@ export function withCode(text: string): (Node | string)[] {
 export function counted(count: number, noun: string): string {
   return `${String(count)} ${noun}${count === 1 ? "" : "s"}`;
 }
+
+const PAGE_SIZE = 100;
+
+/** Thousands of rows would make typing slow, so the rest come at the press of a button, which `wrap` makes a row of. */
+export function showInPages<T>(
+  parent: HTMLElement,
+  all: T[],
+  row: (one: T) => HTMLElement,
+  wrap: (more: HTMLElement) => HTMLElement,
+): void {
+  const append = (from: number): HTMLElement | undefined => {
+    const rows = all.slice(from, from + PAGE_SIZE).map(row);
+    const left = all.length - from - rows.length;
+    parent.append(...rows);
+    if (left === 0) return rows[0];
+    const more = element("button", "", `Show more (${String(left)} left)`);
+    const last = parent.appendChild(wrap(more));
+    more.addEventListener("click", () => {
+      last.remove();
+      const first = append(from + PAGE_SIZE);
+      first?.setAttribute("tabindex", "-1");
+      first?.focus();
+    });
+    return rows[0];
+  };
+  parent.replaceChildren();
+  append(0);
+}

@@ -26,7 +26,8 @@ export class Editor {
   /** CodeMirror holds line feeds only, so the text is also kept as it was loaded. */
   #loaded: { text: string; doc: Text } | undefined;
 
-  constructor(card: HTMLElement, hint: string, onEdit: () => void, onTrouble: (message: string) => void) {
+  /** `onEdit` is told whether all of the text was replaced. `onFile` gets what was wrong with a file, or "". */
+  constructor(card: HTMLElement, hint: string, onEdit: (isReplaced: boolean) => void, onFile: (trouble: string) => void) {
     this.#view = new EditorView({
       parent: find(".editor", HTMLElement, card),
       extensions: [
@@ -36,8 +37,10 @@ export class Editor {
         highlightActiveLine(),
         lintGutter(),
         keymap.of([...defaultKeymap, ...historyKeymap, ...searchKeymap]),
-        EditorView.updateListener.of(({ docChanged }) => {
-          if (docChanged) onEdit();
+        EditorView.updateListener.of(({ docChanged, changes }) => {
+          let kept = 0;
+          changes.iterGaps((_from, _to, length) => (kept += length));
+          if (docChanged) onEdit(kept === 0);
         }),
       ],
     });
@@ -47,10 +50,11 @@ export class Editor {
         .then(decode)
         .then(
           (text) => {
+            onFile("");
             this.text = text;
           },
           () => {
-            onTrouble(`${file.name} could not be read as text.`);
+            onFile(`${file.name} could not be read as text.`);
           },
         );
     };

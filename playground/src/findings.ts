@@ -1,33 +1,30 @@
 import type { Finding } from "../../pkg/index.js";
-import { counted, element, find, withCode } from "./dom";
+import { counted, element, find, showInPages, withCode } from "./dom";
 import { isField, type Field } from "./state";
 import { helpOf, inPageWords } from "./wording";
 
-const MOST_SHOWN = 100;
 const ORDER = ["error", "warning", "info"];
 const NOTES = ["rendered", "running", "now", "selector", "pod-labels", "would-select"];
 
 /** The editor that a finding's line is in. */
-export function fieldOf({ file, tags, resourceRef }: Finding): Field | undefined {
+export function fieldOf({ file, tags }: Finding): Field | undefined {
   if (tags.line === undefined) return undefined;
-  // An object's annotations may name a file of its own, but it was read from the render.
-  return !resourceRef && isField(file?.path) ? file.path : "render";
+  // An object's annotations may name a file of its own, and then it was read from the render.
+  return isField(file?.path) ? file.path : "render";
 }
 
 export function showFindings(findings: Finding[], jump: (field: Field, line: number) => void): void {
   const sorted = findings.toSorted(
     (one, other) => ORDER.indexOf(one.severity) - ORDER.indexOf(other.severity),
   );
-  const items = sorted.slice(0, MOST_SHOWN).map((finding) => item(finding, jump));
-  if (findings.length === 0) items.push(element("li", "empty", "None."));
-  if (findings.length > MOST_SHOWN)
-    items.push(element("li", "empty", `And ${String(findings.length - MOST_SHOWN)} more.`));
   const counts = ORDER.flatMap((severity) => {
     const count = findings.filter((finding) => finding.severity === severity).length;
     return count === 0 ? [] : counted(count, severity === "info" ? "note" : severity);
   });
   find("#findings-count", HTMLElement).textContent = counts.join(", ");
-  find("#findings", HTMLElement).replaceChildren(...items);
+  const list = find("#findings", HTMLElement);
+  showInPages(list, sorted, (finding) => item(finding, jump), (more) => element("li", "empty", more));
+  if (findings.length === 0) list.append(element("li", "empty", "None."));
 }
 
 function item(finding: Finding, jump: (field: Field, line: number) => void): HTMLElement {

@@ -1,6 +1,6 @@
 import { showDiff } from "./diff";
 import { element, find, withCode } from "./dom";
-import { keepDraft, readDraft } from "./draft";
+import { enter, hasWorkSetAside, keepDraft, setWorkAside, takeWorkBack } from "./draft";
 import { Editor } from "./editor";
 import { Engine } from "./engine";
 import { fieldOf, showFindings } from "./findings";
@@ -9,9 +9,10 @@ import { PRESETS, type Preset } from "./presets";
 import { helmRecipe, kustomizeRecipe } from "./recipe";
 import { fromFragment } from "./share";
 import { offerLink } from "./sharing";
-import { FIELDS, mapFields, type Texts } from "./state";
-import { markStale, showNotice, showStatus, verdict } from "./status";
+import { FIELDS, mapFields, type Texts, type Work } from "./state";
+import { markBusy, markStale, showNotice, showStatus, verdict } from "./status";
 import { showSummary } from "./summary";
+import { aboutLink } from "./wording";
 import type { Result, Shareable } from "./worker";
 
 const TYPING_PAUSE_MS = 150;
@@ -23,7 +24,7 @@ const HINTS: Texts = {
 
 const button = (id: string): HTMLButtonElement => find(`#${id}`, HTMLButtonElement);
 const editors = mapFields(
-  (field) => new Editor(find(`[data-editor=${field}]`, HTMLElement), HINTS[field], onEdit, showNotice),
+  (field) => new Editor(find(`[data-editor=${field}]`, HTMLElement), HINTS[field], (isReplaced) => onEdit(isReplaced && field === "render"), showNotice),
 );
 const texts = (): Texts => mapFields((field) => editors[field].text);
 const engine = new Engine(show, (hasLoaded) => {
@@ -36,12 +37,18 @@ const engine = new Engine(show, (hasLoaded) => {
 let output: string | null = null;
 let latest: Result | undefined;
 let pause: ReturnType<typeof setTimeout> | undefined;
+/** The example in the editors, until it is edited. */
+let example: Preset | undefined;
+let shared: Work["shared"];
 
-function onEdit(): void {
-  tellStory(undefined);
-  offer(null);
+function onEdit(hasNewRender: boolean): void {
+  example = undefined;
+  if (hasNewRender) shared = undefined;
+  tellStory();
+  markBusy();
+  offer(null, false);
   // The link no longer says what is in the editors.
-  history.replaceState(null, "", location.pathname);
+  history.replaceState(history.state, "", location.pathname);
   clearTimeout(pause);
   pause = setTimeout(() => run(false), TYPING_PAUSE_MS);
 }
@@ -53,10 +60,13 @@ function run(isForSharing: boolean): void {
 }
 
 /** An example that has not been edited is no work to keep. */
+function ownWork(): Work | undefined {
+  const isEmpty = FIELDS.every((field) => editors[field].text === "");
+  return example || isEmpty ? undefined : { texts: texts(), shared };
+}
+
 function saveDraft(): void {
-  const isExample = document.querySelector("#presets [aria-pressed=true]") !== null;
-  const isKept = keepDraft(isExample ? undefined : { texts: texts(), fragment: location.hash });
-  find("#unkept", HTMLElement).hidden = isKept || isExample;
+  find("#unkept", HTMLElement).hidden = keepDraft(example ? undefined : { texts: texts(), shared }) || !ownWork();
 }
 
 function show(result: Result): void {
@@ -65,7 +75,7 @@ function show(result: Result): void {
   showFindings(result.findings, (field, line) => editors[field].jumpTo(line));
   showStatus(...verdict(result));
   markStale(result.exitCode === 2);
-  offer(result.output);
+  offer(shared ? null : result.output, result.exitCode !== 2);
   if (result.shareable !== undefined)
     share(result.shareable).catch((error: unknown) => showNotice((error as Error).message));
   if (result.exitCode === 2) return;
@@ -76,7 +86,8 @@ function show(result: Result): void {
   showRecipe();
 }
 
-function offer(text: string | null): void {
+function offer(text: string | null, hasRecipe: boolean): void {
+  button("copy-recipe").disabled = !hasRecipe;
   output = text;
   button("copy-output").disabled = button("download").disabled = text === null;
 }
@@ -87,30 +98,43 @@ function showRecipe(): void {
   if (latest) find("#recipe", HTMLElement).textContent = recipe(latest);
 }
 
-function load(loaded: Texts, preset?: Preset): void {
-  for (const field of FIELDS) editors[field].text = loaded[field];
-  onEdit();
-  tellStory(preset);
+function load(work: Work, preset?: Preset): void {
+  for (const field of FIELDS) editors[field].text = work.texts[field];
+  onEdit(true);
+  [example, shared] = [preset, work.shared];
+  tellStory();
 }
 
-function tellStory(preset: Preset | undefined): void {
-  find("#story", HTMLElement).replaceChildren(
-    ...withCode(preset?.story ?? "Your own manifests. An example replaces them; undo brings them back."),
-  );
+function tellStory(): void {
+  find("#story", HTMLElement).replaceChildren(...withCode(example?.story ?? (shared ? aboutLink(shared.differing) : "Your own manifests.")));
   for (const choice of document.querySelectorAll("#presets [aria-pressed]"))
-    choice.ariaPressed = String(choice.textContent === preset?.title);
+    choice.ariaPressed = String(choice.textContent === example?.title);
+  button("restore").hidden = !hasWorkSetAside();
+}
+
+function choose(preset: Preset | undefined): void {
+  const work = ownWork();
+  const isKept = !work || setWorkAside(work);
+  showNotice(isKept ? "" : "This tab cannot store your work, so restore it before you reload.");
+  load({ texts: preset?.texts ?? mapFields(() => "") }, preset);
+}
+
+function restore(): void {
+  const work = takeWorkBack(ownWork());
+  if (work) load(work);
 }
 
 async function loadFromAddress(): Promise<void> {
-  const [fragment, draft] = [location.hash, readDraft()];
-  const isNewLink = fragment.length > 1 && fragment !== draft?.fragment;
-  const shared = isNewLink ? await fromFragment(fragment).catch(() => undefined) : undefined;
-  const isDamaged = isNewLink && !shared;
+  const fragment = location.hash;
+  const { isNew, draft } = enter();
+  const isLink = fragment.length > 1 && (isNew || !draft);
+  const linked = isLink ? await fromFragment(fragment).catch(() => undefined) : undefined;
+  const isDamaged = isLink && !linked;
   showNotice(isDamaged ? "This share link is damaged or cut short, so it was not opened." : "");
-  const own = shared ?? draft?.texts;
-  if (own) load(own);
-  else if (PRESETS[0]) load(PRESETS[0].texts, PRESETS[0]);
-  if (!isDamaged) history.replaceState(null, "", location.pathname + fragment);
+  const work = linked ?? draft;
+  if (work) load(work);
+  else if (PRESETS[0]) load({ texts: PRESETS[0].texts }, PRESETS[0]);
+  if (!isDamaged) history.replaceState(history.state, "", location.pathname + fragment);
 }
 
 /** False where the browser does not allow it, as on a page that is not served securely. */
@@ -131,7 +155,7 @@ async function share(shareable: Shareable | null): Promise<void> {
   showNotice("");
   const fragment = await offerLink(shareable);
   if (fragment === undefined) return;
-  history.replaceState(null, "", fragment);
+  history.replaceState(history.state, "", fragment);
   saveDraft();
   const isCopied = await copy(location.href, button("share"));
   showNotice(isCopied ? "The link is copied." : "The link is in the address bar.");
@@ -153,12 +177,20 @@ function setDark(isDark: boolean): void {
 for (const preset of [...PRESETS, undefined]) {
   const choice = element("button", preset ? "" : "link", preset?.title ?? "Start empty");
   if (preset) choice.ariaPressed = "false";
-  choice.addEventListener("click", () => {
-    showNotice("");
-    load(preset?.texts ?? mapFields(() => ""), preset);
-  });
-  find("#presets", HTMLElement).append(choice);
+  choice.addEventListener("click", () => choose(preset));
+  button("restore").before(choice);
 }
+button("restore").addEventListener("click", restore);
+button("skip").addEventListener("click", () => button("download").focus());
+// An editor's own undo would bring back only its third of the work.
+const undoExample = (event: KeyboardEvent): void => {
+  const isUndo = event.key === "z" && (event.ctrlKey || event.metaKey) && !event.shiftKey;
+  if (!isUndo || ownWork() || !hasWorkSetAside()) return;
+  event.preventDefault();
+  event.stopPropagation();
+  restore();
+};
+addEventListener("keydown", undoExample, { capture: true });
 button("share").addEventListener("click", () => run(true));
 button("theme").addEventListener("click", () => setDark(button("theme").ariaPressed !== "true"));
 button("download").addEventListener("click", download);
@@ -169,6 +201,9 @@ button("copy-recipe").addEventListener(
 );
 for (const radio of document.querySelectorAll("[name=host]")) radio.addEventListener("change", showRecipe);
 addEventListener("pagehide", saveDraft);
-addEventListener("hashchange", () => void loadFromAddress());
+addEventListener("popstate", () => {
+  saveDraft();
+  void loadFromAddress();
+});
 setDark(matchMedia("(prefers-color-scheme: dark)").matches);
 void loadFromAddress();

@@ -57,8 +57,9 @@ function panel(
   consumers: ConsumerNode[],
   workloads: number[],
 ): HTMLElement {
+  const rows = Math.max(consumers.length, workloads.length);
   const wires = svg("svg", {
-    viewBox: `0 0 100 ${String(ROW * Math.max(consumers.length, workloads.length))}`,
+    viewBox: `0 0 100 ${String(ROW * rows)}`,
     preserveAspectRatio: "none",
     "aria-hidden": "true",
   });
@@ -69,6 +70,7 @@ function panel(
         .filter((link) => workloads.includes(link.workload))
         .map((link) => wire(link, row, workloads.indexOf(link.workload))),
     );
+    if (phase === "running" && !consumer.exists) return element("div", "");
     const isBroken = links.some((link) => link.broken);
     const names = links.map((link) => graph.workloads[link.workload]?.name).join(", ");
     const made = box(
@@ -82,7 +84,7 @@ function panel(
   const right = workloads
     .flatMap((index) => graph.workloads[index] ?? [])
     .map((workload) => workloadBox(workload, phase));
-  return element(
+  const figure = element(
     "figure",
     phase,
     element("figcaption", "", title),
@@ -90,6 +92,8 @@ function panel(
     wires,
     element("div", "boxes", ...right),
   );
+  figure.style.setProperty("--rows", String(rows));
+  return figure;
 }
 
 function workloadBox(workload: WorkloadNode, phase: Phase): HTMLElement {

@@ -24,11 +24,15 @@ export function kustomizeRecipe({ texts, spec: given }: Result): string {
   ].join("\n");
 }
 
-export function helmRecipe({ texts }: Result): string {
+export function helmRecipe({ texts, spec, graph }: Result): string {
+  const named = new Set(graph.workloads.flatMap(({ rendered, namespace }) => (rendered && namespace) || []));
+  const only = named.size === 1 ? [...named][0] : spec?.namespace;
+  // It is pasted into a shell, so only what can be a namespace's name is let in.
+  const namespace = typeof only === "string" && /^[a-z0-9][-a-z0-9]*$/.test(only) ? only : "NAMESPACE";
   const hasConfig = texts.config.trim() !== "";
   return [
     "# It reads what is running from the cluster that Helm writes to.",
     ...(hasConfig ? ["# Save the config as selector-guard.yaml."] : []),
-    `selector-guard ${hasConfig ? "--config selector-guard.yaml " : ""}helm upgrade --install RELEASE CHART\n`,
+    `selector-guard ${hasConfig ? "--config selector-guard.yaml " : ""}helm upgrade RELEASE CHART --namespace ${namespace}\n`,
   ].join("\n");
 }

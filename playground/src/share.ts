@@ -1,4 +1,4 @@
-import { FIELDS, mapFields, type Texts } from "./state";
+import { FIELDS, mapFields, type Texts, type Work } from "./state";
 
 const PREFIX = "#v1=";
 /** Browsers stop at about 2 MB of URL, and chat programs much sooner. */
@@ -7,11 +7,11 @@ const MOST_SHARED_CHARACTERS = 1_000_000;
 const MOST_INFLATED_BYTES = 8 * MOST_SHARED_CHARACTERS;
 
 /** The fragment of a link, which browsers send to no server. The texts must be reduced ones. */
-export async function toFragment(texts: Texts): Promise<string> {
+export async function toFragment(texts: Texts, differing: string[]): Promise<string> {
   if (FIELDS.reduce((sum, field) => sum + texts[field].length, 0) > MOST_SHARED_CHARACTERS) {
     throw new Error("This is too large for a link. Keep only the workloads and what selects them.");
   }
-  const json = JSON.stringify(texts);
+  const json = JSON.stringify({ ...texts, ...(differing.length > 0 && { differing }) });
   const bytes = new Uint8Array(
     await new Response(new Blob([json]).stream().pipeThrough(new CompressionStream("gzip"))).arrayBuffer(),
   );
@@ -20,7 +20,7 @@ export async function toFragment(texts: Texts): Promise<string> {
 }
 
 /** Rejects if the fragment is damaged. */
-export async function fromFragment(fragment: string): Promise<Texts> {
+export async function fromFragment(fragment: string): Promise<Work> {
   if (!fragment.startsWith(PREFIX)) throw new Error("not a share link");
   const binary = atob(fragment.slice(PREFIX.length).replaceAll("-", "+").replaceAll("_", "/"));
   const packed = new Blob([Uint8Array.from(binary, (character) => character.charCodeAt(0))]);
@@ -35,9 +35,11 @@ export async function fromFragment(fragment: string): Promise<Texts> {
   const state = (await new Response(
     packed.stream().pipeThrough(new DecompressionStream("gzip")).pipeThrough(limit),
   ).json()) as Record<string, unknown>;
-  return mapFields((field) => {
+  const texts = mapFields((field) => {
     const text = state[field];
     if (typeof text !== "string") throw new Error(`no ${field}`);
     return text;
   });
+  const differing = Array.isArray(state.differing) ? state.differing.map(String) : [];
+  return { texts, shared: { differing } };
 }

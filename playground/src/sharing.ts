@@ -11,7 +11,7 @@ export async function offerLink(shareable: Shareable | null): Promise<string | u
   if (!shareable)
     throw new Error("Only input that can be read can be cut down for a link. Mend the error first.");
   const { texts, differing } = shareable;
-  const fragment = await toFragment(texts);
+  const fragment = await toFragment(texts, differing);
   const parts = FIELDS.filter((field) => texts[field] !== "").flatMap((field) => {
     const text = element("pre", "", texts[field]);
     text.tabIndex = 0;

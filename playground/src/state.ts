@@ -5,6 +5,12 @@ export type Field = (typeof FIELDS)[number];
 /** The three editors' texts. */
 export type Texts = Record<Field, string>;
 
+export interface Work {
+  texts: Texts;
+  /** Set for the cut-down copy in a share link, with the rules whose findings differed for its sender. */
+  shared?: { differing: string[] } | undefined;
+}
+
 /** As the page calls them. */
 export const TITLES: Texts = { baseline: "Running", render: "About to be applied", config: "Config" };
 

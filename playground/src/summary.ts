@@ -1,18 +1,16 @@
 import type { WorkloadSummary } from "../../pkg/index.js";
-import { counted, element, find } from "./dom";
-
-const MOST_SHOWN = 100;
+import { counted, element, find, showInPages } from "./dom";
 
 /** A row for each workload that is repaired. Those whose pods restart come first. */
 export function showSummary(workloads: WorkloadSummary[]): void {
   find("#summary", HTMLElement).hidden = workloads.length === 0;
   const rank = ({ restarts }: WorkloadSummary): number => [true, null, false].indexOf(restarts);
-  const rows = workloads.toSorted((one, other) => rank(one) - rank(other)).slice(0, MOST_SHOWN);
-  find("#summary tbody", HTMLElement).replaceChildren(...rows.map(row));
-  const restarting = workloads.filter(({ restarts }) => restarts).length;
-  const shown = rows.length < workloads.length ? `; the first ${String(rows.length)} are shown` : "";
+  const sorted = workloads.toSorted((one, other) => rank(one) - rank(other));
+  showInPages(find("#summary tbody", HTMLElement), sorted, row, (more) => element("tr", "", element("td", "", more)));
+  const count = (restarts: boolean | null): number => workloads.filter((one) => one.restarts === restarts).length;
+  const may = count(null) > 0 ? `, and ${String(count(null))} may` : "";
   find("#summary .hint", HTMLElement).textContent =
-    `${counted(workloads.length, "workload")}, ${String(restarting)} will restart${shown}`;
+    `${counted(workloads.length, "workload")}; with the repair, ${String(count(true))} will restart for new pod labels or placement terms${may}`;
 }
 
 function row({ kind, name, namespace, rules, restarts, consumers }: WorkloadSummary): HTMLElement {

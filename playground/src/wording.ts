@@ -40,3 +40,11 @@ export function inPageWords(text: string): string {
 export function helpOf({ tags }: Finding): string | undefined {
   return HELP_BY_RULE[tags.rule] ?? (tags.help === undefined ? undefined : inPageWords(tags.help));
 }
+
+export function aboutLink(differing: string[]): string {
+  const about =
+    "From a share link. It is a cut-down copy, with no images, commands or secrets, so it cannot be downloaded or applied.";
+  return differing.length === 0
+    ? about
+    : `${about} The sender's verdict may differ, since these findings did: ${differing.join(", ")}.`;
+}

@@ -6,7 +6,7 @@ use serde::Serialize;
 use super::Plan;
 use super::workload::index_of;
 use crate::baseline::Baseline;
-use crate::finding::Finding;
+use crate::finding::{Finding, Rule};
 use crate::model::{Consumer, Object, Selector};
 use crate::selection::{Phase, PodIndex, PodSetId, PodSets, Request, SelectorRule, Targets};
 
@@ -20,6 +20,8 @@ pub struct Graph {
 struct WorkloadNode {
     kind: String,
     name: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    namespace: Option<String>,
     running: bool,
     rendered: bool,
     /// The API server would refuse it as rendered.
@@ -33,6 +35,8 @@ struct ConsumerNode {
     kind: String,
     name: String,
     path: String,
+    /// The baseline has this selector.
+    exists: bool,
     running: Vec<Link>,
     rendered: Vec<Link>,
     repaired: Vec<Link>,
@@ -51,6 +55,8 @@ impl Graph {
         let mut graph = Self::default();
         let errors = findings.iter().filter(|finding| finding.is_error());
         let refused: IndexSet<_> = errors.filter_map(Finding::object_id).collect();
+        let added = findings.iter().filter(|finding| finding.rule == Rule::PodLabelAdded);
+        let mismatched: IndexSet<_> = added.filter_map(Finding::object_id).collect();
         for (PodSetId(position), set) in index.all() {
             let workload = plan.workloads.get(position);
             let blocked =
@@ -58,9 +64,14 @@ impl Graph {
             graph.workloads.push(WorkloadNode {
                 kind: set.id.kind.clone(),
                 name: set.id.name.clone(),
+                namespace: set.id.namespace.clone(),
                 running: set.is_running(),
                 rendered: position < plan.workloads.len(),
-                refused: set.is_repaired || blocked,
+                // A new workload that is only stripped would have been accepted as it was.
+                refused: blocked
+                    || (set.is_repaired
+                        && (set.is_running()
+                            || workload.is_some_and(|one| mismatched.contains(&one.object.id)))),
                 blocked,
             });
         }
@@ -115,6 +126,7 @@ impl ConsumerNode {
             kind: consumer.object.id.kind.clone(),
             name: consumer.object.id.name.clone(),
             path: consumer.path.to_string(),
+            exists: request.running_selector().is_some(),
             running: links(&selected_before, &|_| false),
             rendered: links(&targets, &|set| misses(&rendered, set)),
             repaired: links(&(&targets | &selected), &|set| {

@@ -1,5 +1,6 @@
 // Share links, and the work that a tab keeps.
 import assert from "node:assert/strict";
+import { execFileSync } from "node:child_process";
 import { readFileSync } from "node:fs";
 import { gunzipSync } from "node:zlib";
 import { deployment, service, stream } from "./manifests.js";
@@ -81,7 +82,7 @@ inPage("the reader gets the same findings, whatever form the input had", async (
   }
 });
 
-inPage("a link of the first release opens, and a damaged one is named", async (page) => {
+inPage("a stored v1 link opens, and a damaged one is named", async (page) => {
   const link = page.url() + readFileSync("tests/fixtures/share-link-v1.txt", "utf8").trim();
   await page.goto(link);
   await page.locator("#findings", { hasText: "Deployment first: kept" }).waitFor();
@@ -107,4 +108,66 @@ inPage("work outlives a reload, whole and newest, and no other tab has it", asyn
   await other.goto(page.url());
   await other.getByText(example("pytorch-operator/README.md").split("\n")[2].slice(0, 20)).waitFor();
   assert.equal(await other.evaluate(() => localStorage.length), 0);
+});
+
+const config = (page, text) => editor(page, "config").getByText(text, { exact: true }).waitFor();
+
+inPage("Back and Forward lose no work, around a share or somebody's link", async (page) => {
+  const plain = page.url();
+  await editor(page, "config").fill("# shared");
+  const { link } = await share(page);
+  await page.goto(plain);
+  await editor(page, "config").fill("# later");
+  await page.goBack();
+  await config(page, "# shared");
+  await page.goForward();
+  await config(page, "# later");
+
+  await page.goto(link);
+  await page.locator("#story", { hasText: "cut-down copy" }).waitFor();
+  await status(page, "refuses 1 workload");
+  await page.locator("#status:not(.busy)").waitFor();
+  assert.equal(await page.isDisabled("#download"), true);
+  await page.goBack();
+  await config(page, "# later");
+});
+
+inPage("work that an example replaced comes back whole, by undo or after a reload", async (page) => {
+  await load(page, stream(...renamed));
+  const own = await output(page);
+  await click(page, "KAAP");
+  await editor(page, "config").press("Control+z");
+  assert.equal(await output(page), own);
+  await click(page, "KAAP");
+  await page.reload();
+  await click(page, "Restore your work");
+  assert.equal(await output(page), own);
+});
+
+inPage("a lock under Running is shared, and gives the reader the same findings", async (page) => {
+  await load(page, stream(...renamed));
+  await open(page, "baseline", execFileSync("pkg/bin.js", ["lock"], { input: stream(...old) }));
+  await editor(page, "baseline").getByText("SelectorLock").waitFor();
+  await page.locator("#status:not(.busy)").waitFor();
+  const reader = await page.context().newPage();
+  await reader.goto((await share(page)).link);
+  await status(reader, "refuses 1 workload");
+  assert.deepEqual(await findings(reader), await findings(page));
+});
+
+inPage("of a changed volume, class or claim template, a link has only what differs", async (page) => {
+  const objects = (changing) => {
+    const { spec, ...rest } = deployment("db", { app: "db" });
+    const claim = { metadata: { name: "data", annotations: { token: "hunter2" }, labels: { changing } } };
+    const csi = { driver: "d", volumeHandle: changing, volumeAttributes: { password: "hunter2" } };
+    return stream(
+      { ...rest, kind: "StatefulSet", spec: { ...spec, volumeClaimTemplates: [claim] } },
+      { apiVersion: "v1", kind: "PersistentVolume", metadata: { name: "disk" }, spec: { csi } },
+      { apiVersion: "storage.k8s.io/v1", kind: "StorageClass", metadata: { name: "fast" }, parameters: { password: "hunter2", changing } },
+    );
+  };
+  await open(page, "baseline", objects("a"));
+  await open(page, "render", objects("b"));
+  await page.locator("#findings", { hasText: "StorageClass fast" }).waitFor();
+  assert.doesNotMatch((await share(page)).held, /hunter2/);
 });
