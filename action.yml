@@ -5,11 +5,20 @@ branding:
   color: blue
 inputs:
   paths:
-    description: The render, as files or folders, one to a line.
+    description: One to a line. With `base`, kustomizations, charts or manifests. With `baseline`, the render.
     required: true
+  base:
+    description: The Git ref to compare each path with, such as origin/main. Check out with fetch-depth 0.
+    default: ""
+  values:
+    description: With `base`, values files for the charts, one to a line. Each gives its own result.
+    default: ""
   baseline:
-    description: Locks or earlier renders, one to a line. The render is tested against each.
-    required: true
+    description: In place of `base`, locks or earlier renders, one to a line. The render is tested against each.
+    default: ""
+  accept:
+    description: Objects whose errors are only warnings, as KIND/NAME, one to a line.
+    default: ""
   namespace:
     description: The namespace of objects that name none.
     default: ""
@@ -23,6 +32,9 @@ runs:
     - shell: bash
       env:
         PATHS: ${{ inputs.paths }}
+        BASE: ${{ inputs.base }}
+        VALUES: ${{ inputs.values }}
+        ACCEPT: ${{ inputs.accept }}
         BASELINE: ${{ inputs.baseline }}
         NAMESPACE: ${{ inputs.namespace }}
         CONFIG: ${{ inputs.config }}

@@ -59,7 +59,7 @@ pub struct Options {
     /// A SelectorGuard resource, or a ConfigMap
     #[arg(long, global = true, value_name = "FILE")]
     pub config: Option<String>,
-    /// Also write the findings here, as JSON, or as SARIF with `--format sarif`
+    /// Also write the findings here, as JSON; as SARIF with `--format sarif`; as Markdown if FILE ends in .md
     #[arg(long, global = true, value_name = "FILE")]
     pub report: Option<String>,
     /// How findings are printed

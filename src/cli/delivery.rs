@@ -50,7 +50,11 @@ pub enum Audience {
 pub fn deliver(system: &dyn System, options: &Options, mut response: Response) -> u8 {
     response.is_verbose = options.verbose;
     if let Some(path) = options.report.as_deref().filter(|_| response.audience != Audience::Nobody) {
-        let format = if options.format == Format::Sarif { Format::Sarif } else { Format::Json };
+        let format = match options.format {
+            _ if path.ends_with(".md") => Format::Markdown,
+            Format::Sarif => Format::Sarif,
+            _ => Format::Json,
+        };
         let report = response.report().to_bytes(format, false);
         if files::is_stdout(path) {
             if let Err(error) = system.write(Channel::Stdout, &report) {

@@ -14,7 +14,7 @@ use serde::Serialize;
 use serde_json::Value;
 
 use crate::model::{Id, Object, Place};
-use crate::yaml::{Location, Node, Path};
+use crate::yaml::{Location, Node, Path, Step};
 
 pub use accept::Accept;
 pub use error::{Error, Result};
@@ -68,7 +68,7 @@ pub struct Subject {
 #[derive(Clone, Debug)]
 pub struct Field {
     pub path: String,
-    /// A handle on the parsed document, which costs nothing until somebody asks for the value.
+    /// A handle on the parsed document. `None` for a field that is not quoted: see [`is_safe_to_quote`].
     pub current: Option<Node>,
     pub proposed: Option<Node>,
 }
@@ -131,8 +131,8 @@ impl Finding {
     }
 
     pub(crate) fn about(rule: Rule, object: &Object, path: &Path, what: impl fmt::Display) -> Self {
-        let field =
-            Field { path: path.to_string(), current: object.origin.node.find(path).cloned(), proposed: None };
+        let current = object.origin.node.find(path).filter(|node| is_safe_to_quote(path, node)).cloned();
+        let field = Field { path: path.to_string(), current, proposed: None };
         Self {
             subject: Some(Subject {
                 id: object.id.clone(),
@@ -151,6 +151,18 @@ impl Finding {
         if let Some(subject) = &mut self.subject {
             subject.file = Some((file.to_owned(), 0));
         }
+    }
+
+    /// For an immutable field whose value is compared as it is, and not by its hash.
+    pub(crate) fn quoting(mut self, object: &Object, path: &Path) -> Self {
+        if let Some(field) = &mut self.field {
+            field.current = object.origin.node.find(path).filter(|node| !node.is_mapping()).cloned();
+        }
+        self
+    }
+
+    pub(crate) fn is_quoted(&self) -> bool {
+        self.field.as_ref().is_some_and(|field| field.current.is_some())
     }
 
     pub(crate) fn proposing(mut self, value: Node) -> Self {
@@ -181,6 +193,22 @@ impl Finding {
     pub(crate) fn is_error(&self) -> bool {
         self.severity == Severity::Error
     }
+}
+
+/// Logs are kept and shared, and any field could hold a credential. So a report repeats only an object's
+/// name, selectors and labels. Of anything else it gives the place.
+fn is_safe_to_quote(path: &Path, node: &Node) -> bool {
+    let is_about_labels = |key: &str| {
+        matches!(key, "labels" | "matchLabels" | "matchExpressions" | "selector") || key.ends_with("Selector")
+    };
+    let has_only_such_keys = || {
+        node.value()
+            .as_object()
+            .is_some_and(|map| !map.is_empty() && map.keys().all(|key| is_about_labels(key)))
+    };
+    *path == Path::dotted("metadata.name")
+        || path.0.iter().any(|step| matches!(step, Step::Key(key) if is_about_labels(key)))
+        || has_only_such_keys()
 }
 
 fn file_of(object: &Object) -> Option<(String, usize)> {

@@ -52,14 +52,12 @@ pub fn compare(
 
 fn finding(object: &Object, row: &Row, change: &Change, running: &RunningObject) -> Finding {
     let Change { answer, path, values } = change;
-    // A finding repeats the value that it points at, so it must not point at one that may be secret.
-    let place = if values.is_some() { path } else { &Path::dotted("metadata.name") };
     // A finished Job is often gone by the next upgrade, and only a cluster can say that it is not.
     let may_be_gone = row.kind.is_job() && running.values.as_ref().is_some_and(|values| !values.is_observed);
     let (rule, what) = match answer {
         ServerAnswer::Unknown => {
             let what = format!("`{path}` cannot change, and the baseline does not show its running value");
-            return Finding::about(Rule::NotCompared, object, place, what)
+            return Finding::about(Rule::NotCompared, object, path, what)
                 .note("baseline", &running.citation)
                 .with_help("`--live`, or a dump as the baseline, shows what is running");
         }
@@ -75,17 +73,15 @@ fn finding(object: &Object, row: &Row, change: &Change, running: &RunningObject)
         ),
         _ => (Rule::ImmutableField, format!("`{path}` is immutable, and the render changes it")),
     };
-    let mut finding = Finding::about(rule, object, place, what).with_help(row.remedy);
-    if let Some(field) = finding.field.as_mut().filter(|_| values.is_none()) {
-        (field.path, field.current) = (path.to_string(), None);
-    }
+    let mut finding = Finding::about(rule, object, path, what).with_help(row.remedy);
     if *answer == ServerAnswer::MayRefuse {
         finding.severity = Severity::Warning;
     }
     if let Some((running, rendered)) = values {
         let shown =
             |value: &serde_json::Value| if value.is_null() { "(not set)".into() } else { to_flow(value) };
-        finding = finding.note("rendered", shown(rendered)).note("running", shown(running));
+        finding =
+            finding.quoting(object, path).note("rendered", shown(rendered)).note("running", shown(running));
     }
     finding.note("baseline", &running.citation)
 }

@@ -168,11 +168,3 @@ fn advice_for(root: &Node) -> Option<(&'static str, &'static str)> {
         _ => None,
     }
 }
-
-/// Whether a text may show a Secret's data. This errs on the side of yes, since it is also asked of text
-/// that does not parse.
-pub fn may_hold_a_secret(text: &str) -> bool {
-    let is_in_word = |character: char| character.is_alphanumeric() || "-_./".contains(character);
-    text.split(|character| !is_in_word(character))
-        .any(|word| matches!(word, "Secret" | "SecretList" | "stringData"))
-}

@@ -122,6 +122,8 @@ pub struct Injected {
     sources: Vec<SourceObject>,
     /// Positions in `sources`, by kind and by name, before the build or after.
     by_name: IndexMap<(String, String), Vec<usize>>,
+    /// The same, by kind and by the name and namespace that they are built with.
+    by_built_name: IndexMap<(String, (String, Option<String>)), Vec<usize>>,
     /// Stands for everything that could not be read.
     unseen: Option<SourceObject>,
 }
@@ -145,6 +147,8 @@ impl FromIterator<SourceObject> for Injected {
                     .or_default()
                     .push(injected.sources.len());
             }
+            let built_name = (id.kind.clone(), source.built_as.clone());
+            injected.by_built_name.entry(built_name).or_default().push(injected.sources.len());
             injected.sources.push(source);
         }
         injected
@@ -166,8 +170,11 @@ impl Injected {
         let original = object
             .annotation("internal.config.kubernetes.io/previousNames")
             .and_then(|names| names.split(',').next());
-        let named =
-            self.by_name.get(&(kind.clone(), original.unwrap_or(name).to_owned())).into_iter().flatten();
+        let exact = self.by_built_name.get(&(kind.clone(), (name.clone(), namespace.clone())));
+        let named = exact
+            .or_else(|| self.by_name.get(&(kind.clone(), original.unwrap_or(name).to_owned())))
+            .into_iter()
+            .flatten();
         let labels = object.labels();
         let likeness = |source: &&SourceObject| {
             let shared = source

@@ -40,7 +40,9 @@ impl Collector<'_> {
             .and_then(|kind| kind.strip_suffix("List"))
             .filter(|kind| !matches!(*kind, "" | "Resource"));
         let kind = kind_of(node).or(implied_kind.filter(|_| node.is_mapping()));
-        if let Some(items) = node.get("items").filter(|_| kind.is_none_or(|kind| kind.ends_with("List"))) {
+        // kubectl takes anything with a list of `items` for a list, whatever its kind.
+        let is_a_list = |items: &&Node| kind.is_none_or(|kind| kind.ends_with("List")) || has_objects(items);
+        if let Some(items) = node.get("items").filter(is_a_list) {
             if items.items().is_none() && !items.is_null() {
                 return Err(Error::new("`items` must be a list").at(self.source.locate(items.span())));
             }
@@ -72,6 +74,10 @@ impl Collector<'_> {
         self.contents.total += 1;
         Ok(())
     }
+}
+
+fn has_objects(items: &Node) -> bool {
+    items.items().into_iter().flatten().any(|item| kind_of(item).is_some())
 }
 
 pub fn kind_of(node: &Node) -> Option<&str> {

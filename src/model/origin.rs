@@ -24,9 +24,7 @@ pub enum Place {
 impl Origin {
     pub fn locate(&self, path: &Path) -> Option<Location> {
         match &self.place {
-            Place::Text { source, .. } => {
-                Some(source.locate(self.node.span_of(path)).within(self.node.span()))
-            }
+            Place::Text { source, .. } => Some(source.locate(self.node.span_of(path))),
             Place::Cluster { .. } => None,
         }
     }

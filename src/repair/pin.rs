@@ -185,6 +185,7 @@ impl Pinning<'_, '_> {
             "render the running value; or recreate the object, after `kubectl delete --cascade=orphan` if its pods must stay"
         };
         let finding = Finding::about(Rule::ImmutableField, self.workload.object, path, message)
+            .quoting(self.workload.object, path)
             .note("rendered", to_flow(rendered))
             .note("running", to_flow(running))
             .note("baseline", self.citation)

@@ -37,7 +37,12 @@ impl System for Native {
     }
 
     fn lock_file(&self, path: &str) -> io::Result<FileLock> {
-        Ok(Box::new(LockedSidecar::beside(Path::new(path), true)?))
+        // A lock on its folder leaves nothing behind if this run is killed. Windows and NFS have no such lock.
+        let folder = std::path::absolute(path)?.parent().map(File::open).and_then(Result::ok);
+        match folder.filter(|folder| folder.lock().is_ok()) {
+            Some(folder) => Ok(Box::new(folder)),
+            None => Ok(Box::new(LockedSidecar::beside(Path::new(path), true)?)),
+        }
     }
 
     fn write_to_stderr_of(&self, process: u32, bytes: &[u8]) -> io::Result<()> {

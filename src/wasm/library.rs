@@ -29,7 +29,7 @@ pub fn reduce(render: &str, baseline: Option<String>, config: Option<String>) ->
 fn outcome(render: &str, baseline: Option<&str>, config: Option<&str>) -> Result<Value> {
     let (guard, stream) = for_one_render(render, baseline, config)?;
     let render = Render::of(std::slice::from_ref(&stream), &guard.kinds)?;
-    let Filtered { output, findings, workloads } = guard.filter(&render)?;
+    let Filtered { output, findings, workloads } = guard.filter(&render, &|_, _| ())?;
     let baseline = guard.baseline_for(&render)?;
     let graph = Graph::of(
         &plan(&render, &baseline, &guard.strippable, |_, _| Vec::new()),
@@ -50,7 +50,7 @@ fn outcome(render: &str, baseline: Option<&str>, config: Option<&str>) -> Result
 fn reduced_input(render: &str, baseline: Option<&str>, config: Option<&str>) -> Result<Value> {
     let (guard, stream) = for_one_render(render, baseline, config)?;
     let kinds = &guard.kinds;
-    let findings = guard.filter(&Render::of(std::slice::from_ref(&stream), kinds)?)?.findings;
+    let findings = guard.filter(&Render::of(std::slice::from_ref(&stream), kinds)?, &|_, _| ())?.findings;
     let mut input = json!({"render": reduced::reduce(&stream, kinds, &findings, "rendered")?});
     if let Some(text) = baseline {
         let stream = Stream::read(Source::from_text("baseline", text)?, kinds)?;

@@ -13,6 +13,10 @@ pub enum Spelling {
     LoneDash,
     /// `"it\'s"`
     EscapedApostrophe,
+    /// Lines of a `[…]` or a `{…}` that are indented with tabs, as pasted JSON is.
+    IndentingTabs,
+    /// A `|` or a `>` on a line of its own, in the column of its key. `toYaml | indent` writes that.
+    HeaderUnderItsKey,
     /// JSON may hold DEL and the C1 controls as they are.
     Control(char),
 }
@@ -26,10 +30,35 @@ pub fn mask(text: &mut String, at: usize, spelling: Spelling) -> bool {
             (at + control.len_utf8(), "_".repeat(control.len_utf8()))
         }
         (Spelling::EscapedApostrophe, Some(b'"')) => return mask_apostrophes(text, at + 1),
+        (Spelling::IndentingTabs, _) => return mask_tabs(text, at),
+        (Spelling::HeaderUnderItsKey, Some(b'|' | b'>')) => return join_to_its_key(text, at),
         _ => return false,
     };
     text.replace_range(at..end, &masked);
     true
+}
+
+/// In the line at `at`, and in those that follow while they are indented in the same way.
+fn mask_tabs(text: &mut String, at: usize) -> bool {
+    let start = text[..at].rfind('\n').map_or(0, |end| end + 1);
+    let masked = |line: &str| {
+        let content = line.trim_start_matches([' ', '\t']);
+        let indent = &line[..line.len() - content.len()];
+        indent.contains('\t').then(|| " ".repeat(indent.len()) + content)
+    };
+    let lines: String = text[start..].split_inclusive('\n').map_while(masked).collect();
+    text.replace_range(start..start + lines.len(), &lines);
+    !lines.is_empty()
+}
+
+fn join_to_its_key(text: &mut String, header: usize) -> bool {
+    let before = text[..header].trim_end();
+    let (end, line) = (before.len(), before.rsplit('\n').next().unwrap_or_default());
+    let follows_a_key = line.ends_with(':') && !line.contains(" #") && text[end..header].contains('\n');
+    if follows_a_key {
+        text.replace_range(end..header, &" ".repeat(header - end));
+    }
+    follows_a_key
 }
 
 fn mask_apostrophes(text: &mut String, mut at: usize) -> bool {
@@ -46,7 +75,7 @@ fn mask_apostrophes(text: &mut String, mut at: usize) -> bool {
 
 /// A scalar's value from the masked text, put right again.
 pub fn unmask(value: &str, original: &str) -> String {
-    if original.starts_with('"') {
+    if original.starts_with('"') && original.contains("\\'") {
         value.replace('\0', "'")
     } else if original == "-" {
         original.into()

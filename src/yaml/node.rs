@@ -117,6 +117,18 @@ impl Node {
         paths
     }
 
+    /// Whether this offset lies inside a `[…]` or a `{…}`.
+    pub(super) fn is_in_brackets(&self, offset: usize) -> bool {
+        match &self.data {
+            Data::Mapping(_, Layout::Flow) | Data::List(_, Layout::Flow) => self.span.contains(&offset),
+            Data::Mapping(members, _) | Data::List(members, _) => {
+                let before = &members[..members.partition_point(|member| member.start <= offset)];
+                before.last().is_some_and(|member| member.value.is_in_brackets(offset))
+            }
+            Data::Scalar(..) | Data::Alias(_) => false,
+        }
+    }
+
     /// The same with one value changed, as [`Path::set`] would. Whatever is not on the way to it is shared.
     pub fn with(&self, steps: &[Step], value: &Self) -> Self {
         let Some((step, rest)) = steps.split_first() else { return value.clone() };

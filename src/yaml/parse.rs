@@ -106,11 +106,16 @@ fn parse_masking(
     is_json: bool,
     budget: &mut Budget,
 ) -> Result<(Node, bool), Error> {
+    // Tabs may indent only inside brackets, and where those are is known once the whole has been read.
+    let mut tab_errors: Vec<Error> = Vec::new();
     loop {
         let text = masked.as_deref().unwrap_or(original);
         let mut builder = Builder::new(text, original, base, budget.aliased_values);
         let error = match builder.build() {
             Ok(root) => {
+                if let Some(error) = tab_errors.into_iter().find(|error| !root.is_in_brackets(error.offset)) {
+                    return Err(error);
+                }
                 let has_anchors = builder.has_anchors();
                 budget.aliased_values = builder.aliased;
                 return Ok((root, has_anchors));
@@ -124,6 +129,8 @@ fn parse_masking(
             ErrorKind::CommentNotSeparated => Some(Spelling::TouchingComment),
             ErrorKind::PlainScalarStartsWithDashFlowIndicator => Some(Spelling::LoneDash),
             ErrorKind::UnknownQuotedScalarEscape => Some(Spelling::EscapedApostrophe),
+            ErrorKind::SimpleKeyExpected => Some(Spelling::HeaderUnderItsKey),
+            ErrorKind::TabInBlockIndentation | ErrorKind::TabInIndentation => Some(Spelling::IndentingTabs),
             ErrorKind::UnexpectedCharacter { character } if is_json && character.is_control() => {
                 Some(Spelling::Control(*character))
             }
@@ -132,8 +139,13 @@ fn parse_masking(
         budget.reparsed_bytes += at;
         let text = masked.get_or_insert_with(|| original.to_owned());
         let affordable = budget.reparsed_bytes <= MAX_REPARSED_BYTES;
+        let error = Cause::Syntax(error.info().to_string()).at(base + at);
         if !spelling.is_some_and(|spelling| affordable && lenient::mask(text, at, spelling)) {
-            return Err(Cause::Syntax(error.info().to_string()).at(base + at));
+            // After a tab in a block's indentation, any later error is likely to come of masking it.
+            return Err(tab_errors.into_iter().next().unwrap_or(error));
+        }
+        if let Some(Spelling::IndentingTabs) = spelling {
+            tab_errors.push(error);
         }
     }
 }

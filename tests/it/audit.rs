@@ -120,7 +120,7 @@ fn findings_are_grouped_by_namespace_and_release() {
     let text = Folder::new()
         .guard("audit", stream(&dump))
         .exits(0)
-        .says("Deployment blue, of another Helm release")
+        .says("Deployment blue, of another release")
         .stdout;
     let outline = text
         .lines()

@@ -64,6 +64,13 @@ const WRAPPINGS: &[(&str, Form)] = &[
             "odd:\n  a: \"a\"#c\n  b: [-f, -]\n  c: \"it\\'s\"\n  d: |\n    x\u{2028}    y\u{2028}spec:\n";
         stream(objects).replace("\nspec:\n", &format!("\n{odd}")).into()
     }),
+    ("JSON indented with tabs, and a block scalar's header under its key", |objects| {
+        let odd = "odd:\n  a: [\n\t{\n\t\t\"b\": 1\n\t}\n  ]\n  c:\n  |\n    one\n    two\nspec:\n";
+        stream(objects).replace("\nspec:\n", &format!("\n{odd}")).into()
+    }),
+    ("items under a kind that is not called a list", |objects| {
+        json!({"apiVersion": "example.com/v1", "kind": "Bundle", "items": objects}).to_string().into()
+    }),
     ("a kind inside strings", |objects| {
         stream(objects).replace("---\n", "---\na: \"x\nkind: Role\n \"\nb: |\n  kind: Role\n").into()
     }),

@@ -25,6 +25,7 @@ mod patches;
 mod pin;
 mod promises;
 mod reports;
+mod secrets;
 mod strip;
 mod summary;
 mod support;

@@ -34,6 +34,8 @@ fn the_action_annotates_a_change_and_takes_its_inputs_as_text() {
         ("PATHS", "$(new).yaml\n"),
         ("BASELINE", "old one.yaml"),
         ("NAMESPACE", "shop"),
+        ("GITHUB_STEP_SUMMARY", "summary"),
     ]);
     Run::of(&mut action, b"").exits(1).says("::error file=$(new).yaml,line=7,");
+    assert!(folder.read("summary").contains("selector-changed"));
 }

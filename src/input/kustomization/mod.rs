@@ -9,9 +9,10 @@ use std::collections::BTreeSet;
 use std::io;
 use std::path::PathBuf;
 use std::path::{Component, Path};
+use std::rc::Rc;
 use std::sync::Arc;
 
-use indexmap::IndexSet;
+use indexmap::{IndexMap, IndexSet};
 
 use self::fields::{Configuration, Kustomization, LabelSet, read_fields};
 use crate::finding::{Error, Finding, Result, Rule};
@@ -36,7 +37,14 @@ pub trait Files {
 
 /// Starts in the working directory. `None` if that has no kustomization.
 pub fn injected_keys(files: &dyn Files, kinds: &Kinds) -> Result<Option<(Injected, Vec<Finding>)>> {
-    let mut walk = Walk { files, kinds, open: Vec::new(), visits: 0, remote_bases: IndexSet::new() };
+    let mut walk = Walk {
+        files,
+        kinds,
+        open: Vec::new(),
+        visits: 0,
+        remote_bases: IndexSet::new(),
+        overlays: IndexMap::new(),
+    };
     let Ok(root) = files.real_path(".") else { return Ok(None) };
     if walk.load(&root)?.is_none() {
         return Ok(None);
@@ -74,7 +82,13 @@ struct Walk<'a> {
     open: Vec<String>,
     visits: usize,
     remote_bases: IndexSet<String>,
+    /// By the folder that they lie in.
+    overlays: IndexMap<String, Overlays>,
 }
+
+/// The overlays in one folder with their names, by their namespace and base. Of each such group it has the
+/// first, and the first with other affixes than that one.
+type Overlays = IndexMap<(String, String), Vec<(String, Rc<Kustomization>)>>;
 
 impl Walk<'_> {
     /// A base starts from nothing. A component starts from what the kustomization that lists it has built.
@@ -181,33 +195,45 @@ impl Walk<'_> {
 
     /// What this overlay's objects are likely to run beside, under other names and in the same namespace:
     /// a sibling overlay of the same base, or else the base itself.
-    fn twin(&self, folder: &str, overlay: &Kustomization, configuration: &Configuration) -> Option<Twin> {
-        let bases_of = |folder: &str, kustomization: &Kustomization| {
-            let bases = kustomization.resources().map(|entry| self.resolve(folder, entry));
-            bases
-                .filter_map(|base| if let Listed::Folder(path) = base { Some(path) } else { None })
-                .collect::<BTreeSet<_>>()
-        };
-        let bases = bases_of(folder, overlay);
+    fn twin(&mut self, folder: &str, overlay: &Kustomization, configuration: &Configuration) -> Option<Twin> {
+        let bases = self.bases_of(folder, overlay);
         let parent = Path::new(folder).parent().filter(|_| !bases.is_empty())?.to_string_lossy();
-        let mut names = self.files.list(&parent).ok().flatten().unwrap_or_default();
-        names.sort();
-        for name in names.iter().filter_map(|name| name.strip_suffix('/')) {
-            let Listed::Folder(path) = self.resolve(&parent, name) else { continue };
-            // A sibling is no part of this build, so a mistake in it must not fail this one.
-            let Ok(Some(sibling)) = self.load(&path) else { continue };
-            if sibling.namespace == overlay.namespace
-                && sibling.affixes() != overlay.affixes()
-                && !bases_of(&path, &sibling).is_disjoint(&bases)
-            {
-                return Some(Twin {
-                    name: format!("the overlay {name}"),
-                    labels: own_labels(&sibling, configuration).in_selectors,
-                });
-            }
+        if !self.overlays.contains_key(&*parent) {
+            self.overlays.insert(parent.to_string(), self.overlays_in(&parent));
+        }
+        let overlays = &self.overlays[&*parent];
+        let siblings =
+            bases.into_iter().filter_map(|base| overlays.get(&(overlay.namespace.clone(), base))).flatten();
+        let renamed = siblings.filter(|(_, sibling)| sibling.affixes() != overlay.affixes());
+        if let Some((name, sibling)) = renamed.min_by_key(|(name, _)| name) {
+            let labels = own_labels(sibling, configuration).in_selectors;
+            return Some(Twin { name: format!("the overlay {name}"), labels });
         }
         let is_renamed_copy = overlay.affixes() != ("", "") && overlay.namespace.is_empty();
         is_renamed_copy.then(|| Twin { name: "any other copy of its base".into(), labels: Labels::new() })
+    }
+
+    fn overlays_in(&self, parent: &str) -> Overlays {
+        let mut names = self.files.list(parent).ok().flatten().unwrap_or_default();
+        names.sort();
+        let mut overlays = Overlays::new();
+        for name in names.iter().filter_map(|name| name.strip_suffix('/')) {
+            let Listed::Folder(path) = self.resolve(parent, name) else { continue };
+            // A sibling may be no part of this build, so a mistake in it must not fail this one.
+            let Ok(Some(overlay)) = self.load(&path).map(|found| found.map(Rc::new)) else { continue };
+            for base in self.bases_of(&path, &overlay) {
+                let group = overlays.entry((overlay.namespace.clone(), base)).or_default();
+                if group.len() < 2 && group.iter().all(|(_, other)| other.affixes() != overlay.affixes()) {
+                    group.push((name.to_owned(), overlay.clone()));
+                }
+            }
+        }
+        overlays
+    }
+
+    fn bases_of(&self, folder: &str, kustomization: &Kustomization) -> BTreeSet<String> {
+        let listed = kustomization.resources().map(|entry| self.resolve(folder, entry));
+        listed.filter_map(|base| if let Listed::Folder(path) = base { Some(path) } else { None }).collect()
     }
 
     /// As in kustomize, an entry is relative to where its kustomization really is, and not to a link to that.

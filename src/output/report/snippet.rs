@@ -4,18 +4,14 @@ use annotate_snippets::{AnnotationKind, Element, Group, Level, Origin, Renderer,
 
 use super::inert;
 use crate::finding::{Accept, Finding, Rule, Severity};
-use crate::input::diagnosis;
-use crate::yaml::Location;
 
-pub struct Printer<'f> {
+pub struct Printer {
     renderer: Renderer,
-    /// The last place that was quoted, and whether a Secret is near it. One object may have many findings in a row.
-    last: Option<(&'f Location, bool)>,
 }
 
-impl<'f> Printer<'f> {
+impl Printer {
     pub fn new(colour: bool) -> Self {
-        Self { renderer: if colour { Renderer::styled() } else { Renderer::plain() }, last: None }
+        Self { renderer: if colour { Renderer::styled() } else { Renderer::plain() } }
     }
 
     /// Its message and its place, and `help` below.
@@ -25,7 +21,7 @@ impl<'f> Printer<'f> {
     }
 
     /// With its snippet and its notes.
-    pub fn in_full(&mut self, finding: &'f Finding, help: Option<&str>) -> String {
+    pub fn in_full(&self, finding: &Finding, help: Option<&str>) -> String {
         let notes = finding.notes.iter().filter(|(label, _)| *label != Accept::NOTE);
         let width = notes.clone().map(|(label, _)| label.len()).max().unwrap_or(0);
         let notes = notes.map(|(label, fact)| (*label, " ".repeat(width - label.len()) + &inert(fact)));
@@ -33,13 +29,15 @@ impl<'f> Printer<'f> {
         let Some(location) = &finding.location else {
             return self.without_snippet(title(finding, ""), notes);
         };
-        let place: Element = if self.may_show_a_secret(finding, location) {
-            Origin::path(inert(location.file())).line(location.line()).char_column(location.column()).into()
-        } else {
-            let (excerpt, highlight) = location.excerpt();
-            let snippet =
-                Snippet::source(shown(excerpt)).line_start(location.line()).path(inert(location.file()));
-            snippet.fold(false).annotation(AnnotationKind::Primary.span(highlight)).into()
+        let file = inert(location.file());
+        let place: Element = match finding.is_quoted().then(|| location.excerpt()).flatten() {
+            Some(excerpt) => {
+                let excerpt = shown(&excerpt);
+                let field = excerpt.len() - excerpt.trim_start().len()..excerpt.len();
+                let snippet = Snippet::source(excerpt).line_start(location.line()).path(file);
+                snippet.fold(false).annotation(AnnotationKind::Primary.span(field)).into()
+            }
+            None => Origin::path(file).line(location.line()).char_column(location.column()).into(),
         };
         let notes = notes.map(|(label, fact)| Level::NOTE.with_name(label).message(fact));
         self.renderer.render(&[Group::with_title(title(finding, "")).element(place).elements(notes)])
@@ -53,14 +51,6 @@ impl<'f> Printer<'f> {
     ) -> String {
         let first_line = self.renderer.render(&[Group::with_title(title)]);
         notes.into_iter().fold(first_line, |text, (label, fact)| format!("{text}\n  = {label}: {fact}"))
-    }
-
-    /// Logs are kept and shared, so no text near a Secret is quoted.
-    fn may_show_a_secret(&mut self, finding: &Finding, location: &'f Location) -> bool {
-        let known = self.last.filter(|(last, _)| last.is_beside(location)).map(|(_, is_secret)| is_secret);
-        let is_secret = known.unwrap_or_else(|| diagnosis::may_hold_a_secret(location.surroundings()));
-        self.last = Some((location, is_secret));
-        is_secret || finding.object_id().is_some_and(|id| id.kind == "Secret")
     }
 }
 
@@ -82,7 +72,7 @@ fn title(finding: &Finding, suffix: &str) -> Title<'static> {
     if finding.rule == Rule::UnusableInput { title } else { title.id(finding.rule.name()) }
 }
 
-/// The renderer defuses ASCII controls but not the others. Offsets have to stay as they are.
+/// The renderer defuses ASCII controls but not the others.
 fn shown(excerpt: &str) -> String {
     let defuse = |character: char| match character {
         '\u{80}'..='\u{9f}' => '¿',

@@ -21,7 +21,7 @@ enum Detail {
 }
 
 pub fn write(report: Report, colour: bool, out: &mut dyn io::Write) -> io::Result<()> {
-    let mut printer = Printer::new(colour);
+    let printer = Printer::new(colour);
     let mut advised = IndexSet::new();
     let mut heading = None;
     let mut needs_a_gap = false;

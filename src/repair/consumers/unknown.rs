@@ -9,7 +9,7 @@ use indexmap::IndexMap;
 use serde_json::{Map, Value, json};
 
 use crate::finding::{Error, Finding, Rule, first_few};
-use crate::input::{Render, diagnosis};
+use crate::input::Render;
 use crate::model::{Consumer, Form, Id, Labels, Object, Unreadable, labels};
 use crate::repair::workload::Workload;
 use crate::yaml::{self, Path, Step};
@@ -136,7 +136,7 @@ impl Search<'_> {
 
     fn walk(&mut self, value: &Value, path: &Path) {
         match value {
-            Value::String(text) if !diagnosis::may_hold_a_secret(text) => {
+            Value::String(text) => {
                 if let Some((key, value)) =
                     comparisons(text).into_iter().find(|(key, value)| self.holders(key, value).is_some())
                 {
@@ -147,7 +147,7 @@ impl Search<'_> {
                 .iter()
                 .enumerate()
                 .for_each(|(index, item)| self.walk(item, &path.with(Step::Index(index)))),
-            // A template may hold a Secret, and a finding repeats the value that it is about.
+            // A template may hold a Secret, whose data selects nothing.
             Value::Object(_) if value["kind"] == "Secret" => {}
             Value::Object(map) if !self.reports_map(map, path) => {
                 for (key, value) in map {

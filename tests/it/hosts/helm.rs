@@ -158,20 +158,7 @@ fn the_same_line_recovers_from_an_unaided_failure() {
         rig.settle("deployment/web");
         release(&rig, new, BROKEN, UNAIDED).exits(1).says("field is immutable");
         eventually("the Service is cut off", || rig.ready_endpoints("web") == 0);
-        let retry = rig.sh(WRAPPED).exits(0).says("warning[half-applied]");
-        if (major, new) == (3, "app=web,team=a") {
-            assert_eq!(
-                rig.get("services/web")["spec"]["selector"],
-                labels(new),
-                "Helm 3 leaves the key behind"
-            );
-            rig.sh(retry
-                .stderr
-                .lines()
-                .find_map(|line| Some(line.split_once("to mend it now: ")?.1))
-                .unwrap())
-                .exits(0);
-        }
+        rig.sh(WRAPPED).exits(0).says("warning[half-applied]");
         eventually("the Service is back", || rig.ready_endpoints("web") == REPLICAS);
     }
 }

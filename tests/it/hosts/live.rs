@@ -184,7 +184,7 @@ fn it_finds_consumers_outside_the_render_and_respects_the_namespaces_labels() {
     };
     other.apply(&[grant("retail"), grant("billing")]).exits(0);
     let run =
-        rig.folder.guard("--live --verbose", stream(&[deployment("web", "app=web,team=a", "")])).exits(0);
+        rig.folder.guard("--live --verbose", stream(&[deployment("web", "app=web,team=a", "")])).exits(1);
     assert_eq!(run.rules(), ["selector-pinned", "outside-consumer", "outside-consumer"]);
     run.says("/floor: it is not in the render").says("/retail: it is not in the render");
 }

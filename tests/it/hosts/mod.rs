@@ -7,6 +7,7 @@
 
 mod audit;
 mod common_labels;
+mod dry_run;
 mod helm;
 mod helm_routes;
 mod immutable;
@@ -16,7 +17,9 @@ mod live;
 mod manual;
 mod migrate;
 mod patches;
+mod pull_request;
 mod rig;
 mod terminal;
 #[cfg(feature = "webhook")]
 mod webhook;
+mod workflow;

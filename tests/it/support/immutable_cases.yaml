@@ -137,10 +137,10 @@
   refused:
     - provisioner: example.com/b
     - parameters: {type: hdd}
-    - parameters: {zone: ""}
     - parameters: null
     - reclaimPolicy: Retain
     - volumeBindingMode: WaitForFirstConsumer
+  refusedWithoutLock: [parameters: {zone: ""}]
   accepted: [{reclaimPolicy: Delete, volumeBindingMode: Immediate}, {allowVolumeExpansion: true, mountOptions: [ro]}]
 - object: {apiVersion: storage.k8s.io/v1, kind: StorageClass, provisioner: example.com/a, reclaimPolicy: Retain}
   refused: [reclaimPolicy: null, parameters: {}]

@@ -1,0 +1,83 @@
+//! From setting the guard up, through a failed upgrade, to the end of the last pin.
+
+use serde_json::json;
+
+use super::helm::{helm_rig, write_chart};
+use super::rig::*;
+use crate::support::*;
+
+#[test]
+#[ignore = "needs a cluster"]
+fn a_failed_upgrade_is_mended_guarded_audited_and_migrated_back_to_plain_helm() {
+    for major in [3, 4] {
+        let rig = helm_rig(major);
+        write_chart(&rig.folder, &app("Deployment", "app=web", "1"));
+        rig.sh("helm install web chart").exits(0);
+        rig.settle("deployment/web");
+
+        write_chart(&rig.folder, &app("Deployment", "app=shop", "2"));
+        rig.sh("helm upgrade web chart").exits(1).says("field is immutable");
+        eventually("the Service is cut off", || rig.ready_endpoints("web") == 0);
+        rig.sh("selector-guard audit").says("release-failed").says("selector-guard mend");
+        rig.sh("selector-guard mend").says("app=web");
+        assert_eq!(
+            rig.get("services/web")["spec"]["selector"],
+            labels("app=shop"),
+            "it did not wait for --yes"
+        );
+        rig.sh("selector-guard mend --yes").exits(0);
+        rig.settle("deployment/web");
+        let mut watch = rig.watch("web");
+
+        rig.sh("selector-guard helm upgrade web chart").exits(0).says("selector-pinned");
+        rig.settle("deployment/web");
+        rig.sh("selector-guard audit").exits(0).says("workload-pinned").says("asked for: app=shop");
+
+        rig.sh("selector-guard helm migrate web --yes").exits(0);
+        write_chart(&rig.folder, &app("Deployment", "app=shop", "3"));
+        rig.sh("helm upgrade web chart").exits(0);
+        rig.settle("deployment/web");
+        assert_eq!(rig.sh("selector-guard audit").exits(0).rules(), [""; 0]);
+        assert_eq!(
+            (&rig.get("deployments/web")["spec"]["selector"], watch.fewest()),
+            (&matching("app=shop"), REPLICAS)
+        );
+    }
+}
+
+#[test]
+#[ignore = "needs a cluster"]
+fn mend_leaves_a_selector_that_has_ready_pods_and_migrate_ends_a_pin_with_no_render() {
+    let rig = Rig::new();
+    rig.apply(&app("Deployment", "app=web", "1")).exits(0);
+    rig.settle("deployment/web");
+    rig.folder.write("new.yaml", stream(&app("Deployment", "app=web,team=a", "2")));
+    rig.sh("selector-guard --live < new.yaml | kubectl apply -f -").exits(0);
+    rig.settle("deployment/web");
+    let before = rig.get("services/web");
+    rig.sh("selector-guard mend --yes").exits(0);
+    assert_eq!(rig.get("services/web"), before);
+
+    rig.sh("selector-guard migrate --pinned --yes && kubectl apply -f new.yaml").exits(0);
+    assert_eq!(rig.get("deployments/web")["metadata"]["labels"]["selector-guard.dev/pinned"], json!(null));
+}
+
+#[test]
+#[ignore = "needs kustomize"]
+fn init_leaves_the_build_as_it_is_and_a_new_common_label_changes_no_selector() {
+    let kustomization = "# mine\nresources: [web.yaml]  # all of it\ncommonLabels: {team: a}\n";
+    let folder = Folder::new()
+        .with("kustomization.yaml", kustomization)
+        .with("web.yaml", stream(&[deployment("web", "app=web", ""), service("web", "app=web")]));
+    let build = || folder.sh("kustomize build --enable-alpha-plugins --enable-exec").exits(0);
+    let before = build().stdout;
+    folder.guard("init", "").exits(0).says("--enable-alpha-plugins --enable-exec");
+    let set_up = folder.read("kustomization.yaml");
+    assert!(set_up.starts_with(kustomization), "{set_up}");
+    assert_eq!(build().stdout, before);
+
+    folder.guard("init", "").exits(0);
+    assert_eq!(folder.read("kustomization.yaml"), set_up);
+    folder.write("kustomization.yaml", set_up.replace("{team: a}", "{team: a, tier: b}"));
+    assert_eq!(build().selector("Deployment", "web"), matching("app=web,team=a"));
+}
