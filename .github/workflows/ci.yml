@@ -8,7 +8,10 @@ permissions:
 jobs:
   ci:
     runs-on: ubuntu-24.04
-    container: rust:1.95-trixie
+    container:
+      image: rust:1.95-trixie
+      # The one-node cluster makes namespaces and mounts of its own.
+      options: --privileged
     steps:
       - uses: actions/checkout@v4
       - uses: actions/setup-node@v4

@@ -45,7 +45,7 @@ fn decode(secret: &Object) -> Option<HelmRevision> {
     let mut json = Vec::new();
     GzDecoder::new(&compressed[..]).take(MAX_BYTES as u64).read_to_end(&mut json).ok()?;
     let Stored { name, version, info, manifest } = serde_json::from_slice(&json).ok()?;
-    let without_data = secret.origin.node.with(&Path::dotted("data").0, &Node::from(&Value::Null));
+    let without_data = secret.origin.node.with(&[(&Path::dotted("data").0, &Node::from(&Value::Null))]);
     let refusals = ["immutable", "cannot change roleRef", "updates to statefulset spec", "may not change"];
     Some(HelmRevision {
         secret: Object { origin: secret.origin.descend(&without_data), ..secret.clone() },

@@ -144,7 +144,13 @@ impl Row {
         let Update { before, after, .. } = update;
         let written = object.field(&field.path);
         let is_sure = match field.shape {
-            _ if written.is_null() && field.is_assigned => return ServerAnswer::Accepts,
+            // An apply takes away only what the last one wrote.
+            _ if written.is_null()
+                && field.is_assigned
+                && !update.running.applied_paths.iter().any(|path| *path == field.path) =>
+            {
+                return ServerAnswer::Accepts;
+            }
             _ if written.is_null() && field.shape != Shape::SecretContents => false,
             Shape::Plain | Shape::FreeForm | Shape::Pod if after.is_object() && before.is_object() => {
                 if first_contradiction(&values::without_zeroes(after), before).is_none() {

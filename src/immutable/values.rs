@@ -8,7 +8,7 @@ use serde_json::{Map, Value};
 
 use super::{Row, Shape};
 use crate::model::{Applied, Object, defaults, labels, short_hash};
-use crate::yaml::Node;
+use crate::yaml::{Node, Path};
 
 /// By path. A field that is not set, or is set to its default, is left out.
 type ByPath = BTreeMap<String, Value>;
@@ -26,6 +26,8 @@ pub struct FieldValues {
     /// They were seen in a cluster, as opposed to having been rendered once.
     pub(super) is_observed: bool,
     pub(super) is_server_side_applied: bool,
+    /// Of the fields that a cluster may assign, those that the last apply seems to have written.
+    pub(super) applied_paths: Vec<String>,
 }
 
 impl FieldValues {
@@ -38,7 +40,14 @@ impl FieldValues {
     pub(super) fn as_running(object: &Object, row: &Row) -> Self {
         let is_observed = object.is_from_a_cluster();
         let managers = object.field("metadata.managedFields");
+        let assigned: Vec<_> =
+            row.fields.iter().filter(|field| field.is_assigned && object.has(&field.path)).collect();
+        let applied = (is_observed && !assigned.is_empty()).then(|| Applied::of(object)).flatten();
+        let was_applied = |path: &String| {
+            applied.as_ref().is_some_and(|applied| !Path::dotted(path).get(&applied.body).is_null())
+        };
         Self {
+            applied_paths: assigned.iter().map(|field| field.path.to_string()).filter(was_applied).collect(),
             values: read(&object.origin.node, row, is_observed),
             api_version: object.api_version.clone(),
             is_observed,

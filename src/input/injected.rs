@@ -105,7 +105,7 @@ impl SourceObject {
 
     /// A key that the source's own selector has is not injected, even if a layer writes it too.
     pub fn is_injected(&self, path: &Path, key: &str) -> bool {
-        self.layer_of(key).is_some() && self.selector(path).is_none_or(|own| own.keys().all(|own| own != key))
+        self.layer_of(key).is_some() && self.selector(path).is_none_or(|own| !own.has_key(key))
     }
 
     /// Whether the selector matched this workload's pods at some point of the build.

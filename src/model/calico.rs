@@ -16,7 +16,7 @@ pub fn read(text: &str) -> Option<Selector> {
         let term = term.strip_prefix('(').and_then(|inner| inner.strip_suffix(')')).unwrap_or(term).trim();
         if term != "all()" {
             let Requirement { key, operator, values } = read_term(term)?;
-            selector.push(Term { key: &key, operator, values: &values });
+            selector.push(values.term(&key, operator));
         }
     }
     Some(selector)
@@ -25,7 +25,7 @@ pub fn read(text: &str) -> Option<Selector> {
 fn read_term(term: &str) -> Option<Requirement> {
     let has = |text: &str, operator| {
         let (key, rest) = split_key(text.trim().strip_prefix("has(")?.trim())?;
-        (rest == ")").then(|| Requirement { key, operator, values: Vec::new() })
+        (rest == ")").then(|| Requirement { key, operator, values: Vec::new().into() })
     };
     if let Some(negated) = term.strip_prefix('!') {
         return has(negated, Operator::DoesNotExist);
@@ -43,7 +43,7 @@ fn read_term(term: &str) -> Option<Requirement> {
     } else {
         (Operator::In, read_set(rest)?)
     };
-    Some(Requirement { key, operator, values })
+    Some(Requirement { key, operator, values: values.into() })
 }
 
 fn split_key(text: &str) -> Option<(String, &str)> {
@@ -66,7 +66,7 @@ fn unquoted(text: &str) -> Option<String> {
 
 /// The terms that `original` has too keep their order and their spelling.
 pub fn written_over(selector: &Selector, original: &str) -> String {
-    let write_term = |Term { key, operator, values }: Term| {
+    let write_term = |Term { key, operator, values, .. }: Term| {
         let quoted: Vec<_> = values.iter().map(|value| format!("'{value}'")).collect();
         match (operator, &quoted[..]) {
             (Operator::In, [only]) => format!("{key} == {only}"),

@@ -138,9 +138,11 @@ impl<'a> Consumer<'a> {
     }
 
     fn write_with(&self, template_terms: &Selector, other_terms: Selector) -> Value {
-        let spelling = |key: &str| {
-            self.written.keys().find(|written| self.form.label_key(written) == key).unwrap_or(key).to_owned()
-        };
+        let mut spellings = IndexMap::new();
+        for written in self.written.keys() {
+            spellings.entry(self.form.label_key(written)).or_insert(written);
+        }
+        let spelling = |key: &str| spellings.get(key).copied().unwrap_or(key).to_owned();
         let mut selector = template_terms.with_keys(spelling);
         selector.match_labels.extend(other_terms.match_labels);
         selector.match_expressions.extend(other_terms.match_expressions);
@@ -207,7 +209,7 @@ impl<'a> Consumer<'a> {
         let mut terms = Selector::default();
         for (key, operator) in self.own_label_keys() {
             if let Some(value) = pod_labels.get(&key) {
-                terms.push(Term { key: &key, operator, values: std::slice::from_ref(value) });
+                terms.push(Term::new(&key, operator, std::slice::from_ref(value)));
             }
         }
         terms

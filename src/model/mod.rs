@@ -36,4 +36,4 @@ pub use scope::{NAME_LABEL, Scope};
 pub use selector::{Operator, Requirement, Selector};
 #[cfg(any(test, target_family = "wasm"))]
 pub use table::PLACEMENT_TERMS;
-pub use term::Term;
+pub use term::{Term, Values};

@@ -47,11 +47,11 @@ fn other_fields(object: &Object, item: &Path) -> String {
         for path in
             [selector.parent().join("namespaceSelector"), selector.parent().join("namespaces"), selector]
         {
-            rest = rest.with(&path.0, &nothing);
+            rest = rest.with(&[(&path.0, &nothing)]);
         }
     }
     let rest =
-        ONLY_FOR_PEOPLE.iter().fold(rest, |rest, key| rest.with(&[Step::Key((*key).into())], &nothing));
+        ONLY_FOR_PEOPLE.iter().fold(rest, |rest, key| rest.with(&[(&[Step::Key((*key).into())], &nothing)]));
     short_hash(&sorted(defaults::pruned(&rest.value())), 32)
 }
 

@@ -6,7 +6,7 @@ use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::{Labels, Term, labels};
+use super::{Labels, Term, Values, labels};
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
@@ -26,8 +26,9 @@ pub struct Selector {
 pub struct Requirement {
     pub key: String,
     pub operator: Operator,
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub values: Vec<String>,
+    #[serde(default, skip_serializing_if = "Values::is_empty")]
+    #[cfg_attr(test, schemars(with = "Vec<String>"))]
+    pub values: Values,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -101,16 +102,27 @@ impl Selector {
     }
 
     pub fn terms(&self) -> impl Iterator<Item = Term<'_>> {
-        let equalities = self.match_labels.iter().map(|(key, value)| Term {
-            key,
-            operator: Operator::In,
-            values: std::slice::from_ref(value),
-        });
+        let equalities = self
+            .match_labels
+            .iter()
+            .map(|(key, value)| Term::new(key, Operator::In, std::slice::from_ref(value)));
         equalities.chain(self.match_expressions.iter().map(Requirement::term))
     }
 
+    pub fn has_key(&self, key: &str) -> bool {
+        self.terms_on(key).next().is_some()
+    }
+
+    pub fn terms_on(&self, key: &str) -> impl Iterator<Item = Term<'_>> {
+        let entry =
+            self.match_labels.find_index(key).ok().and_then(|index| self.match_labels.get_indexed(index));
+        let equality = entry.map(|(key, value)| Term::new(key, Operator::In, std::slice::from_ref(value)));
+        let expressions = self.match_expressions.iter().filter(move |term| term.key == key);
+        equality.into_iter().chain(expressions.map(Requirement::term))
+    }
+
     /// Adds a term, under `matchLabels` if it fits there.
-    pub fn push(&mut self, Term { key, operator, values }: Term) {
+    pub fn push(&mut self, Term { key, operator, values, .. }: Term) {
         match (operator, values) {
             (Operator::In, [only]) if !self.match_labels.contains_key(key) => {
                 self.match_labels.insert(key.to_owned(), only.clone());
@@ -118,7 +130,7 @@ impl Selector {
             _ => self.match_expressions.push(Requirement {
                 key: key.to_owned(),
                 operator,
-                values: values.to_vec(),
+                values: values.to_vec().into(),
             }),
         }
     }
@@ -136,7 +148,7 @@ impl Selector {
 
     /// Whether every pod that this selects meets `other`.
     pub fn implies(&self, other: Term) -> bool {
-        self.terms().any(|own| own.implies(other))
+        self.terms_on(other.key).any(|own| own.implies(other))
     }
 
     /// Whether `other` selects every pod that this does.
@@ -175,7 +187,7 @@ impl Selector {
     pub fn satisfied_by(&self, labels: &Labels, preferred: &Labels) -> Labels {
         let mut satisfying = labels.clone();
         for key in self.keys() {
-            let on_key = || self.terms().filter(|term| term.key == key);
+            let on_key = || self.terms_on(key);
             let listed = on_key().filter(|term| term.operator == Operator::In).flat_map(|term| term.values);
             let present = [labels.get(key), preferred.get(key)].into_iter().chain(listed.map(Some));
             let mut choices = present.map(|choice| choice.map(String::as_str)).chain([None, Some("")]);
@@ -198,7 +210,7 @@ impl Selector {
 
 impl Requirement {
     pub fn term(&self) -> Term<'_> {
-        Term { key: &self.key, operator: self.operator, values: &self.values }
+        self.values.term(&self.key, self.operator)
     }
 
     fn read(value: &Value) -> Result<Self, String> {
@@ -215,7 +227,7 @@ impl Requirement {
             values => values.as_array().and_then(|values| values.iter().map(labels::text_of).collect()),
         };
         Ok(Self {
-            values: values.ok_or_else(|| format!("the values for `{key}` must be a list of strings"))?,
+            values: values.ok_or_else(|| format!("the values for `{key}` must be a list of strings"))?.into(),
             key,
             operator,
         })
@@ -246,7 +258,7 @@ impl fmt::Display for Selector {
 impl From<&Selector> for kube_core::Selector {
     fn from(selector: &Selector) -> Self {
         use kube_core::Expression;
-        let expression = |Term { key, operator, values }: Term| match operator {
+        let expression = |Term { key, operator, values, .. }: Term| match operator {
             Operator::In => Expression::In(key.into(), values.iter().cloned().collect()),
             Operator::NotIn => Expression::NotIn(key.into(), values.iter().cloned().collect()),
             Operator::Exists => Expression::Exists(key.into()),

@@ -2,16 +2,65 @@
 
 use std::fmt;
 
+use serde::{Deserialize, Serialize};
+
 use super::{Labels, Operator};
+
+const FEW_VALUES: usize = 16;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Term<'a> {
     pub key: &'a str,
     pub operator: Operator,
     pub values: &'a [String],
+    /// The positions of `values` in sorted order, or none.
+    sorted: &'a [usize],
 }
 
-impl Term<'_> {
+/// An expression's values, in the order written. A long list also has an index, since it is searched for each pod.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(from = "Vec<String>", into = "Vec<String>")]
+pub struct Values {
+    written: Vec<String>,
+    sorted: Box<[usize]>,
+}
+
+impl Values {
+    pub fn is_empty(&self) -> bool {
+        self.written.is_empty()
+    }
+
+    pub fn term<'a>(&'a self, key: &'a str, operator: Operator) -> Term<'a> {
+        Term { key, operator, values: &self.written, sorted: &self.sorted }
+    }
+}
+
+impl From<Vec<String>> for Values {
+    fn from(written: Vec<String>) -> Self {
+        let mut sorted: Box<[_]> = (0..written.len()).filter(|_| written.len() > FEW_VALUES).collect();
+        sorted.sort_by_key(|position| &written[*position]);
+        Self { written, sorted }
+    }
+}
+
+impl From<Values> for Vec<String> {
+    fn from(values: Values) -> Self {
+        values.written
+    }
+}
+
+impl<'a> Term<'a> {
+    pub fn new(key: &'a str, operator: Operator, values: &'a [String]) -> Self {
+        Self { key, operator, values, sorted: &[] }
+    }
+
+    pub fn lists(self, value: &str) -> bool {
+        if self.sorted.is_empty() {
+            return self.values.iter().any(|listed| listed == value);
+        }
+        self.sorted.binary_search_by_key(&value, |position| &self.values[*position]).is_ok()
+    }
+
     /// It asks for a label. The other terms, `NotIn` and `DoesNotExist`, are exclusions.
     pub fn is_positive(self) -> bool {
         matches!(self.operator, Operator::In | Operator::Exists)
@@ -19,7 +68,7 @@ impl Term<'_> {
 
     /// Whether a pod with this value for the key, or without the key, meets the term.
     pub fn admits(self, value: Option<&str>) -> bool {
-        let is_listed = value.is_some_and(|value| self.values.iter().any(|listed| listed == value));
+        let is_listed = value.is_some_and(|value| self.lists(value));
         match self.operator {
             Operator::In => is_listed,
             Operator::NotIn => !is_listed,
@@ -38,9 +87,7 @@ impl Term<'_> {
             && match (self.operator, other.operator) {
                 (Operator::In, _) => self.values.iter().all(|value| other.admits(Some(value))),
                 (Operator::DoesNotExist, _) => other.admits(None),
-                (Operator::NotIn, Operator::NotIn) => {
-                    other.values.iter().all(|value| self.values.contains(value))
-                }
+                (Operator::NotIn, Operator::NotIn) => other.values.iter().all(|value| self.lists(value)),
                 (own, theirs) => own == theirs,
             }
     }
@@ -49,7 +96,7 @@ impl Term<'_> {
 /// In the syntax of `kubectl --selector`.
 impl fmt::Display for Term<'_> {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self { key, operator, values } = self;
+        let Self { key, operator, values, .. } = self;
         match operator {
             Operator::In => write!(out, "{key} in ({})", values.join(",")),
             Operator::NotIn => write!(out, "{key} notin ({})", values.join(",")),
@@ -61,6 +108,14 @@ impl fmt::Display for Term<'_> {
 
 #[cfg(test)]
 mod tests {
+    #[test]
+    fn a_long_list_is_searched_as_a_short_one_is() {
+        let values =
+            super::Values::from(Vec::from_iter((0..40).rev().map(|number| (number * 2).to_string())));
+        let term = values.term("app", super::Operator::In);
+        assert!((0..80).all(|number| term.lists(&number.to_string()) == (number % 2 == 0)));
+    }
+
     use crate::model::testing::{labels, selector};
 
     const TERMS: [&str; 8] = ["a=x", "a=y", "a=x|y", "a!=x", "a!=x|y", "a", "!a", "b=x"];

@@ -24,7 +24,7 @@ pub fn selector(text: &str) -> Selector {
                 _ => (term, Operator::Exists, ""),
             };
         let values = values.split_terminator('|').map(String::from).collect();
-        selector.match_expressions.push(Requirement { key: key.into(), operator, values });
+        selector.match_expressions.push(Requirement { key: key.into(), operator, values: Vec::into(values) });
     }
     selector
 }

@@ -10,6 +10,8 @@ use crate::finding::{Finding, WorkloadSummary};
 use crate::model::{Labels, Object};
 use crate::yaml::{Node, Path, Step};
 
+const MANY_EDITS: usize = 100;
+
 /// Sets one field. Null removes it, and the position just past the end of a list adds an item.
 pub struct Edit {
     pub path: Path,
@@ -32,8 +34,8 @@ impl Repairs {
     /// The object at this position as it will be applied.
     pub fn edited<'o>(&self, position: usize, object: &'o Object) -> Cow<'o, Object> {
         let Some(edits) = self.edits.get(&position) else { return Cow::Borrowed(object) };
-        let node =
-            edits.iter().fold(object.origin.node.clone(), |node, edit| node.with(&edit.path.0, &edit.value));
+        let changes: Vec<_> = edits.iter().map(|edit| (&edit.path.0[..], &edit.value)).collect();
+        let node = object.origin.node.with(&changes);
         Cow::Owned(Object { origin: object.origin.descend(&node), ..object.clone() })
     }
 
@@ -41,8 +43,9 @@ impl Repairs {
     /// already, as the splicer needs, and none lies inside another.
     pub fn changed_parts(&self, position: usize, object: &Object) -> Vec<(Path, Value)> {
         let mut parts = Vec::new();
-        // Some edits only repeat what is there, for the sake of exported patches.
-        for Edit { path, value } in self.edits.get(&position).into_iter().flatten() {
+        let edits = self.edits.get(&position).map_or(&[][..], Vec::as_slice);
+        for Edit { path, value } in edits.iter().filter(|_| edits.len() <= MANY_EDITS) {
+            // Some edits only repeat what is there, for the sake of exported patches.
             let present = object.origin.node.find(path);
             if present.map_or(value.is_null(), |present| {
                 present.as_str().is_some_and(|text| value.as_str() == Some(text))
@@ -55,6 +58,8 @@ impl Repairs {
             }
             parts.push(part);
         }
+        // Looking each of many keys up in its mapping would take quadratic time. The splicer finds what differs.
+        parts.extend((edits.len() > MANY_EDITS).then(Path::default));
         parts.sort();
         parts.dedup_by(|inner, outer| inner.0.starts_with(&outer.0));
         let edited = self.edited(position, object);

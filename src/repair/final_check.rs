@@ -11,7 +11,8 @@ use crate::baseline::{Baseline, Entry};
 use crate::finding::{Finding, Rule};
 use crate::model::{Consumer, Labels, Object, Record, Selector};
 use crate::selection::{
-    Context, HostServices, Matcher, Phase, PodIndex, PodSet, Selection, SelectorRule, Versions, prove,
+    Context, HostServices, Matcher, Phase, PodIndex, PodSet, PodSetId, Selection, SelectorRule, Versions,
+    prove,
 };
 use crate::yaml::Path;
 
@@ -238,31 +239,35 @@ impl Checker<'_> {
         Edited { rendered, output, context, is_policy, .. }: &Edited,
     ) -> Result<(), String> {
         let index = self.index;
+        let near = |selection: &Selection| {
+            index.sets_to_examine(&Matcher::exact(&selection.selector), &selection.scope)
+        };
+        let selects = |selection: &Selection, within: &Selector, set: PodSetId, phase| {
+            Matcher::within(&selection.selector, within, &[]).selects(&index[set], phase)
+                && index.reaches(&selection.scope, set)
+        };
+        // For each workload, a peer that is likely to be the one that means it, so that not all need be tried.
+        let likeliest: IndexMap<_, _> =
+            rendered.iter().flat_map(|one| near(one).into_iter().map(move |set| (set, one))).collect();
         for (position, after) in
             output.iter().enumerate().filter(|(position, after)| rendered.get(*position) != Some(after))
         {
             let before = rendered.get(position);
-            let near = |selection: &Selection| {
-                index.sets_to_examine(&Matcher::exact(&selection.selector), &selection.scope)
-            };
             for set in before
                 .into_iter()
                 .chain([after])
                 .flat_map(near)
                 .filter(|set| *is_policy || !index[*set].is_hook)
             {
-                let selects = |selection: &Selection, within: &Selector, phase| {
-                    Matcher::within(&selection.selector, within, &[]).selects(&index[set], phase)
-                        && index.reaches(&selection.scope, set)
-                };
                 let is_meant = before
                     .into_iter()
+                    .chain(likeliest.get(&set).copied())
                     .chain(rendered)
-                    .any(|one| selects(one, &context.rendered, Phase::Rendered));
+                    .any(|one| selects(one, &context.rendered, set, Phase::Rendered));
                 let is_selected = [after]
                     .into_iter()
                     .chain(output)
-                    .any(|one| selects(one, &context.repaired, Phase::Repaired));
+                    .any(|one| selects(one, &context.repaired, set, Phase::Repaired));
                 if is_selected && !is_meant {
                     return Err(format!(
                         "selects the new pods of {}, which it was not meant for",

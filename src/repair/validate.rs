@@ -100,7 +100,7 @@ fn fit_pod_labels(workload: &mut Workload, selector: &Selector, repairs: &mut Re
     if workload.pinned.is_some() {
         // Also those that are right today, so that exported patches hold when a later release drops them.
         for (key, value) in fitted.iter().filter(|(key, value)| {
-            !value.is_empty() && labels.get(*key) == Some(value) && selector.keys().any(|own| own == *key)
+            !value.is_empty() && labels.get(*key) == Some(value) && selector.has_key(key)
         }) {
             repairs.set(workload.position, at(key), &json!(value));
         }

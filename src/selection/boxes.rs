@@ -109,7 +109,7 @@ impl PodBox {
     }
 
     pub fn with_namespace_labels(self, selector: &Selector) -> Self {
-        let has_a_name = Values::of(Term { key: NAME_LABEL, operator: Operator::Exists, values: &[] });
+        let has_a_name = Values::of(Term::new(NAME_LABEL, Operator::Exists, &[]));
         let named = self.with(Key::Namespace(NAME_LABEL.into()), &has_a_name);
         selector
             .terms()

@@ -107,7 +107,7 @@ impl Translator<'_, '_> {
     /// The keys in play: those that the upgrade changes for a target, and those of the terms that must go.
     fn is_replaceable(&self, key: &str) -> bool {
         self.targets.iter().chain(&self.excluded).any(|set| self.index[*set].changes(key))
-            || self.request.rendered.terms().any(|term| term.key == key && !self.can_stay(term))
+            || self.request.rendered.terms_on(key).any(|term| !self.can_stay(term))
     }
 
     /// A workload that `app notin (shop)` kept out, and that is pinned to `app=web`, needs `app notin (shop,web)`.
@@ -118,13 +118,13 @@ impl Translator<'_, '_> {
         }
         let gained = self.gained(&selector);
         for term in selector.match_expressions.iter_mut().filter(|term| term.operator == Operator::NotIn) {
-            let mut values: IndexSet<_> = term.values.iter().cloned().collect();
+            let mut values: IndexSet<_> = term.term().values.iter().cloned().collect();
             for set in gained.iter().map(|set| &self.index[*set]) {
-                if value_of(set.rendered, &term.key).is_some_and(|value| term.values.contains(value)) {
+                if value_of(set.rendered, &term.key).is_some_and(|value| term.term().lists(value)) {
                     values.extend(value_of(set.repaired, &term.key).cloned());
                 }
             }
-            term.values = values.into_iter().collect();
+            term.values = Vec::from_iter(values).into();
         }
         selector
     }
@@ -140,23 +140,27 @@ impl Translator<'_, '_> {
             if old_and_new {
                 values.extend(self.pods_to_keep.iter().filter_map(|pod| pod.labels.get(term.key)));
             }
+            let mut carried_for = IndexMap::<_, Vec<_>>::new();
+            for set in self.target_sets() {
+                carried_for
+                    .entry(value_of(set.rendered, term.key))
+                    .or_default()
+                    .extend(value_of(set.repaired, term.key));
+            }
             for listed in term.values {
-                let rendered_with_it =
-                    self.target_sets().filter(|set| value_of(set.rendered, term.key) == Some(listed));
-                let carried: Vec<_> =
-                    rendered_with_it.filter_map(|set| value_of(set.repaired, term.key)).collect();
+                let carried = carried_for.swap_remove(&Some(listed)).unwrap_or_default();
                 let keeps_listed = old_and_new || carried.is_empty();
                 values.extend(carried.into_iter().chain(keeps_listed.then_some(listed)));
             }
             let values: Vec<_> = values.into_iter().cloned().collect();
             // A term stays under `matchExpressions` if that is where it was written.
             if rendered.match_labels.contains_key(term.key) {
-                selector.push(Term { values: &values, ..term });
+                selector.push(Term::new(term.key, term.operator, &values));
             } else {
                 selector.match_expressions.push(Requirement {
                     key: term.key.into(),
                     operator: Operator::In,
-                    values,
+                    values: values.into(),
                 });
             }
         }
@@ -188,7 +192,7 @@ impl Translator<'_, '_> {
             let values: Option<IndexSet<_>> =
                 pinned.iter().map(|one| one.match_labels.get(key).cloned()).collect();
             if let Some(values) = values {
-                selector.push(Term { key, operator: Operator::In, values: &Vec::from_iter(values) });
+                selector.push(Term::new(key, Operator::In, &Vec::from_iter(values)));
             }
         }
         selector
@@ -207,7 +211,7 @@ impl Translator<'_, '_> {
         }
         let mut selector = Selector::default();
         for (key, values) in values {
-            selector.push(Term { key, operator: Operator::NotIn, values: &Vec::from_iter(values) });
+            selector.push(Term::new(key, Operator::NotIn, &Vec::from_iter(values)));
         }
         selector
     }

@@ -116,7 +116,7 @@ impl<'t, 'a> Translator<'t, 'a> {
         }
         let old = set.running_template.as_ref().and_then(|labels| labels.get(term.key));
         let moves_with_the_pods =
-            self.request.running_selector().is_none_or(|running| running.keys().any(|key| key == term.key));
+            self.request.running_selector().is_none_or(|running| running.has_key(term.key));
         labels::may_be_volatile(term.key)
             || (moves_with_the_pods && old.is_some_and(|old| !term.admits(Some(old))))
     }

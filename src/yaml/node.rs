@@ -3,6 +3,7 @@
 use std::ops::Range;
 use std::sync::Arc;
 
+use indexmap::IndexMap;
 use serde_json::{Map, Value};
 use smol_str::SmolStr;
 
@@ -62,6 +63,52 @@ pub(super) enum Key {
     Name(SmolStr),
     Merge,
     Item,
+}
+
+/// Changes to a collection's members, each with the rest of its path.
+type ChangesByStep<'c> = IndexMap<Step, Vec<(&'c [Step], &'c Node)>>;
+
+/// Null removes a key.
+fn changed_mapping(members: &[Member], changes: ChangesByStep) -> Data {
+    let mut is_present = vec![false; changes.len()];
+    let changed = |member: &Member, changes: &[(&[Step], &Node)]| {
+        let value = member.value.with(changes);
+        (!value.is_null()).then(|| Member { value, key: member.key.clone(), ..*member })
+    };
+    let mut result = Vec::with_capacity(members.len() + changes.len());
+    for member in members {
+        let Key::Name(name) = &member.key else { continue };
+        match changes.get_full(&Step::Key(name.clone())) {
+            Some((position, _, changes)) => {
+                is_present[position] = true;
+                result.extend(changed(member, changes));
+            }
+            None => result.push(member.clone()),
+        }
+    }
+    for ((step, changes), _) in changes.iter().zip(is_present).filter(|(_, is_present)| !is_present) {
+        let Step::Key(name) = step else { continue };
+        result.extend(changed(
+            &Member { start: 0, key: Key::Name(name.clone()), value: Node::from(&Value::Null) },
+            changes,
+        ));
+    }
+    Data::Mapping(result.into(), Layout::Flow)
+}
+
+/// The position just past the end adds an item.
+fn changed_list(items: &[Member], changes: ChangesByStep) -> Data {
+    let mut items = items.to_vec();
+    for (step, changes) in changes {
+        let Step::Index(index) = step else { continue };
+        if index == items.len() {
+            items.push(Member { start: 0, key: Key::Item, value: Node::from(&Value::Null) });
+        }
+        if let Some(item) = items.get_mut(index) {
+            item.value = item.value.with(&changes);
+        }
+    }
+    Data::List(items.into(), Layout::Flow)
 }
 
 impl Node {
@@ -129,41 +176,26 @@ impl Node {
         }
     }
 
-    /// The same with one value changed, as [`Path::set`] would. Whatever is not on the way to it is shared.
-    pub fn with(&self, steps: &[Step], value: &Self) -> Self {
-        let Some((step, rest)) = steps.split_first() else { return value.clone() };
-        let (mut members, key) = match (step, self.resolved()) {
-            (Step::Key(key), Data::Mapping(members, _))
-                if members.iter().all(|member| member.key != Key::Merge) =>
-            {
-                (members.to_vec(), Key::Name(key.clone()))
-            }
-            (Step::Key(_), Data::Mapping(..)) => return Self::from(&self.value()).with(steps, value),
-            (Step::Key(key), _) if self.is_null() => (Vec::new(), Key::Name(key.clone())),
-            (Step::Index(index), Data::List(items, _)) if *index <= items.len() => {
-                (items.to_vec(), Key::Item)
-            }
-            _ => return self.clone(),
-        };
-        let position = match step {
-            Step::Key(_) => members.iter().rposition(|member| member.key == key),
-            Step::Index(index) => Some(*index).filter(|index| *index < members.len()),
-        };
-        match position {
-            _ if rest.is_empty() && value.is_null() && key != Key::Item => {
-                members.retain(|member| member.key != key)
-            }
-            Some(position) => members[position].value = members[position].value.with(rest, value),
-            None => members.push(Member {
-                start: 0,
-                key: key.clone(),
-                value: Self::from(&Value::Null).with(rest, value),
-            }),
+    /// The same with these values changed one after the other, as [`Path::set`] would. Whatever is not on the
+    /// way to one is shared, and each collection on the way is copied once, however many changes lie in it.
+    pub fn with(&self, changes: &[(&[Step], &Self)]) -> Self {
+        if let Some(last) = changes.iter().rposition(|(steps, _)| steps.is_empty()) {
+            return changes[last].1.with(&changes[last + 1..]);
         }
-        let data = if key == Key::Item {
-            Data::List(members.into(), Layout::Flow)
-        } else {
-            Data::Mapping(members.into(), Layout::Flow)
+        let mut by_step = IndexMap::<Step, Vec<_>>::new();
+        for (steps, value) in changes {
+            by_step.entry(steps[0].clone()).or_default().push((&steps[1..], *value));
+        }
+        let data = match (by_step.keys().next(), self.resolved()) {
+            (Some(Step::Key(_)), Data::Mapping(members, _))
+                if members.iter().any(|member| member.key == Key::Merge) =>
+            {
+                return Self::from(&self.value()).with(changes);
+            }
+            (Some(Step::Key(_)), Data::Mapping(members, _)) => changed_mapping(members, by_step),
+            (Some(Step::Key(_)), _) if self.is_null() => changed_mapping(&[], by_step),
+            (Some(Step::Index(_)), Data::List(items, _)) => changed_list(items, by_step),
+            _ => return self.clone(),
         };
         Self { opening: 0, span: 0..0, anchor: None, data }
     }

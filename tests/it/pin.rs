@@ -193,3 +193,13 @@ fn a_wider_selector_is_a_warning_until_an_autoscaler_counts_its_pods() {
     ));
     upgrade(&old, &new).refuses("consumer-conflict");
 }
+
+#[test]
+fn a_selector_of_hundreds_of_keys_is_pinned_with_the_other_bytes_kept() {
+    let keys = |age: &str| Vec::from_iter((0..300).map(|number| format!("{age}{number}=x"))).join(",");
+    let render = stream(&[deployment("web", &keys("new"), "")]).replace("name: main", "name: 'main' # mine");
+    let folder = Folder::new().with("old.yaml", stream(&[deployment("web", &keys("old"), "")]));
+    let run = folder.guard("--baseline old.yaml", render).exits(0).says("name: 'main' # mine");
+    assert_eq!(run.selector("Deployment", "web"), matching(&keys("old")));
+    assert_eq!(run.pod_labels("Deployment", "web"), labels(&[keys("old"), keys("new")].join(",")));
+}

@@ -8,7 +8,7 @@ use crate::repair::Workload;
 use crate::yaml::Step;
 
 pub(super) fn in_service(service: &Service) -> Option<Finding> {
-    let is_new = |key: &str| service.earlier.is_none_or(|earlier| earlier.keys().all(|old| old != key));
+    let is_new = |key: &str| service.earlier.is_none_or(|earlier| !earlier.has_key(key));
     let added = service.selector.filtered(is_new);
     let (key, value) = term_in(&added, service.object)?;
     let what = format!(

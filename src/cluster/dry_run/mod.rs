@@ -75,7 +75,10 @@ pub fn review(cluster: &Cluster, upgrade: &Upgrade, render: &Render, repairs: &m
     for (object, outcome) in objects.iter().zip(&outcomes) {
         let predicted = predictions.swap_remove(&object.id).unwrap_or_default();
         let Err(answer) = &outcome.answer else { continue };
-        if let Some(doubt) = doubts::about(answer, object, &changed, upgrade.applier) {
+        let guess = outcome
+            .rests_on_a_guess
+            .then(|| "it is not known which of its fields the last apply wrote".into());
+        if let Some(doubt) = guess.or_else(|| doubts::about(answer, object, &changed, upgrade.applier)) {
             unknown.entry(doubt).or_default().push(&object.id);
             repairs.findings.extend(predicted);
         } else if !refused.contains(&object.id) {

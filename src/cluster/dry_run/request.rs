@@ -15,15 +15,17 @@ pub struct Outcome {
     pub answer: ApiResult<()>,
     /// The upgrade creates or changes the object.
     pub is_change: bool,
+    /// The refusal is only for the removal of fields that may be the server's defaults, and not the last apply's.
+    pub rests_on_a_guess: bool,
 }
 
 impl Outcome {
     pub fn unchanged() -> Self {
-        Self { answer: Ok(()), is_change: false }
+        Self { answer: Ok(()), is_change: false, rests_on_a_guess: false }
     }
 
     fn of(answer: ApiResult) -> Self {
-        Self { answer: answer.map(drop), is_change: true }
+        Self { answer: answer.map(drop), is_change: true, rests_on_a_guess: false }
     }
 }
 
@@ -89,16 +91,30 @@ fn send_to(
         // Whether that applier forces conflicts is not known, so none is counted.
         (Applier::Unknown, Some(manager)) => endpoint.apply(&body, PatchParams::apply(manager), true),
         _ if patch == json!({}) => return Ok(Outcome::unchanged()),
-        _ => cluster.send(endpoint.request.patch(
-            name,
-            &PatchParams::default().dry_run(),
-            &Patch::Merge(&patch),
-        )),
+        // With no copy of the last manifest, only `managedFields` says what it had, and that counts defaults too.
+        (Applier::Unknown, None) if Applied::by_kubectl(&object.with_body(&live)).is_none() => {
+            let answer = endpoint.merge(&patch);
+            let without_removals =
+                || endpoint.merge(&three_way::patch(&Value::Null, &body, &live, !is_custom));
+            return Ok(Outcome {
+                rests_on_a_guess: answer.is_err() && without_removals().is_ok(),
+                ..Outcome::of(answer)
+            });
+        }
+        _ => endpoint.merge(&patch),
     };
     Ok(Outcome { is_change: patch != json!({}), ..Outcome::of(answer) })
 }
 
 impl Endpoint<'_> {
+    fn merge(&self, patch: &Value) -> ApiResult {
+        self.cluster.send(self.request.patch(
+            self.name,
+            &PatchParams::default().dry_run(),
+            &Patch::Merge(patch),
+        ))
+    }
+
     fn apply(&self, body: &Value, parameters: PatchParams, force: bool) -> ApiResult {
         let parameters = PatchParams { force, ..parameters.dry_run() };
         self.cluster.send(self.request.patch(self.name, &parameters, &Patch::Apply(body)))

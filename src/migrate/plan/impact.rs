@@ -176,9 +176,7 @@ fn changes_the_pod_spec(planned: &Move, rendered: &Object) -> bool {
 pub(super) fn labels_after_next_apply(planned: &Move, rendered: Option<&Object>) -> Labels {
     let mut labels = planned.labels_after.clone();
     let Some(rendered) = rendered else {
-        labels.retain(|key, _| {
-            planned.to.keys().any(|kept| kept == key) || planned.from.keys().all(|old| old != key)
-        });
+        labels.retain(|key, _| planned.to.has_key(key) || !planned.from.has_key(key));
         return labels;
     };
     let applied = Applied::of(&rendered.with_body(&planned.original));

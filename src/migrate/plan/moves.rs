@@ -41,7 +41,7 @@ pub fn plan(
         // Only the labels that something selects on: a version label must wait for its image.
         let rendered =
             asked.rendered.as_ref().and_then(|record| record.pod_labels.clone()).unwrap_or_default();
-        let is_selected_on = |key: &str| selected_on.contains(key) || from.keys().any(|own| own == key);
+        let is_selected_on = |key: &str| selected_on.contains(key) || from.has_key(key);
         let merged: Labels = labels_before
             .clone()
             .into_iter()

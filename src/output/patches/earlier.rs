@@ -48,7 +48,8 @@ impl<'r> Review<'r> {
             fresh_keys.contains(&patch.key()) && !is_mark(body) && changes(object, body)
         });
         let mut stays = vec![true; earlier.len()];
-        // An object's patches run in order, between its marks. If one is new, all of today's are written anew.
+        // An object's patches run in order, between marks on its namesakes. If one is new, all of today's are
+        // written anew, and so are the marks for that name.
         let earlier_keys: IndexSet<_> = earlier.iter().flatten().map(Patch::key).collect();
         let renewed: IndexSet<_> = self
             .fresh
@@ -56,6 +57,7 @@ impl<'r> Review<'r> {
             .filter(|patch| !earlier_keys.contains(&patch.key()))
             .filter_map(|patch| Some(&self.object_of(patch)?.0.id))
             .collect();
+        let renewed_names: IndexSet<_> = renewed.iter().map(|id| (&id.kind, &id.name)).collect();
         for (stays, (patch, (object, body))) in
             stays.iter_mut().zip(&read).filter_map(|(stays, read)| Some((stays, read.as_ref()?)))
         {
@@ -78,7 +80,9 @@ impl<'r> Review<'r> {
         }
         let is_added = |patch: &&Patch| {
             !earlier_keys.contains(&patch.key())
-                || self.object_of(patch).is_some_and(|(object, _)| renewed.contains(&object.id))
+                || self.object_of(patch).is_some_and(|(Object { id, .. }, body)| {
+                    renewed.contains(id) || (is_mark(&body) && renewed_names.contains(&(&id.kind, &id.name)))
+                })
         };
         (stays, self.fresh.iter().filter(is_added).collect())
     }

@@ -12,9 +12,11 @@ impl RenderedConsumer<'_> {
     fn stranded(&self, result: &Selector, translation: &Translation) -> PodSets {
         let (Request { scope, .. }, index) = (&self.request, self.index);
         let is_in_cluster = self.entry.is_some_and(|entry| entry.is_observed);
-        let Some(running) = self.request.running_selector().filter(|running| {
-            is_in_cluster && running.keys().any(|key| result.keys().all(|kept| kept != key))
-        }) else {
+        let Some(running) = self
+            .request
+            .running_selector()
+            .filter(|running| is_in_cluster && running.keys().any(|key| !result.has_key(key)))
+        else {
             return PodSets::new();
         };
         let closed = |selector: &Selector| {

@@ -23,7 +23,7 @@ fn upgrade(rig: &Rig, objects: &[Value], helm: &str) -> Run {
 
 #[test]
 #[ignore = "needs a cluster"]
-fn a_failed_helm_upgrade_is_found_and_a_guarded_one_is_quiet() {
+fn a_failed_helm_upgrade_is_found_and_a_guarded_one_leaves_only_its_pin() {
     for (major, kind) in [(3, "Deployment"), (4, "StatefulSet")] {
         let (rig, workload) = (helm_rig(major), format!("{kind}/web"));
         upgrade(&rig, &app(kind, "app=web", "1"), "helm").exits(0);
@@ -36,7 +36,7 @@ fn a_failed_helm_upgrade_is_found_and_a_guarded_one_is_quiet() {
 
         upgrade(&rig, &app(kind, "app=web,team=a", "1"), "selector-guard helm").exits(0);
         rig.settle(&workload);
-        assert_eq!(audit(&rig), [""; 0]);
+        assert_eq!(audit(&rig), [format!("workload-pinned {kind} web")]);
     }
 }
 
@@ -85,7 +85,11 @@ fn it_pages_and_only_reads() {
     let run = rig.sh("selector-guard audit -n $NS --format json").exits(0).says("Helm's release Secrets");
     assert_eq!(
         run.results(),
-        ["consumer-selects-nothing PodDisruptionBudget z-on-the-last-page", "not-compared"]
+        [
+            "consumer-selects-nothing PodDisruptionBudget z-on-the-last-page",
+            "budgets-overlap Deployment web",
+            "not-compared"
+        ]
     );
     assert_eq!(run.stderr.lines().count(), 1, "a progress bar needs a terminal: {}", run.stderr);
     at_a_terminal(&rig.folder, "selector-guard audit", "")

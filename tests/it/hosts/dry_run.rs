@@ -47,7 +47,10 @@ fn a_refusal_that_the_upgrade_itself_takes_away_blocks_nothing() {
     for major in [3, 4] {
         let quota = |count: &str| object("v1", "ResourceQuota", "few", json!({"hard": {"services": count}}));
         let rig = installed(major, &[quota("1"), service("one", "app=web")]);
-        eventually("the quota is counted", || rig.sh("kubectl get quota").stdout.contains("1/1"));
+        // Helm creates the quota and the Service at once, and the quota's controller may take minutes to see that.
+        let counted = json!({"status": {"hard": {"services": "1"}, "used": {"services": "1"}}});
+        rig.sh(&format!("kubectl patch quota few --subresource status --type merge --patch '{counted}'"))
+            .exits(0);
         write_chart(&rig.folder, &[quota("1"), service("one", "app=web"), service("two", "app=web")]);
         rig.sh(GUARDED).exits(1).says("exceeded quota");
         write_chart(&rig.folder, &[quota("5"), service("one", "app=web"), service("two", "app=web")]);

@@ -25,7 +25,15 @@ fn agrees_with_the_server(round: usize, apply: &str, is_server_side: bool) {
         rig.sh(&format!("selector-guard check --format json --namespace $NS {baseline} {render}"))
     };
     let mut wrong = Vec::new();
-    wrong.extend(surprises(&updates, "--live", &named_in(&check("--live", "new.yaml"), "error"), &refused));
+    // Helm 3 leaves no copy of its manifest on an object, so there `--live` can only warn of a removal.
+    if !apply.contains("HELM3") {
+        wrong.extend(surprises(
+            &updates,
+            "--live",
+            &named_in(&check("--live", "new.yaml"), "error"),
+            &refused,
+        ));
+    }
     for baseline in ["--live", "--live --no-dry-run", "--baseline dump.yaml"] {
         wrong.extend(misjudged(&updates, baseline, &check(baseline, "new.yaml"), &refused));
         wrong.extend(surprises(&updates, "unchanged", &named_in(&check(baseline, "old.yaml"), "error"), &[]));

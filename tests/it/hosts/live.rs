@@ -79,7 +79,7 @@ fn a_missing_namespace_or_kind_is_a_first_install() {
     ]);
     let run =
         Rig::new().folder.guard("--live --namespace not-there", &render).exits(0).says("namespace not-there");
-    assert_eq!((run.rules().len(), &run.stdout), (0, &render));
+    assert_eq!((run.rules(), &run.stdout), (vec!["not-compared"], &render));
 }
 
 #[test]
@@ -113,7 +113,7 @@ fn listing_is_enough_and_a_forbidden_namespace_is_no_first_install() {
         .sh("selector-guard --live --verbose < new.yaml")
         .exits(0)
         .says("may not list them: PodDisruptionBudget, NetworkPolicy");
-    assert_eq!(run.rules(), ["not-compared", "selector-pinned", "consumer-adjusted"]);
+    assert_eq!(run.rules(), ["not-compared", "selector-pinned", "consumer-adjusted", "not-compared"]);
     rig.sh("selector-guard --live --namespace default < new.yaml").rejects("forbidden");
 }
 
@@ -151,7 +151,9 @@ fn it_only_lists_by_page_and_retries_a_bounded_number_of_times() {
     }
     let mut failures = vec![503, 504, 429];
     let proxy = Proxy::start(&rig, move |_| failures.pop().map_or(Reaction::Forward, Reaction::Answer));
-    rig.sh("selector-guard --live --kubeconfig proxied < new.yaml").exits(0).says("selector-pinned");
+    rig.sh("selector-guard --live --no-dry-run --kubeconfig proxied < new.yaml")
+        .exits(0)
+        .says("selector-pinned");
     let requests = proxy.requests();
     assert!(requests.iter().all(|line| line.starts_with("GET ")), "{requests:#?}");
     // Three failures; then Services, Pods, two pages of Deployments, and budgets. Policies are listed everywhere.
@@ -165,7 +167,7 @@ fn it_only_lists_by_page_and_retries_a_bounded_number_of_times() {
 
     let proxy = Proxy::start(&rig, |_| Reaction::Answer(500));
     rig.sh("selector-guard --live --kubeconfig proxied < new.yaml").rejects("HTTP 500");
-    assert_eq!(proxy.requests().len(), 5);
+    assert_eq!(proxy.requests().len(), 1);
 }
 
 #[test]

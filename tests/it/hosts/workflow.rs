@@ -18,8 +18,8 @@ fn a_failed_upgrade_is_mended_guarded_audited_and_migrated_back_to_plain_helm() 
         write_chart(&rig.folder, &app("Deployment", "app=shop", "2"));
         rig.sh("helm upgrade web chart").exits(1).says("field is immutable");
         eventually("the Service is cut off", || rig.ready_endpoints("web") == 0);
-        rig.sh("selector-guard audit").says("release-failed").says("selector-guard mend");
-        rig.sh("selector-guard mend").says("app=web");
+        rig.sh("selector-guard audit -n $NS").says("half-applied").says("selector-guard mend");
+        rig.sh("selector-guard mend").says("{app: web}");
         assert_eq!(
             rig.get("services/web")["spec"]["selector"],
             labels("app=shop"),
@@ -31,13 +31,13 @@ fn a_failed_upgrade_is_mended_guarded_audited_and_migrated_back_to_plain_helm() 
 
         rig.sh("selector-guard helm upgrade web chart").exits(0).says("selector-pinned");
         rig.settle("deployment/web");
-        rig.sh("selector-guard audit").exits(0).says("workload-pinned").says("asked for: app=shop");
+        rig.sh("selector-guard audit -n $NS").exits(0).says("workload-pinned").says("asked for: app=shop");
 
         rig.sh("selector-guard helm migrate web --yes").exits(0);
         write_chart(&rig.folder, &app("Deployment", "app=shop", "3"));
         rig.sh("helm upgrade web chart").exits(0);
         rig.settle("deployment/web");
-        assert_eq!(rig.sh("selector-guard audit").exits(0).rules(), [""; 0]);
+        assert_eq!(rig.sh("selector-guard audit -n $NS").exits(0).rules(), [""; 0]);
         assert_eq!(
             (&rig.get("deployments/web")["spec"]["selector"], watch.fewest()),
             (&matching("app=shop"), REPLICAS)

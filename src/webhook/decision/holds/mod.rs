@@ -194,10 +194,7 @@ impl Review<'_> {
         let Arrival { writer, now, .. } = self.arrival;
         let ended = match &self.mark {
             // Only where the object loses a key can a patch that is on its way leave too few.
-            Some(mark)
-                if writer.is_controller()
-                    && mark.held.keys().any(|key| selector.keys().all(|other| other != key)) =>
-            {
+            Some(mark) if writer.is_controller() && mark.held.keys().any(|key| !selector.has_key(key)) => {
                 Some(JustEnded { held: mark.held.clone(), at: timestamp(*now) })
             }
             _ => self.just_ended().filter(|_| selector == self.hold.stored()),

@@ -89,7 +89,7 @@ fn migrates(kind: &str) {
         let claims = || uids(&rig, "persistentvolumeclaims");
         rig.apply(&[budget("outside-the-render", matching(old))]).exits(0);
         let (claims_before, mut watch) = (claims(), rig.watch("web"));
-        rig.sh(MIGRATE).exits(0).says("lock --update");
+        rig.sh(MIGRATE).exits(0).says("Done.");
         assert_arrived(&rig, kind, new);
         assert_eq!(
             (claims(), claims_before.len()),

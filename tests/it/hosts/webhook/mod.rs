@@ -128,8 +128,10 @@ fn a_pin_that_would_defeat_a_policy_is_denied_in_either_order() {
     let _webhook = Webhook::start("");
     let (rig, other) = (running("Deployment", "app=web"), Rig::new());
     let renamed = app("Deployment", "app=shop", "1");
-    let peer = json!({"namespaceSelector": matching(&format!("kubernetes.io/metadata.name={}", rig.namespace)), "podSelector": matching("app=web")});
+    let peer = json!({"namespaceSelector": matching(&format!("kubernetes.io/metadata.name={}", rig.namespace)), "podSelector": matching("app=shop")});
     other.apply(&[policy("grant", json!({}), json!([peer]))]).exits(0);
+    rig.folder.write("renamed.yaml", stream(&renamed[1..]));
+    rig.sh("kubectl apply --dry-run=server -f renamed.yaml").exits(0).says("policy-defeated");
     rig.apply(&renamed[1..]).exits(1).says("denied the request: [policy-defeated] NetworkPolicy");
     await_event(&rig, "PolicyDefeated");
 
