@@ -11,7 +11,11 @@ const view = new EditorView({ parent: find("#diff", HTMLElement) });
 export function showDiff({ shown, output, changes, graph }: Result): void {
   const instead = find("#no-diff", HTMLElement);
   instead.textContent =
-    output === null ? "There is no safe repair, so there is no output." : countCompared(graph) > 0 ? "Nothing needs to change." : "Nothing was changed, since nothing was compared.";
+    output === null
+      ? "There is no safe repair, so there is no output."
+      : countCompared(graph) > 0
+        ? "Nothing needs to change."
+        : "Nothing was changed, since nothing was compared.";
   instead.hidden = changes.length > 0;
   find("#diff", HTMLElement).hidden = !instead.hidden;
   if (output === null || changes.length === 0) return;

@@ -27,7 +27,12 @@ export class Editor {
   #loaded: { text: string; doc: Text } | undefined;
 
   /** `onEdit` is told whether all of the text was replaced. `onFile` gets what was wrong with a file, or "". */
-  constructor(card: HTMLElement, hint: string, onEdit: (isReplaced: boolean) => void, onFile: (trouble: string) => void) {
+  constructor(
+    card: HTMLElement,
+    hint: string,
+    onEdit: (isReplaced: boolean) => void,
+    onFile: (trouble: string) => void,
+  ) {
     this.#view = new EditorView({
       parent: find(".editor", HTMLElement, card),
       extensions: [

@@ -23,7 +23,12 @@ export function showFindings(findings: Finding[], jump: (field: Field, line: num
   });
   find("#findings-count", HTMLElement).textContent = counts.join(", ");
   const list = find("#findings", HTMLElement);
-  showInPages(list, sorted, (finding) => item(finding, jump), (more) => element("li", "empty", more));
+  showInPages(
+    list,
+    sorted,
+    (finding) => item(finding, jump),
+    (more) => element("li", "empty", more),
+  );
   if (findings.length === 0) list.append(element("li", "empty", "None."));
 }
 

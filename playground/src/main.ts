@@ -24,7 +24,13 @@ const HINTS: Texts = {
 
 const button = (id: string): HTMLButtonElement => find(`#${id}`, HTMLButtonElement);
 const editors = mapFields(
-  (field) => new Editor(find(`[data-editor=${field}]`, HTMLElement), HINTS[field], (isReplaced) => onEdit(isReplaced && field === "render"), showNotice),
+  (field) =>
+    new Editor(
+      find(`[data-editor=${field}]`, HTMLElement),
+      HINTS[field],
+      (isReplaced) => onEdit(isReplaced && field === "render"),
+      showNotice,
+    ),
 );
 const texts = (): Texts => mapFields((field) => editors[field].text);
 const engine = new Engine(show, (hasLoaded) => {
@@ -66,7 +72,8 @@ function ownWork(): Work | undefined {
 }
 
 function saveDraft(): void {
-  find("#unkept", HTMLElement).hidden = keepDraft(example ? undefined : { texts: texts(), shared }) || !ownWork();
+  find("#unkept", HTMLElement).hidden =
+    keepDraft(example ? undefined : { texts: texts(), shared }) || !ownWork();
 }
 
 function show(result: Result): void {
@@ -106,7 +113,9 @@ function load(work: Work, preset?: Preset): void {
 }
 
 function tellStory(): void {
-  find("#story", HTMLElement).replaceChildren(...withCode(example?.story ?? (shared ? aboutLink(shared.differing) : "Your own manifests.")));
+  find("#story", HTMLElement).replaceChildren(
+    ...withCode(example?.story ?? (shared ? aboutLink(shared.differing) : "Your own manifests.")),
+  );
   for (const choice of document.querySelectorAll("#presets [aria-pressed]"))
     choice.ariaPressed = String(choice.textContent === example?.title);
   button("restore").hidden = !hasWorkSetAside();

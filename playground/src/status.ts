@@ -33,7 +33,10 @@ export function verdict({ exitCode, findings, graph, changes, texts, spec }: Res
     ...(pins > 0 ? [` Config has ${counted(pins, "pin")}, and a pin overrides what is under Running.`] : []),
     ...(warnings > 0 ? [` See ${counted(warnings, "warning")} below.`] : []),
   ];
-  const [caveat, tone] = [caveats.join(""), caveats.length > 0 || compared === 0 ? "warning" : "good"] as const;
+  const [caveat, tone] = [
+    caveats.join(""),
+    caveats.length > 0 || compared === 0 ? "warning" : "good",
+  ] as const;
   const uncompared = compared === 0 ? `Nothing was compared: ${whyNotCompared(graph)}.` : "";
   if (texts.render.trim() === "")
     return ["Paste, open or drop the manifests that you are about to apply.", ""];

@@ -6,8 +6,11 @@ export function showSummary(workloads: WorkloadSummary[]): void {
   find("#summary", HTMLElement).hidden = workloads.length === 0;
   const rank = ({ restarts }: WorkloadSummary): number => [true, null, false].indexOf(restarts);
   const sorted = workloads.toSorted((one, other) => rank(one) - rank(other));
-  showInPages(find("#summary tbody", HTMLElement), sorted, row, (more) => element("tr", "", element("td", "", more)));
-  const count = (restarts: boolean | null): number => workloads.filter((one) => one.restarts === restarts).length;
+  showInPages(find("#summary tbody", HTMLElement), sorted, row, (more) =>
+    element("tr", "", element("td", "", more)),
+  );
+  const count = (restarts: boolean | null): number =>
+    workloads.filter((one) => one.restarts === restarts).length;
   const may = count(null) > 0 ? `, and ${String(count(null))} may` : "";
   find("#summary .hint", HTMLElement).textContent =
     `${counted(workloads.length, "workload")}; with the repair, ${String(count(true))} will restart for new pod labels or placement terms${may}`;

@@ -63,7 +63,7 @@ inPage("a finding jumps to its line, by keyboard", async (page) => {
   assert.equal(await page.locator("#findings button").first().textContent(), `line ${line}`);
   assert.equal(await page.textContent("[data-editor=render] .cm-focused .cm-activeLine"), "  selector:");
   await page.keyboard.press("Tab");
-  assert.equal(await page.locator("[data-editor=render] .cm-focused").count(), 0);
+  await page.locator("[data-editor=render] .cm-focused").waitFor({ state: "detached" });
 });
 
 inPage("half-typed YAML is marked at its line, and the last result is kept as stale", async (page) => {
@@ -140,7 +140,10 @@ inPage("the table comes first, with the restarts on top", async (page) => {
     stream(deployment("calm", { app: "b" }), deployment("web", { app: "w", team: "t" })),
   );
   await status(page, "refuses 2 workloads");
-  assert.equal(await page.locator("#status + .card .hint").textContent(), "2 workloads; with the repair, 1 will restart for new pod labels or placement terms");
+  assert.equal(
+    await page.locator("#status + .card .hint").textContent(),
+    "2 workloads; with the repair, 1 will restart for new pod labels or placement terms",
+  );
   assert.deepEqual(await page.locator("#summary td:nth-child(2)").allTextContents(), ["yes", "no"]);
   assert.equal(await page.textContent("#findings-count"), "1 warning, 2 notes");
 });
@@ -255,22 +258,25 @@ inPage("the findings name the page's editors, and no option", async (page) => {
   }
 });
 
-inPage("a baseline that is cut short or has no workload is not green, even with a strip config", async (page) => {
-  const running = example("pytorch-operator/running.yaml");
-  await open(page, "baseline", running.slice(0, running.lastIndexOf("  selector:")));
-  await status(page, "cannot be read");
-  assert.equal(await page.isDisabled("#copy-recipe"), true);
-  await open(page, "baseline", stream(service("web", { app: "web" })));
-  await status(page, "no workload under Running");
-  assert.match(await page.textContent("#no-diff"), /nothing was compared/);
-  await open(page, "config", "spec: {strip: {keys: [app]}}");
-  await status(page, /^Selectors were changed.*no workload under Running/);
-  assert.equal(await page.getAttribute("#status", "class"), "warning");
-  assert.equal(await page.locator("figure.rendered .box.broken", { hasText: "refused" }).count(), 0);
-  assert.equal(await page.locator("figure.running .box", { hasText: "Service" }).count(), 0);
-  await open(page, "baseline", "");
-  await page.locator("#summary .hint", { hasText: "and 1 may" }).waitFor();
-});
+inPage(
+  "a baseline that is cut short or has no workload is not green, even with a strip config",
+  async (page) => {
+    const running = example("pytorch-operator/running.yaml");
+    await open(page, "baseline", running.slice(0, running.lastIndexOf("  selector:")));
+    await status(page, "cannot be read");
+    assert.equal(await page.isDisabled("#copy-recipe"), true);
+    await open(page, "baseline", stream(service("web", { app: "web" })));
+    await status(page, "no workload under Running");
+    assert.match(await page.textContent("#no-diff"), /nothing was compared/);
+    await open(page, "config", "spec: {strip: {keys: [app]}}");
+    await status(page, /^Selectors were changed.*no workload under Running/);
+    assert.equal(await page.getAttribute("#status", "class"), "warning");
+    assert.equal(await page.locator("figure.rendered .box.broken", { hasText: "refused" }).count(), 0);
+    assert.equal(await page.locator("figure.running .box", { hasText: "Service" }).count(), 0);
+    await open(page, "baseline", "");
+    await page.locator("#summary .hint", { hasText: "and 1 may" }).waitFor();
+  },
+);
 
 inPage("an example's pin is pointed out once there is something under Running", async (page) => {
   await click(page, "JobSet in Kubeflow");
@@ -281,14 +287,30 @@ inPage("an example's pin is pointed out once there is something under Running", 
 
 inPage("the Helm command names the namespace, and no more than a namespace", async (page) => {
   await page.getByLabel("Helm").check();
-  for (const [namespace, shown] of [["shop", "shop"], ["a;reboot", "NAMESPACE"]]) {
-    await open(page, "render", stream({ ...deployment("web", { app: "web" }), metadata: { name: "web", namespace } }));
+  for (const [namespace, shown] of [
+    ["shop", "shop"],
+    ["a;reboot", "NAMESPACE"],
+  ]) {
+    await open(
+      page,
+      "render",
+      stream({ ...deployment("web", { app: "web" }), metadata: { name: "web", namespace } }),
+    );
     await page.locator("#recipe", { hasText: `RELEASE CHART --namespace ${shown}` }).waitFor();
   }
 });
 
 inPage("a finding about a running object jumps to its line under Running", async (page) => {
-  await open(page, "baseline", stream(deployment("web", { app: "web" }), service("outside", { app: "web", tier: "a" })).replace("    metadata:\n      labels:\n", "$&        tier: a\n").replace("  name: outside\n", "$&  annotations: {meta.helm.sh/release-name: other}\n  uid: a\n  resourceVersion: '1'\n"));
+  await open(
+    page,
+    "baseline",
+    stream(deployment("web", { app: "web" }), service("outside", { app: "web", tier: "a" }))
+      .replace("    metadata:\n      labels:\n", "$&        tier: a\n")
+      .replace(
+        "  name: outside\n",
+        "$&  annotations: {meta.helm.sh/release-name: other}\n  uid: a\n  resourceVersion: '1'\n",
+      ),
+  );
   await open(page, "render", stream(deployment("web", { app: "shop" })));
   await page.locator("#findings button", { hasText: "running, line" }).click();
   assert.equal(await page.textContent("[data-editor=baseline] .cm-focused .cm-activeLine"), "  selector:");
@@ -298,7 +320,9 @@ for (const width of [360, 1360]) {
   inPage(
     `long names are shown whole, at a width of ${width}`,
     async (page) => {
-      const names = ["controller", "webhook"].map((part) => `monitoring-kube-prometheus-stack-operator-admission-${part}`);
+      const names = ["controller", "webhook"].map(
+        (part) => `monitoring-kube-prometheus-stack-operator-admission-${part}`,
+      );
       await open(page, "baseline", stream(...names.map((name) => deployment(name, { app: name }))));
       await open(page, "render", stream(...names.map((name) => deployment(name, { name }))));
       await status(page, "refuses 2 workloads");
@@ -311,7 +335,8 @@ for (const width of [360, 1360]) {
 }
 
 inPage("a large input is marked busy, all its findings can be read, and Download is near", async (page) => {
-  const fleet = (key) => stream(...[...Array(260).keys()].map((number) => deployment(`w${number}`, { [key]: `w${number}` })));
+  const fleet = (key) =>
+    stream(...[...Array(260).keys()].map((number) => deployment(`w${number}`, { [key]: `w${number}` })));
   await open(page, "baseline", fleet("app"));
   const busy = page.locator("#status.busy[aria-busy=true]").waitFor();
   await open(page, "render", fleet("name"));
@@ -328,9 +353,14 @@ inPage(
   "the search panel follows the dark theme",
   async (page) => {
     await editor(page, "render").press("Control+f");
-    const colours = (element) => [getComputedStyle(element).color, getComputedStyle(element).backgroundColor, getComputedStyle(element).backgroundImage];
+    const colours = (element) => [
+      getComputedStyle(element).color,
+      getComputedStyle(element).backgroundColor,
+      getComputedStyle(element).backgroundImage,
+    ];
     const ofPage = await page.locator("body").evaluate(colours);
-    for (const part of [".cm-button", ".cm-textfield"]) assert.deepEqual(await page.locator(part).first().evaluate(colours), ofPage);
+    for (const part of [".cm-button", ".cm-textfield"])
+      assert.deepEqual(await page.locator(part).first().evaluate(colours), ofPage);
   },
   { context: { colorScheme: "dark" } },
 );

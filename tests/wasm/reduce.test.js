@@ -15,6 +15,7 @@ const READ = [
   /\.annotations\.(helm\.sh|meta\.helm\.sh|argocd\.argoproj\.io|selector-guard\.dev)\//,
   /[sS]elector(\.|$)|\.(namespaces|matchLabelKeys|mismatchLabelKeys)\.|\.subsets\.\d+\.labels\./,
   /\.spec\.(replicas|type|clusterIP|host|serviceName|podManagementPolicy|volumeClaimTemplates\..*|scaleTargetRef\.(kind|name))$/,
+  /\.(topologyKey|whenUnsatisfiable)$/,
   /\.ports\.\d+\.(name|targetPort)$|\.status\.(phase|conditions\.\d+\.(type|status))$/,
 ];
 

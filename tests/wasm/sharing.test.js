@@ -163,7 +163,12 @@ inPage("of a changed volume, class or claim template, a link has only what diffe
     return stream(
       { ...rest, kind: "StatefulSet", spec: { ...spec, volumeClaimTemplates: [claim] } },
       { apiVersion: "v1", kind: "PersistentVolume", metadata: { name: "disk" }, spec: { csi } },
-      { apiVersion: "storage.k8s.io/v1", kind: "StorageClass", metadata: { name: "fast" }, parameters: { password: "hunter2", changing } },
+      {
+        apiVersion: "storage.k8s.io/v1",
+        kind: "StorageClass",
+        metadata: { name: "fast" },
+        parameters: { password: "hunter2", changing },
+      },
     );
   };
   await open(page, "baseline", objects("a"));

@@ -59,6 +59,8 @@ fn reduce_object(object: &Object, kinds: &Kinds, findings: &[Finding], side: &st
             selection.replace(&path, |value| only_the_label(value, finding));
         } else if finding.rule == Rule::ClaimMetadataPinned && path.ends_with(".annotations") {
             selection.replace(&path, |_| json!({"differs": side}));
+        } else if finding.rule == Rule::JobTemplateChanged && path == "spec.template" {
+            selection.put(Path::dotted("spec.template.spec.differs"), side.into());
         } else if let Some(row) = &row
             && let Some((field, within)) = immutable_field_in(finding, row)
         {
