@@ -182,7 +182,7 @@ impl Finding {
     }
 
     /// For a rule that only warns, unless a repair is what lets the damage through.
-    pub(crate) fn as_error_if(self, is_refused: bool) -> Self {
+    pub(crate) fn refused_if(self, is_refused: bool) -> Self {
         Self { severity: if is_refused { Severity::Error } else { self.severity }, ..self }
     }
 

@@ -48,5 +48,5 @@ pub fn finding(
     let command =
         shlex::try_join(words.into_iter().chain(kubectl_options.iter().map(String::as_str))).ok()?;
     let finding = Finding::about(Rule::ClaimDeleted, live, &name, what).note("to keep it", command);
-    Some(finding.with_help("set the chart's values so that it keeps this name, or have Helm leave it alone with that command").as_error_if(is_let_through))
+    Some(finding.with_help("set the chart's values so that it keeps this name, or have Helm leave it alone with that command").refused_if(is_let_through))
 }

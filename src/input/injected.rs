@@ -43,8 +43,7 @@ pub struct SourceObject {
     id: Option<Id>,
     /// The chart or generator.
     pub maker: Option<String>,
-    /// Its name and namespace once it is built.
-    built_as: (String, Option<String>),
+    built_as: BuiltName,
     /// Its own and its consumers', by path.
     selectors: IndexMap<String, Selector>,
     pub pod_labels: Option<Labels>,
@@ -117,13 +116,16 @@ impl SourceObject {
     }
 }
 
+/// An object's name and namespace after the build's prefixes, suffixes and `namespace:`.
+type BuiltName = (String, Option<String>);
+
 #[derive(Default)]
 pub struct Injected {
     sources: Vec<SourceObject>,
     /// Positions in `sources`, by kind and by name, before the build or after.
     by_name: IndexMap<(String, String), Vec<usize>>,
     /// The same, by kind and by the name and namespace that they are built with.
-    by_built_name: IndexMap<(String, (String, Option<String>)), Vec<usize>>,
+    by_built_name: IndexMap<(String, BuiltName), Vec<usize>>,
     /// Stands for everything that could not be read.
     unseen: Option<SourceObject>,
 }

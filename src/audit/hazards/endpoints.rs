@@ -58,5 +58,5 @@ pub(super) fn changed_run_time_value(survey: &Survey, service: &Service) -> Opti
     let finding = finding.with_help(
         "have the pods labelled with the new value first, and change the Service in a later release",
     );
-    Some(finding.as_error_if(today.iter().any(|set| survey.index[*set].is_repaired)))
+    Some(finding.refused_if(today.iter().any(|set| survey.index[*set].is_repaired)))
 }

@@ -185,5 +185,5 @@ fn finding(
         Finding::about(Rule::OutsideConsumer, object, path, format!("it is not in the render, and {what}"));
     let is_refused =
         is_known_damage && !object.is_ignored() && sets.iter().any(|set| index[*set].is_repaired);
-    finding.note("selector", selector).with_help(help).as_error_if(is_refused)
+    finding.note("selector", selector).with_help(help).refused_if(is_refused)
 }

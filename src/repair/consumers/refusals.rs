@@ -87,7 +87,7 @@ impl RenderedConsumer<'_> {
         let finding = self.finding(Rule::TrafficGap, what).with_help(GAP_HELP);
         Some(
             self.with_nearest_miss(finding, rejected.as_ref())
-                .as_error_if(self.is_harmed_by_a_repair(&(dropped | not_excluded))),
+                .refused_if(self.is_harmed_by_a_repair(&(dropped | not_excluded))),
         )
     }
 
@@ -182,7 +182,7 @@ impl RenderedConsumer<'_> {
         let finding = self
             .finding(Rule::ConsumerSelectsNothing, what)
             .with_help("point it at the pods' new labels, or remove it");
-        Some(finding.as_error_if(self.is_harmed_by_a_repair(selected_before) && !is_repointed))
+        Some(finding.refused_if(self.is_harmed_by_a_repair(selected_before) && !is_repointed))
     }
 
     pub(super) fn namespace_unknown(&self, peers: &[AddedPeer]) -> Finding {

@@ -164,7 +164,7 @@ impl Consumer {
     /// One for each port. With each release the rules and their peers change places, and the first peer its port.
     fn rules(&self, workloads: &[Workload], release: usize) -> Value {
         let mut by_port = BTreeMap::<u16, Vec<Value>>::new();
-        let first = (self.target, 80 + u16::from(release == 2), self.mask % 2 == 0);
+        let first = (self.target, 80 + u16::from(release == 2), self.mask.is_multiple_of(2));
         for (target, port, is_anywhere) in [first].into_iter().chain(self.more_peers.clone()) {
             let Some(selector) = workloads.get(target).and_then(|target| self.selector(target)) else {
                 continue;
@@ -172,7 +172,7 @@ impl Consumer {
             let peer = json!({"podSelector": selector});
             let peers = by_port.entry(port).or_default();
             peers.insert(
-                if release % 2 == 0 { peers.len() } else { 0 },
+                if release.is_multiple_of(2) { peers.len() } else { 0 },
                 if is_anywhere { peer.with("/namespaceSelector", json!({})) } else { peer },
             );
         }

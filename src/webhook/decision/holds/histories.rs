@@ -15,7 +15,7 @@ const WORKLOADS: [&str; 2] = ["web", "canary"];
 #[derive(Clone, Copy, Debug, PartialEq)]
 enum Client {
     ServerSideApply,
-    ClientSideApply,
+    KubectlApply,
     Helm3,
     /// It reads the object, sets the selector, and writes the whole object back.
     Operator,
@@ -96,11 +96,11 @@ impl History {
         let mut body = stored.map_or_else(|| service(""), Object::body);
         let (manager, operation) = match self.client {
             Client::ServerSideApply => ("flux", "Apply"),
-            Client::ClientSideApply => ("kubectl-client-side-apply", "Update"),
+            Client::KubectlApply => ("kubectl-client-side-apply", "Update"),
             Client::Helm3 => ("helm", "Update"),
             Client::Operator => ("operator", "Update"),
         };
-        if matches!(self.client, Client::ClientSideApply | Client::Helm3) {
+        if matches!(self.client, Client::KubectlApply | Client::Helm3) {
             let mut patch = json!(wanted);
             self.manifest
                 .keys()
@@ -110,7 +110,7 @@ impl History {
         } else {
             body["spec"]["selector"] = json!(wanted);
         }
-        if self.client == Client::ClientSideApply {
+        if self.client == Client::KubectlApply {
             body["metadata"]["annotations"][LAST_APPLIED] =
                 json!({"spec": {"selector": wanted}}).to_string().into();
         }
@@ -302,7 +302,7 @@ proptest! {
 
     #[test]
     fn the_rules_hold_after_every_step(
-        client in prop::sample::select(&[Client::ServerSideApply, Client::ClientSideApply, Client::Helm3, Client::Operator][..]),
+        client in prop::sample::select(&[Client::ServerSideApply, Client::KubectlApply, Client::Helm3, Client::Operator][..]),
         workloads in 1..=2_usize,
         steps in prop_oneof![steps(&["app=web"]), steps(&["app=web", "app=shop", "name=web", "app=web,team=a"])],
     ) {
