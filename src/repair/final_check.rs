@@ -264,17 +264,16 @@ impl Checker<'_> {
                     .chain(likeliest.get(&set).copied())
                     .chain(rendered)
                     .any(|one| selects(one, &context.rendered, set, Phase::Rendered));
-                let is_selected = [after]
-                    .into_iter()
-                    .chain(output)
-                    .any(|one| selects(one, &context.repaired, set, Phase::Repaired));
-                if is_selected && !is_meant {
+                let has_its_new_pods = |one| selects(one, &context.repaired, set, Phase::Repaired);
+                // What a peer beside it gains is that peer's own matter, but any of them can make up for a loss.
+                if !is_meant && has_its_new_pods(after) {
                     return Err(format!(
                         "selects the new pods of {}, which it was not meant for",
                         index[set].id
                     ));
                 }
-                if is_meant && !is_selected && index.is_certain_about(&after.scope, set) {
+                let is_lost = is_meant && ![after].into_iter().chain(output).any(has_its_new_pods);
+                if is_lost && index.is_certain_about(&after.scope, set) {
                     return Err(format!("misses the new pods of {}", index[set].id));
                 }
             }

@@ -111,7 +111,9 @@ struct Harm {
 impl Harm {
     fn of(candidate: &Selector, translator: &Translator) -> Self {
         Self {
-            changes_a_running_pod: translator.missed(candidate).any(|pod| translator.is_selected_today(pod))
+            changes_a_running_pod: translator
+                .missed(candidate)
+                .any(|pod| translator.may_be_selected_today(pod))
                 || !translator.not_excluded(candidate).is_empty(),
             is_unsafe_in_a_stall: !candidate.terms().all(|term| translator.survives_a_stall(term))
                 || translator.drops_a_needed_exclusion(candidate),
@@ -138,7 +140,7 @@ fn choose(translator: &Translator) -> Result<Translated, Option<Rejected>> {
         };
     let dropped = translator.missed(&selector).filter(|pod| {
         let is_let_in = added_peers.iter().any(|peer| peer.selector.matches(pod.labels));
-        missed.contains(&pod.set) && translator.is_selected_today(pod) && !is_let_in
+        missed.contains(&pod.set) && translator.may_be_selected_today(pod) && !is_let_in
     });
     let dropped = dropped.map(|pod| pod.set).collect();
     let extra = translator.extra_pods(&selector).into_iter().map(|pod| pod.set);

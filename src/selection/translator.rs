@@ -258,6 +258,20 @@ impl<'t, 'a> Translator<'t, 'a> {
         })
     }
 
+    /// Whether to miss this pod is to lose it. A template never shows the `role=primary` that the running
+    /// selector asks for, and the rendered one may have stopped asking, so that the key is not an open one.
+    pub fn may_be_selected_today(&self, pod: &RunningPod) -> bool {
+        let with_run_time_labels = |Selection { selector, scope, .. }: &Selection| {
+            let run_time_keys = selector.keys().filter(|key| labels::sounds_set_at_run_time(key));
+            let open_keys: Vec<_> = run_time_keys.map(String::from).collect();
+            let matcher = Matcher::new(selector, &open_keys);
+            matcher.identifies()
+                && matcher.selects_pod(&self.index[pod.set], pod)
+                && self.index.reaches(scope, pod.set)
+        };
+        self.is_selected_today(pod) || self.request.running.iter().any(with_run_time_labels)
+    }
+
     /// The running pods of other workloads that it selects and the rendered selector does not.
     pub fn extra_pods(&self, candidate: &Selector) -> Vec<RunningPod<'t>> {
         let matcher = self.in_context(candidate);

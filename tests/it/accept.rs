@@ -45,6 +45,35 @@ fn a_gap_is_refused_until_it_is_accepted_and_then_the_pins_stay() {
 }
 
 #[test]
+fn a_service_that_stops_asking_for_a_role_has_pods_to_lose() {
+    let old = [
+        deployment("db", "app=db", ""),
+        service("db", "app=db,role=primary"),
+        deployment("other", "name=pg", ""),
+    ];
+    upgrade(&old, &[deployment("db", "name=pg", ""), service("db", "name=pg")]).refuses("traffic-gap");
+}
+
+#[test]
+fn a_peer_that_is_accepted_does_not_fail_the_repair_of_the_one_beside_it() {
+    let local = json!({"podSelector": {
+        "matchLabels": {"tier": "c"},
+        "matchExpressions": [{"key": "role", "operator": "NotIn", "values": ["replica"]}],
+    }});
+    let peers = json!([local, local.clone().with("/namespaceSelector", json!({}))]);
+    let new = [
+        deployment("a", "team=c", "app=c"),
+        deployment("b", "tier=c", "team=a"),
+        policy("p", json!({}), peers),
+    ];
+    let folder = Folder::new().with("old.yaml", stream(&[deployment("a", "tier=c", "")]));
+    let filter =
+        |options: &str| folder.guard(&format!("--baseline old.yaml -n shop {options}"), stream(&new));
+    filter("").refuses("consumer-conflict");
+    filter("--accept NetworkPolicy/p").exits(0);
+}
+
+#[test]
 fn every_command_takes_it() {
     let folder = running();
     for command in ["check", "lock", "patches --for kustomize"] {
