@@ -1,6 +1,7 @@
 #!/usr/bin/env node
 // What the webhook adds to an update's latency, and its memory, with 10,000 pods in guarded namespaces.
 // The peer is the same API server taking the same updates in namespaces that are not guarded.
+// RATE is the number of workload updates in a second.
 //   CONTROLLERS=none WEBHOOKS=1 scripts/with-cluster benches/webhook.js target/release/selector-guard
 import { execFileSync, spawn } from "node:child_process";
 import { readFileSync } from "node:fs";
@@ -8,7 +9,7 @@ import { Agent, request } from "node:https";
 import { setTimeout as sleep } from "node:timers/promises";
 
 const [NAMESPACES, APPS, PODS_PER_APP] = [20, 50, 10];
-const [RATE, SECONDS] = [200, 20];
+const [RATE, SECONDS] = [Number(process.env.RATE ?? 200), 20];
 const ADDRESS = "127.0.0.1:18449";
 
 const guard = process.argv[2];
@@ -124,7 +125,7 @@ try {
   const rows = [
     ["a new image", newImage, RATE],
     ["a selector that is pinned", pinnedSelector, RATE],
-    ["a Service's selector, for which pods are read", serviceSelector, RATE / 10],
+    ["a Service's selector, for which pods are read", serviceSelector, 20],
   ];
   for (const [what, update, rate] of rows) {
     const [without, guarded] = [await measure(update, false, rate), await measure(update, true, rate)];

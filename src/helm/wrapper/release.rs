@@ -17,7 +17,6 @@ pub struct Release {
     hooks: Option<Vec<Hook>>,
     /// Only Helm 4 has it: `ssa` or `csa`.
     apply_method: Option<String>,
-    info: Value,
 }
 
 #[derive(Deserialize)]
@@ -43,7 +42,8 @@ impl Release {
 pub fn rendered(call: &HelmCall) -> anyhow::Result<Release> {
     let dry_run =
         if call.dry_run() == Some(DryRun::Client) { "--dry-run=client" } else { "--dry-run=server" };
-    let mut options = vec![dry_run.to_owned(), "--output=json".into()];
+    // Validation is most of a dry run's time, and the real run still does it before it applies anything.
+    let mut options = [dry_run, "--output=json", "--disable-openapi-validation"].map(String::from).to_vec();
     // The user's own post-renderer is a part of the render. The guard as one would hide the pins.
     let is_guard =
         |program: &String| std::path::Path::new(program).file_stem().is_some_and(|name| name == plugin::NAME);
@@ -56,17 +56,23 @@ pub fn rendered(call: &HelmCall) -> anyhow::Result<Release> {
 
 /// The revision that Helm compares an upgrade with: the last that was deployed, or else the latest.
 /// <https://github.com/helm/helm/blob/v4.0.0/pkg/action/upgrade.go> (`prepareUpgrade`)
+///
+/// `helm status` would say all of this at once, but Helm 4's also fetches every object of the release.
 pub fn running(call: &HelmCall, release: &str) -> anyhow::Result<Release> {
-    let latest: Release = json_in(&about_release(call, &["status", "--output=json"], release)?)?;
-    if latest.info["status"] == "deployed" {
-        return Ok(latest);
-    }
     let history: Vec<Value> = json_in(&about_release(call, &["history", "--output=json"], release)?)?;
-    let Some(deployed) = history.iter().rfind(|revision| revision["status"] == "deployed") else {
-        return Ok(latest);
-    };
-    let revision = format!("--revision={}", deployed["revision"]);
-    json_in(&about_release(call, &["status", "--output=json", &revision], release)?)
+    let chosen = history.iter().rfind(|revision| revision["status"] == "deployed").or(history.last());
+    let version = chosen
+        .and_then(|revision| revision["revision"].as_u64())
+        .context("`helm history` shows no revision")?;
+    let command = ["get", "metadata", "--output=json", &format!("--revision={version}")];
+    let metadata: Value = json_in(&about_release(call, &command, release)?)?;
+    Ok(Release {
+        name: release.to_owned(),
+        version,
+        manifest: stored_manifest(call, release, version)?,
+        hooks: None,
+        apply_method: metadata["applyMethod"].as_str().map(String::from),
+    })
 }
 
 pub fn stored_manifest(call: &HelmCall, release: &str, revision: u64) -> anyhow::Result<String> {

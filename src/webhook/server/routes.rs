@@ -3,6 +3,7 @@
 use std::sync::atomic::Ordering;
 use std::sync::{Arc, PoisonError};
 
+use axum::body::Bytes;
 use axum::extract::{DefaultBodyLimit, Path, State};
 use axum::routing::{get, post};
 use axum::{Json, Router};
@@ -33,6 +34,8 @@ pub fn router(server: Arc<Server>) -> Router {
             )
             .route(&format!("/held/{name}"), post(move |server, review| admit_held(server, mode, review)));
     }
+    // An answer that comes before the body has been read resets the stream, and the caller may never see it.
+    let router = router.fallback(async |_body: Bytes| StatusCode::NOT_FOUND);
     router.layer(DefaultBodyLimit::max(LARGEST_BODY)).with_state(server)
 }
 
