@@ -108,6 +108,14 @@ def in_values(size: int) -> list[str]:
     return upgrade(objects)
 
 
+def exclusions(size: int) -> list[str]:
+    def budget(name: str, value: str) -> Json:
+        term = {"key": "app", "operator": "NotIn", "values": [value]}
+        return item("policy/v1", "PodDisruptionBudget", name, {"selector": {"matchExpressions": [term]}})
+
+    return upgrade(lambda age: apps(size, age) + [budget(f"w{n}", f"{age}{n}") for n in range(size)])
+
+
 def tenant_overlays(size: int) -> list[str]:
     write("base/web.yaml", app("web", {"app": "web"}))
     write("base/kustomization.yaml", [{"resources": ["web.yaml"]}])
@@ -138,6 +146,7 @@ SHAPES: dict[str, tuple[Shape, str]] = {
     "rules": (rules, "rules of one policy"),
     "label-keys": (label_keys, "keys of one selector"),
     "in-values": (in_values, "values of one `In`"),
+    "exclusions": (exclusions, "budgets, each for all workloads but one"),
     "tenant-overlays": (tenant_overlays, "tenant overlays, with `strip.commonLabels`"),
     "deep-tree": (deep_tree, "levels of a kustomize tree"),
 }

@@ -155,7 +155,8 @@ impl<'a> PodIndex<'a> {
         pods.iter().filter(|pod| selector.matches(pod.labels)).map(|pod| pod.set).collect()
     }
 
-    fn possible_matches(&self, selector: &Selector, scope: &Scope) -> Vec<PodSetId> {
+    /// The sets in scope that the selector might select, by their running, rendered or repaired template.
+    pub fn possible_matches(&self, selector: &Selector, scope: &Scope) -> Vec<PodSetId> {
         if selector.requires_a_label() {
             return self.sets_to_examine(&Matcher::exact(selector), scope);
         }

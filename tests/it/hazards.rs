@@ -48,6 +48,21 @@ fn a_problem_is_reported_by_the_upgrade_that_brings_it_in_and_not_by_the_next() 
 }
 
 #[test]
+fn budgets_that_exclude_overlap_only_on_the_pods_that_two_of_them_select() {
+    let all_but = |app| {
+        let term = json!({"key": "app", "operator": "NotIn", "values": [app]});
+        budget(app, json!({"matchExpressions": [term]}))
+    };
+    let apart = vec![deployment("web", "app=web", ""), deployment("db", "app=db", ""), all_but("web")];
+    let still_apart = [apart.clone(), vec![all_but("db")]].concat();
+    assert_eq!(warnings(&apart, &still_apart), [""; 0]);
+    let overlapping = [still_apart.clone(), vec![budget("own", matching("app=db"))]].concat();
+    assert_eq!(warnings(&still_apart, &overlapping), ["budgets-overlap Deployment db"]);
+    let with_a_third = [overlapping.clone(), vec![all_but("cache")]].concat();
+    assert_eq!(warnings(&overlapping, &with_a_third), ["budgets-overlap Deployment web"]);
+}
+
+#[test]
 fn a_hook_with_a_new_name_is_no_new_problem() {
     let release = |name| [web(), vec![hook(name)]].concat();
     assert_eq!(warnings(&release("schema-1"), &release("schema-2")), [""; 0]);

@@ -6,8 +6,8 @@ use indexmap::{IndexMap, IndexSet};
 use super::{Survey, stays};
 use crate::baseline::Entry;
 use crate::finding::{Finding, Rule};
-use crate::model::{Id, Scope, Selector};
-use crate::selection::{Phase, PodSetId};
+use crate::model::{Id, Labels, Scope, Selector};
+use crate::selection::PodSetId;
 
 pub(super) fn find(survey: &Survey, own_releases: &IndexSet<&str>) -> Vec<Finding> {
     let is_budget = |id: &Id| id.kind == "PodDisruptionBudget" && id.group == "policy";
@@ -26,28 +26,16 @@ pub(super) fn find(survey: &Survey, own_releases: &IndexSet<&str>) -> Vec<Findin
         .outside_the_render()
         .filter(|(id, entry)| is_budget(id) && stays(entry, own_releases));
     let outside = outside.filter_map(|(id, entry)| Some((id, selector_in(entry)?, selector_in(entry))));
-    // Many budgets may have one selector, and two of those are enough to show the overlap.
-    let mut repeats = IndexMap::<_, usize>::new();
-    let mut by_workload = IndexMap::<PodSetId, Vec<(&Id, bool)>>::new();
-    for (id, selector, earlier) in rendered.chain(outside) {
-        let count = repeats.entry((id.namespace.clone(), selector.clone())).or_default();
-        *count += 1;
-        for set in (*count <= 2)
-            .then(|| survey.index.select(&selector, &Scope::only(id.namespace.as_deref()), Phase::Repaired))
-            .into_iter()
-            .flatten()
-        {
-            let was_so = earlier
-                .as_ref()
-                .zip(survey.earlier_pod_labels(set))
-                .is_some_and(|(earlier, labels)| earlier.matches(labels));
-            by_workload.entry(set).or_default().push((id, was_so));
-        }
-    }
-    let finding = |(set, budgets): (PodSetId, Vec<(&Id, bool)>)| {
+    let budgets: Vec<_> = rendered.chain(outside).collect();
+    let after = first_two_budgets(survey, budgets.iter().map(|(id, selector, _)| (*id, selector)), |set| {
+        survey.index[set].repaired
+    });
+    let earlier = budgets.iter().filter_map(|(id, _, earlier)| Some((*id, earlier.as_ref()?)));
+    let before = first_two_budgets(survey, earlier, |set| survey.earlier_pod_labels(set));
+    let finding = |(set, budgets): (PodSetId, Vec<&Id>)| {
         let workload = survey.workloads[set.0].object;
-        let is_new = budgets.iter().filter(|(_, was_so)| *was_so).count() < 2;
-        let [(one, _), (other, _), ..] = budgets[..] else { return None };
+        let is_new = before.get(&set).is_none_or(|budgets| budgets.len() < 2);
+        let [one, other] = budgets[..] else { return None };
         let path = workload.pod_labels_path().filter(|_| {
             is_new && !workload.is_hook() && !workload.is_ignored() && !workload.kind.is_batch()
         })?;
@@ -60,5 +48,33 @@ pub(super) fn find(survey: &Survey, own_releases: &IndexSet<&str>) -> Vec<Findin
                 .with_help("remove one budget, or narrow its selector"),
         )
     };
-    by_workload.into_iter().filter_map(finding).collect()
+    after.into_iter().filter_map(finding).collect()
+}
+
+/// For each workload, the first two budgets that select its pods. Two are enough to show the overlap.
+fn first_two_budgets<'b>(
+    survey: &Survey,
+    budgets: impl Iterator<Item = (&'b Id, &'b Selector)>,
+    pod_labels: impl Fn(PodSetId) -> Option<&'b Labels>,
+) -> IndexMap<PodSetId, Vec<&'b Id>> {
+    let mut found = IndexMap::<PodSetId, Vec<&Id>>::new();
+    // Budgets that differ only in what they exclude may each select nearly every workload. They share one
+    // list of candidates, and a workload leaves it once it has two budgets, so that not every pair is tried.
+    let mut candidates_by_terms = IndexMap::new();
+    for (id, selector) in budgets {
+        let namespace = id.namespace.as_deref();
+        let required = selector.retaining(|term| term.is_positive());
+        let candidates = candidates_by_terms
+            .entry((namespace, required.clone()))
+            .or_insert_with(|| survey.index.possible_matches(&required, &Scope::only(namespace)));
+        candidates.retain(|set| {
+            pod_labels(*set).is_some() && found.get(set).is_none_or(|budgets| budgets.len() < 2)
+        });
+        for set in candidates {
+            if pod_labels(*set).is_some_and(|labels| selector.matches(labels)) {
+                found.entry(*set).or_default().push(id);
+            }
+        }
+    }
+    found
 }
