@@ -10,7 +10,7 @@ use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::gauge::Gauge;
 use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
 use prometheus_client::registry::Registry;
-use tokio::sync::Semaphore;
+use tokio::sync::{Mutex, Semaphore};
 use tracing::Level;
 
 use super::NAME;
@@ -19,8 +19,8 @@ use crate::finding::{Rule, Severity};
 
 /// The API server refuses an Event with a longer note.
 const LONGEST_NOTE: usize = 1024;
-/// Past this many on their way, Events are dropped rather than piled up.
-const EVENTS_IN_FLIGHT: usize = 256;
+/// Past this many waiting to be written, Events are dropped rather than piled up.
+const MAX_QUEUED_EVENTS: usize = 256;
 
 type CounterBy = Family<[(&'static str, &'static str); 1], Counter>;
 
@@ -30,7 +30,9 @@ pub struct Telemetry {
     findings: CounterBy,
     duration: Histogram,
     pub certificate_expiry: Gauge,
-    recorder: Recorder,
+    /// An Event costs the API server as much as the update that it records. They are written one at a time,
+    /// so that a busy server gets fewer of them and has its time for the updates.
+    recorder: Arc<Mutex<Recorder>>,
     event_slots: Arc<Semaphore>,
 }
 
@@ -69,8 +71,8 @@ impl Telemetry {
             findings,
             duration,
             certificate_expiry,
-            recorder,
-            event_slots: Arc::new(Semaphore::new(EVENTS_IN_FLIGHT)),
+            recorder: Arc::new(Mutex::new(recorder)),
+            event_slots: Arc::new(Semaphore::new(MAX_QUEUED_EVENTS)),
         }
     }
 
@@ -127,7 +129,7 @@ impl Telemetry {
         };
         let recorder = self.recorder.clone();
         tokio::spawn(async move {
-            if let Err(error) = recorder.publish(&event, &regarding).await {
+            if let Err(error) = recorder.lock().await.publish(&event, &regarding).await {
                 tracing::warn!(%error, "cannot publish an Event");
             }
             drop(slot);
