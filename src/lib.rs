@@ -10,7 +10,7 @@
 //! Each module imports only those before it in this list. Those of the first line do no I/O:
 //!
 //! ```text
-//! yaml, model, finding, input, immutable, baseline, selection, repair, audit, output, guard
+//! yaml, model, problem, input, immutable, baseline, selection, repair, audit, finding, output, guard
 //! system, cluster, helm, migrate, webhook, cli, wasm
 //! ```
 
@@ -37,6 +37,7 @@ mod input;
 mod migrate;
 mod model;
 mod output;
+mod problem;
 mod repair;
 mod selection;
 mod system;
@@ -50,5 +51,6 @@ mod yaml;
 #[cfg(not(target_family = "wasm"))]
 #[doc(hidden)]
 pub use cli::main;
-pub use finding::{Error, Finding, ObjectRef, Severity};
+pub use finding::{Finding, ObjectRef, Severity};
 pub use guard::{Checked, Guard, GuardBuilder, Outcome, repair};
+pub use problem::Error;

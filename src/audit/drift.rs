@@ -5,11 +5,11 @@ use serde_json::Value;
 
 use super::HelmRevision;
 use super::{Coverage, Inventory};
-use crate::audit::hazards::Survey;
-use crate::finding::{Finding, Rule};
 use crate::model::Applied;
 use crate::model::difference::first_replaced;
 use crate::model::{Claim, Id, Kinds, Object, PinMark, Record, Selector};
+use crate::problem::{Problem, Rule};
+use crate::repair::hazards::Survey;
 use crate::yaml::Path;
 
 struct Difference {
@@ -18,7 +18,7 @@ struct Difference {
     is_immutable: bool,
 }
 
-pub fn find(survey: &Survey, inventory: &Inventory, kinds: &Kinds) -> Vec<Finding> {
+pub fn find(survey: &Survey, inventory: &Inventory, kinds: &Kinds) -> Vec<Problem> {
     let compared = survey.workloads.iter().filter(|workload| is_compared(workload.object));
     let live: IndexMap<&Id, &Object> = compared.map(|workload| (workload.id, workload.object)).collect();
     let present: IndexSet<&Id> = survey.baseline.ids.iter().collect();
@@ -26,7 +26,7 @@ pub fn find(survey: &Survey, inventory: &Inventory, kinds: &Kinds) -> Vec<Findin
     for revision in &inventory.helm_revisions {
         releases.entry((&revision.secret.id.namespace, &revision.release)).or_default().push(revision);
     }
-    let mut findings = Vec::new();
+    let mut problems = Vec::new();
     for revisions in releases.values_mut() {
         revisions.sort_by_key(|revision| revision.number);
         let Some(latest) = revisions.last() else { continue };
@@ -38,18 +38,18 @@ pub fn find(survey: &Survey, inventory: &Inventory, kinds: &Kinds) -> Vec<Findin
             _ => continue,
         };
         let found = found.unwrap_or_else(|unreadable| vec![*unreadable]);
-        findings.extend(
+        problems.extend(
             found
                 .into_iter()
-                .map(|finding| Finding { release: Some(latest.release.as_str().into()), ..finding }),
+                .map(|problem| Problem { release: Some(latest.release.as_str().into()), ..problem }),
         );
     }
-    findings.extend(live.values().filter_map(|object| against_last_apply(object)));
-    findings
+    problems.extend(live.values().filter_map(|object| against_last_apply(object)));
+    problems
 }
 
 /// A Job comes and goes, and an operator changes its workloads as it likes. One that the webhook has
-/// pinned differs on purpose, and has a finding of its own.
+/// pinned differs on purpose, and has a problem of its own.
 fn is_compared(object: &Object) -> bool {
     object.kind.template.is_some()
         && !(object.kind.is_job() || object.kind.is("", "Pod"))
@@ -58,7 +58,7 @@ fn is_compared(object: &Object) -> bool {
 }
 
 /// The revision's workloads, each in the namespace where Helm puts it.
-fn read(revision: &HelmRevision, kinds: &Kinds) -> Result<Vec<Object>, Box<Finding>> {
+fn read(revision: &HelmRevision, kinds: &Kinds) -> Result<Vec<Object>, Box<Problem>> {
     // The parser's message could quote the manifest, which is a Secret's data.
     let objects = revision.objects(kinds).map_err(|_| {
         about_release(
@@ -80,9 +80,9 @@ fn against_deployed(
     live: &IndexMap<&Id, &Object>,
     present: &IndexSet<&Id>,
     coverage: &Coverage,
-) -> Vec<Finding> {
+) -> Vec<Problem> {
     let source = format!("revision {} of its Helm release", revision.number);
-    let mut findings = Vec::new();
+    let mut problems = Vec::new();
     for applied in stored {
         let was_listed = match coverage {
             Coverage::Cluster => true,
@@ -90,23 +90,23 @@ fn against_deployed(
             Coverage::Files | Coverage::Nowhere => false,
         };
         if let Some(object) = live.get(&applied.id) {
-            findings.extend(
+            problems.extend(
                 difference(applied, object).map(|difference| drifted(object, applied, &difference, &source)),
             );
         } else if was_listed && applied.id.group == "apps" && !present.contains(&applied.id) {
             let what = format!("it is in {source}, and not in the cluster");
-            let finding =
-                Finding::about(Rule::WorkloadDrifted, applied, &Path::dotted("metadata.name"), what);
-            findings
-                .push(Finding { location: None, ..finding }.with_help("the next upgrade creates it again"));
+            let problem =
+                Problem::about(Rule::WorkloadDrifted, applied, &Path::dotted("metadata.name"), what);
+            problems
+                .push(Problem { location: None, ..problem }.with_help("the next upgrade creates it again"));
         }
     }
-    findings
+    problems
 }
 
 /// Helm applies object by object, and goes on after one is refused. So the rest of a failed revision is live.
-fn against_failed(revision: &HelmRevision, stored: &[Object], live: &IndexMap<&Id, &Object>) -> Vec<Finding> {
-    let mut findings = Vec::new();
+fn against_failed(revision: &HelmRevision, stored: &[Object], live: &IndexMap<&Id, &Object>) -> Vec<Problem> {
+    let mut problems = Vec::new();
     for (applied, object) in stored.iter().filter_map(|applied| Some((applied, *live.get(&applied.id)?))) {
         let Some(Difference { path, .. }) = difference(applied, object).filter(|found| found.is_immutable)
         else {
@@ -116,38 +116,38 @@ fn against_failed(revision: &HelmRevision, stored: &[Object], live: &IndexMap<&I
             "revision {} of its Helm release failed, and was refused this workload's `{path}`",
             revision.number
         );
-        let finding = Finding::about(Rule::HalfApplied, object, &path, what);
-        let finding = finding.note("pods have", Selector::from(object.pod_labels().unwrap_or_default()));
-        findings.push(with_selectors(finding, applied, object).with_help(
+        let problem = Problem::about(Rule::HalfApplied, object, &path, what);
+        let problem = problem.note("pods have", Selector::from(object.pod_labels().unwrap_or_default()));
+        problems.push(with_selectors(problem, applied, object).with_help(
             "`selector-guard mend` gives its Services their pods back now; then upgrade again with `selector-guard helm upgrade`, which keeps the running selector",
         ));
     }
-    if findings.is_empty() && revision.met_an_immutable_field {
-        let finding = about_release(
+    if problems.is_empty() && revision.met_an_immutable_field {
+        let problem = about_release(
             Rule::HalfApplied,
             revision,
             "this revision failed on a field that cannot change, so it is applied in part",
         );
-        findings.push(finding.with_help("`helm history` has the error; `selector-guard helm upgrade` names the field before anything is applied"));
-    } else if findings.is_empty() {
+        problems.push(problem.with_help("`helm history` has the error; `selector-guard helm upgrade` names the field before anything is applied"));
+    } else if problems.is_empty() {
         let what = format!(
             "the last upgrade of the Helm release {}, revision {}, failed",
             revision.release, revision.number
         );
-        findings.push(
+        problems.push(
             about_release(Rule::ReleaseFailed, revision, &what)
                 .with_help("`helm history` has the error; upgrade again with `selector-guard helm upgrade`"),
         );
     }
-    findings
+    problems
 }
 
-fn about_release(rule: Rule, revision: &HelmRevision, what: &str) -> Finding {
-    Finding::about(rule, &revision.secret, &Path::dotted("metadata.name"), what)
+fn about_release(rule: Rule, revision: &HelmRevision, what: &str) -> Problem {
+    Problem::about(rule, &revision.secret, &Path::dotted("metadata.name"), what)
 }
 
 /// Once Helm or a server-side apply has taken an object over, kubectl's annotation stays behind unchanged.
-fn against_last_apply(object: &Object) -> Option<Finding> {
+fn against_last_apply(object: &Object) -> Option<Problem> {
     let is_server_side =
         |manager: &Value| manager["operation"] == "Apply" && manager["subresource"].is_null();
     let managers = object.field("metadata.managedFields");
@@ -200,23 +200,23 @@ fn drifted(
     applied: &Object,
     Difference { path, is_immutable }: &Difference,
     source: &str,
-) -> Finding {
+) -> Problem {
     let what = format!("`{path}` differs from {source}");
     if *is_immutable {
-        let finding =
-            with_selectors(Finding::about(Rule::WorkloadDrifted, object, path, what), applied, object);
-        return finding.with_help("applying the same manifests again would be refused; change them to what is running, or apply them through the filter");
+        let problem =
+            with_selectors(Problem::about(Rule::WorkloadDrifted, object, path, what), applied, object);
+        return problem.with_help("applying the same manifests again would be refused; change them to what is running, or apply them through the filter");
     }
-    // A finding repeats the value that it points at, and that of an environment variable may be a secret.
-    Finding::about(Rule::WorkloadDrifted, object, &Path::dotted("metadata.name"), what)
+    // A problem repeats the value that it points at, and that of an environment variable may be a secret.
+    Problem::about(Rule::WorkloadDrifted, object, &Path::dotted("metadata.name"), what)
         .with_help("the next apply sets it back and replaces the pods; to keep it, put it in the manifests")
 }
 
-fn with_selectors(finding: Finding, applied: &Object, live: &Object) -> Finding {
+fn with_selectors(problem: Problem, applied: &Object, live: &Object) -> Problem {
     match [applied, live].map(|object| Record::of(object).and_then(|record| record.selector)) {
         [Some(applied), Some(running)] if applied != running => {
-            finding.note("applied", applied).note("running", running)
+            problem.note("applied", applied).note("running", running)
         }
-        _ => finding,
+        _ => problem,
     }
 }

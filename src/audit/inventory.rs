@@ -3,9 +3,9 @@
 use indexmap::IndexSet;
 
 use super::{HELM_SECRET_TYPE, HelmRevision, ReadRevision};
-use crate::finding::{Finding, Result, Rule};
 use crate::input::{Render, Stream};
 use crate::model::{Kinds, Object};
+use crate::problem::{Problem, Result, Rule};
 
 #[derive(Default)]
 pub struct Inventory {
@@ -18,7 +18,7 @@ pub struct Inventory {
     pub custom_resources: IndexSet<String>,
     pub coverage: Coverage,
     /// What could not be read.
-    pub findings: Vec<Finding>,
+    pub problems: Vec<Problem>,
 }
 
 /// Where the inventory is known to have every workload, so that what is not in it does not exist.
@@ -48,15 +48,15 @@ impl Inventory {
                     Err(error) => {
                         let what =
                             format!("this document cannot be read, so it is not audited: {}", error.message);
-                        let finding = Finding::new(Rule::NotCompared, what);
-                        inventory.findings.push(Finding { location: error.location, ..finding });
+                        let problem = Problem::new(Rule::NotCompared, what);
+                        inventory.problems.push(Problem { location: error.location, ..problem });
                     }
                 }
             }
         }
         if inventory.objects.is_empty() && inventory.service_monitors.is_empty() {
             let what = "nothing was audited: the input has no workload, and nothing that selects pods";
-            inventory.findings.push(Finding::new(Rule::NotCompared, what));
+            inventory.problems.push(Problem::new(Rule::NotCompared, what));
         }
         Ok(inventory)
     }
@@ -73,10 +73,10 @@ impl Inventory {
         }
     }
 
-    pub fn add_helm_revision(&mut self, read: std::result::Result<HelmRevision, Box<Finding>>) {
+    pub fn add_helm_revision(&mut self, read: std::result::Result<HelmRevision, Box<Problem>>) {
         match read {
             Ok(revision) => self.helm_revisions.push(revision),
-            Err(unreadable) => self.findings.push(*unreadable),
+            Err(unreadable) => self.problems.push(*unreadable),
         }
     }
 }

@@ -8,10 +8,10 @@ use serde_json::{Value, json};
 
 use super::Inventory;
 use crate::baseline::{Baseline, Rank, Snapshot};
-use crate::finding::{Finding, Result, Rule};
 use crate::input::Render;
 use crate::model::{Consumer, Id, Kinds, Labels, Object, Record, Role, Selector};
-use crate::repair::{Strippable, Workload, index_of, plan};
+use crate::problem::{Problem, Result};
+use crate::repair::{Purpose, Strippable, Workload, index_of, plan};
 use crate::selection::{Phase, PodIndex, with_open_keys};
 use crate::yaml::Path;
 
@@ -24,14 +24,14 @@ pub struct Mend {
 pub struct MendPlan {
     pub mends: Vec<Mend>,
     /// Why an object that is cut off cannot be mended.
-    pub findings: Vec<Finding>,
+    pub problems: Vec<Problem>,
 }
 
 pub fn plan_mends(inventory: &Inventory, kinds: &Kinds) -> Result<MendPlan> {
     let snapshot = Snapshot::of_objects("the cluster", Rank::Cluster, &inventory.objects, kinds);
     let running: Vec<_> =
         inventory.objects.iter().filter(|object| object.controller(kinds).is_none()).cloned().collect();
-    let baseline = Baseline::merge(&running, vec![snapshot.clone()], None)?;
+    let baseline = Baseline::merge(&running, vec![snapshot.clone()], None, false)?;
     let workloads = Workload::all_in(&running, &baseline);
     let index = index_of(&workloads, &baseline);
     let candidates = running.iter().filter(|object| object.kind.template.is_none() && !object.is_ignored());
@@ -46,27 +46,24 @@ pub fn plan_mends(inventory: &Inventory, kinds: &Kinds) -> Result<MendPlan> {
             .values()
             .filter_map(|(object, consumers)| attempt_behind(object, consumers, &workloads, &index)),
     );
-    let mut mending = MendPlan { mends: Vec::new(), findings: Vec::new() };
+    let mut mending = MendPlan { mends: Vec::new(), problems: Vec::new() };
     for objects in attempts {
         if objects.iter().all(|object| !cut_off.contains_key(&object.id)) {
             continue;
         }
-        let baseline = Baseline::merge(&objects, vec![snapshot.clone()], None)?;
+        let baseline = Baseline::merge(&objects, vec![snapshot.clone()], None, false)?;
         let render = Render { streams: &[], kinds, total: objects.len(), objects, slots: Vec::new() };
-        let repairs = plan(&render, &baseline, &Strippable::default(), |_, _| Vec::new()).repairs;
+        let plan = plan(&render, &baseline, &Strippable::default(), Purpose::Repair);
         for (position, asked) in render.objects.iter().enumerate() {
             let Some((live, consumers)) = cut_off.get(&asked.id) else { continue };
-            let is_refusal = |finding: &&Finding| {
-                finding.object_id() == Some(&asked.id)
-                    && finding.is_error()
-                    && finding.rule != Rule::ImmutableField
-            };
-            if let Some(refusal) = repairs.findings.iter().find(is_refusal) {
-                mending.findings.push(Finding { location: None, ..refusal.clone() });
+            let is_refusal =
+                |problem: &&Problem| problem.object_id() == Some(&asked.id) && problem.is_blocking();
+            if let Some(refusal) = plan.problems.iter().find(is_refusal) {
+                mending.problems.push(Problem { location: None, ..refusal.clone() });
                 cut_off.swap_remove(&asked.id);
                 continue;
             }
-            let edits = repairs.edits.get(&position).into_iter().flatten();
+            let edits = plan.edits.get(&position).into_iter().flatten();
             let is_for_a_cut_off = |path: &Path| {
                 let is_its_own = |consumer: &Consumer| {
                     consumer.path == *path

@@ -1,7 +1,7 @@
 //! What in a cluster, a dump or a render is broken now, or will break the next upgrade.
 
 mod drift;
-mod hazards;
+
 mod inventory;
 pub mod marked;
 pub mod mend;
@@ -11,51 +11,25 @@ mod without_pods;
 
 use indexmap::IndexMap;
 
-use self::hazards::{Survey, monitors, prometheus};
 use self::visibility::Visibility;
 use crate::baseline::{Baseline, Rank, Snapshot};
-use crate::finding::{Finding, Result, Rule, Severity};
-use crate::input::Config;
 use crate::model::{Id, Kinds, Object};
-use crate::repair::{Repairs, Workload, index_of, validate};
+use crate::problem::{Problem, Result};
+use crate::repair::hazards::{Survey, monitors, prometheus};
+use crate::repair::{Plan, Strippable, Workload, index_of, validate};
+use crate::selection::PodSets;
 
-pub use hazards::new_in_render;
 pub use inventory::{Coverage, Inventory};
 pub use revision::{HELM_SECRET_TYPE, HelmRevision, ReadRevision};
 
 pub struct Audit {
-    /// By namespace and Helm release, the worst first.
-    pub findings: Vec<Finding>,
+    /// Each with the Helm release of its object.
+    pub problems: Vec<Problem>,
     pub workloads: usize,
 }
 
-/// Among findings of one severity.
-const WORST_FIRST: [Rule; 16] = [
-    Rule::HalfApplied,
-    Rule::ReleaseFailed,
-    Rule::PortNotFound,
-    Rule::ConsumerSelectsNothing,
-    Rule::ServiceTooWide,
-    Rule::SelectorOverlap,
-    Rule::MonitorSelectsNothing,
-    Rule::MonitorNotPickedUp,
-    Rule::BudgetsOverlap,
-    Rule::WorkloadPinned,
-    Rule::SelectorHeld,
-    Rule::AdmissionPinned,
-    Rule::VolatileSelector,
-    Rule::VolatileClaimLabel,
-    Rule::VolatileServiceSelector,
-    Rule::WorkloadDrifted,
-];
-
 /// `namespace` is that of objects that name none.
-pub fn audit(
-    inventory: &Inventory,
-    kinds: &Kinds,
-    namespace: Option<&str>,
-    config: &Config,
-) -> Result<Audit> {
+pub fn audit(inventory: &Inventory, kinds: &Kinds, namespace: Option<&str>) -> Result<Audit> {
     // The objects are taken as a render, and where they were seen running, as its baseline too. So the
     // checks are those of an upgrade that changes nothing.
     let all = without_repeats(&inventory.objects);
@@ -63,35 +37,38 @@ pub fn audit(
     let is_running =
         all.iter().any(|object| object.is_from_a_cluster() || object.controller(kinds).is_some());
     let snapshot = is_running.then(|| Snapshot::of_objects("the audit", Rank::Cluster, &all, kinds));
-    let baseline = Baseline::merge(&objects, snapshot.into_iter().collect(), namespace)?;
+    let baseline = Baseline::merge(&objects, snapshot.into_iter().collect(), namespace, false)?;
 
     let mut workloads = Workload::all_in(&objects, &baseline);
-    let mut findings = faults_in_selectors(&mut workloads);
+    let mut problems = faults_in_selectors(&mut workloads);
     let index = index_of(&workloads, &baseline);
-    let repairs = Repairs::default();
+    let plan = Plan::default();
     let survey = Survey {
         objects: &objects,
         workloads: &workloads,
-        repairs: &repairs,
+        plan: &plan,
         baseline: &baseline,
         index: &index,
+        widened: &PodSets::new(),
         is_audit: true,
     };
     let mut visibility = Visibility::new(inventory, &survey);
-    findings.extend(without_pods::find(&survey, &mut visibility));
-    findings.extend(survey.findings());
-    findings.extend(monitors::find(&survey, &inventory.service_monitors, |monitor| {
+    problems.extend(without_pods::find(&survey, &mut visibility));
+    problems.extend(survey.problems());
+    problems.extend(monitors::find(&survey, &inventory.service_monitors, |monitor| {
         visibility.has_all_services_for(monitor)
     }));
-    findings.extend(prometheus::find(&survey, &inventory.service_monitors, &inventory.prometheuses));
-    findings.extend(drift::find(&survey, inventory, kinds));
-    findings.extend(marked::find(&objects));
-    findings.extend(visibility.into_finding());
-    findings.extend(inventory.findings.iter().cloned());
+    problems.extend(prometheus::find(&survey, &inventory.service_monitors, &inventory.prometheuses));
+    problems.extend(drift::find(&survey, inventory, kinds));
+    problems.extend(marked::find(&objects));
+    problems.extend(visibility.into_finding());
+    problems.extend(inventory.problems.iter().cloned());
 
-    config.apply_rules(&mut findings);
     let workloads = workloads.iter().filter(|workload| !workload.object.kind.is("", "Pod")).count();
-    Ok(Audit { findings: in_groups(findings, objects.iter().chain(&inventory.service_monitors)), workloads })
+    Ok(Audit {
+        problems: with_releases(problems, objects.iter().chain(&inventory.service_monitors)),
+        workloads,
+    })
 }
 
 /// Of two copies of an object, the later is the one that an apply would leave.
@@ -110,32 +87,26 @@ fn stands_alone(object: &Object, kinds: &Kinds) -> bool {
 }
 
 /// What the filter says of each workload's own selector, without what it says of mending that.
-fn faults_in_selectors(workloads: &mut [Workload]) -> Vec<Finding> {
-    let mut repairs = Repairs::default();
-    validate::validate(workloads, &mut repairs);
-    let mut findings = repairs.findings;
-    findings.retain(|finding| !matches!(finding.rule, Rule::PodLabelAdded | Rule::LabelOverridden));
-    findings.extend(workloads.iter().filter_map(validate::unfitted_labels));
-    // Whether a render would be accepted is for `check` to say, and to fail on.
-    findings.iter_mut().for_each(|finding| finding.severity = Severity::Warning);
-    findings
+fn faults_in_selectors(workloads: &mut [Workload]) -> Vec<Problem> {
+    let mut plan = Plan::default();
+    validate::validate(workloads, &Strippable::default(), &mut plan);
+    let mut problems = plan.problems;
+    problems.retain(|problem| !problem.rule.describes_a_repair());
+    problems.extend(plan.mismatches.into_iter().map(|(_, mismatch)| mismatch));
+    // An audit applies nothing, so it is not certain that these objects will ever be sent as they are.
+    for problem in problems.iter_mut().filter(|problem| problem.risk.is_sure_refusal()) {
+        problem.risk.is_certain = false;
+    }
+    problems
 }
 
-/// The groups come in the order of their worst findings.
-fn in_groups<'o>(mut findings: Vec<Finding>, objects: impl Iterator<Item = &'o Object>) -> Vec<Finding> {
+fn with_releases<'o>(mut problems: Vec<Problem>, objects: impl Iterator<Item = &'o Object>) -> Vec<Problem> {
     let releases: IndexMap<&Id, &str> =
         objects.filter_map(|object| Some((&object.id, object.release()?))).collect();
-    let rank = |rule| WORST_FIRST.iter().position(|worst| *worst == rule);
-    findings.sort_by_key(|finding| (std::cmp::Reverse(finding.severity), rank(finding.rule)));
-    let mut groups = IndexMap::<_, Vec<Finding>>::new();
-    for mut finding in findings {
-        let id = finding.object_id().cloned();
-        if let Some(release) = id.as_ref().and_then(|id| releases.get(id)) {
-            finding.release = Some((*release).into());
+    for problem in &mut problems {
+        if let Some(release) = problem.object_id().and_then(|id| releases.get(id)) {
+            problem.release = Some((*release).into());
         }
-        groups.entry((id.map(|id| id.namespace), finding.release.clone())).or_default().push(finding);
     }
-    // Findings about no object have no heading, so they must not stand between two groups.
-    let about_the_input = groups.shift_remove(&(None, None)).unwrap_or_default();
-    groups.into_values().flatten().chain(about_the_input).collect()
+    problems
 }

@@ -1,8 +1,8 @@
 //! A revision of a Helm release, as the audit compares it with what is running.
 
-use crate::finding::{Finding, Result};
 use crate::input::Stream;
 use crate::model::{Kinds, Object};
+use crate::problem::{Problem, Result};
 use crate::yaml::Source;
 
 pub const HELM_SECRET_TYPE: &str = "helm.sh/release.v1";
@@ -20,7 +20,7 @@ pub struct HelmRevision {
 }
 
 /// Decodes a Secret of that type.
-pub type ReadRevision = fn(&Object) -> std::result::Result<HelmRevision, Box<Finding>>;
+pub type ReadRevision = fn(&Object) -> std::result::Result<HelmRevision, Box<Problem>>;
 
 impl HelmRevision {
     /// What Helm applied, or set out to, of the kinds in the table.

@@ -3,10 +3,10 @@
 use indexmap::IndexSet;
 
 use super::{Coverage, Inventory};
-use crate::audit::hazards::Survey;
-use crate::audit::hazards::monitors::Monitor;
-use crate::finding::{Finding, Rule, listed};
 use crate::model::{Id, Object, Scope, Selector};
+use crate::problem::{Problem, Rule, listed};
+use crate::repair::hazards::Survey;
+use crate::repair::hazards::monitors::Monitor;
 
 pub struct Visibility<'h> {
     inventory: &'h Inventory,
@@ -79,12 +79,12 @@ impl<'h> Visibility<'h> {
         values.any(|value| self.inventory.custom_resources.contains(value))
     }
 
-    pub fn into_finding(self) -> Option<Finding> {
+    pub fn into_finding(self) -> Option<Problem> {
         let what = format!(
             "these select nothing in what was read, and may be meant for something outside it: {}",
             listed(&self.beyond)
         );
         let help = "`selector-guard audit -A`, with `list` on workloads and Pods, sees the whole cluster";
-        (!self.beyond.is_empty()).then(|| Finding::new(Rule::NotCompared, what).with_help(help))
+        (!self.beyond.is_empty()).then(|| Problem::new(Rule::NotCompared, what).with_help(help))
     }
 }

@@ -3,9 +3,9 @@
 use indexmap::IndexMap;
 
 use super::Visibility;
-use crate::audit::hazards::Survey;
-use crate::finding::{Finding, Rule};
 use crate::model::{Consumer, Object, Role, Scope, Selector, Unreadable, labels};
+use crate::problem::{Problem, Rule};
+use crate::repair::hazards::Survey;
 use crate::selection::{Phase, PodIndex, PodSets, with_open_keys};
 
 #[derive(Clone)]
@@ -19,8 +19,8 @@ enum Selected {
     Nothing,
 }
 
-pub fn find(survey: &Survey, visibility: &mut Visibility) -> Vec<Finding> {
-    let mut findings = Vec::new();
+pub fn find(survey: &Survey, visibility: &mut Visibility) -> Vec<Problem> {
+    let mut problems = Vec::new();
     // Many budgets and policies may have one selector, which matches many workloads.
     let mut known = IndexMap::new();
     for (object, id) in
@@ -31,7 +31,7 @@ pub fn find(survey: &Survey, visibility: &mut Visibility) -> Vec<Finding> {
                 Ok(consumer) if is_meant_to_have_pods(&consumer) => consumer,
                 Ok(_) => continue,
                 Err(unreadable) => {
-                    findings.push(not_audited(object, &unreadable));
+                    problems.push(not_audited(object, &unreadable));
                     continue;
                 }
             };
@@ -51,7 +51,7 @@ pub fn find(survey: &Survey, visibility: &mut Visibility) -> Vec<Finding> {
                     "it is cut off from the pods of {}, as after a failed upgrade: {cause}",
                     survey.index.names(sets)
                 );
-                Finding::about(Rule::HalfApplied, object, &consumer.path, what)
+                Problem::about(Rule::HalfApplied, object, &consumer.path, what)
                     .note("selector", &consumer.written)
                     .note("pods have", Selector::from(pod.unwrap_or_default()))
                     .with_help("`selector-guard mend` gives it its pods back")
@@ -59,21 +59,21 @@ pub fn find(survey: &Survey, visibility: &mut Visibility) -> Vec<Finding> {
             match &*selected_by {
                 Selected::Pods => {}
                 Selected::OnlyTemplates(sets) => {
-                    findings.push(cut_off(sets, "only their template has its labels".into()))
+                    problems.push(cut_off(sets, "only their template has its labels".into()))
                 }
                 Selected::AsksForMore(sets, keys) if object.is_from_a_cluster() => {
-                    findings.push(cut_off(sets, format!("they lack `{}`", keys.join("`, `"))));
+                    problems.push(cut_off(sets, format!("they lack `{}`", keys.join("`, `"))));
                 }
                 // An operator makes its Services before their pods, and keeps them while those are stopped.
                 _ if object.is_an_operators() => {}
                 _ if visibility.has_all_pods_for(object, &selector, &scope) => {
-                    findings.push(selects_nothing(&consumer))
+                    problems.push(selects_nothing(&consumer))
                 }
                 _ => {}
             }
         }
     }
-    findings
+    problems
 }
 
 /// A peer, a subset or an affinity term is often written for pods that are yet to come. Mesh and
@@ -145,14 +145,14 @@ fn selected_by(selector: &Selector, scope: &Scope, index: &PodIndex) -> Selected
     }
 }
 
-fn selects_nothing(consumer: &Consumer) -> Finding {
+fn selects_nothing(consumer: &Consumer) -> Problem {
     let what = format!("`{}` selects no pod, and no workload's template", consumer.path);
-    Finding::about(Rule::ConsumerSelectsNothing, consumer.object, &consumer.path, what)
+    Problem::about(Rule::ConsumerSelectsNothing, consumer.object, &consumer.path, what)
         .note("selector", &consumer.written)
         .with_help("point it at the labels that its pods have, or remove it")
 }
 
-fn not_audited(object: &Object, Unreadable { path, fault }: &Unreadable) -> Finding {
+fn not_audited(object: &Object, Unreadable { path, fault }: &Unreadable) -> Problem {
     let cause = fault.as_deref().unwrap_or("it says more than a label selector can");
-    Finding::about(Rule::NotCompared, object, path, format!("`{path}` is not audited: {cause}"))
+    Problem::about(Rule::NotCompared, object, path, format!("`{path}` is not audited: {cause}"))
 }

@@ -3,10 +3,10 @@
 use indexmap::IndexMap;
 use serde_json::json;
 
-use crate::finding::{Error, Result};
 use crate::model::{
     Citation, Consumer, Id, Kinds, Labels, Object, Origin, PinMark, Pods, Record, RunningSelector, Selector,
 };
+use crate::problem::{Error, Result};
 use crate::yaml::Path;
 
 #[derive(Clone)]
@@ -77,7 +77,7 @@ impl Entry {
         let refuse =
             |message: String, field: &str| Error::new(message).at(origin.locate(&Path::dotted(field)));
         let Some(kind) = kinds.find(group, &record.kind).filter(|kind| kind.template.is_some()) else {
-            let nearest = crate::finding::nearest(&record.kind, kinds.rows().map(|row| row.kind.as_str()))
+            let nearest = crate::problem::nearest(&record.kind, kinds.rows().map(|row| row.kind.as_str()))
                 .filter(|nearest| *nearest != record.kind);
             let guess = nearest.map(|nearest| format!("did you mean `{nearest}`? ")).unwrap_or_default();
             return Err(refuse(format!("`{}` is not a known workload kind", record.kind), "kind")

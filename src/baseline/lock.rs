@@ -10,10 +10,10 @@ use serde_json::{Value, json};
 
 use super::Entry;
 use super::snapshot::origins_of_items;
-use crate::finding::{Error, Result};
 use crate::immutable::{self, FieldValues, RunningObject};
 use crate::input::{API_VERSION, own_files};
 use crate::model::{Consumer, Id, Kind, Kinds, Object, Origin, Record, RunningSelector, Scope, Selector};
+use crate::problem::{Error, Result};
 use crate::yaml::{self, Node, Path};
 
 const HEADER: &str =

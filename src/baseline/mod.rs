@@ -13,9 +13,9 @@ use std::sync::Arc;
 use indexmap::map::Entry::{Occupied, Vacant};
 use indexmap::{IndexMap, IndexSet};
 
-use crate::finding::{Error, Finding, Result, Rule, listed};
 use crate::immutable::RunningObjects;
 use crate::model::{Id, Object, Selector};
+use crate::problem::{Error, Harm, Problem, Result, Risk, Rule, listed};
 
 pub use entry::Entry;
 pub use lock::Lock;
@@ -41,24 +41,29 @@ pub struct Baseline {
     /// False if there was no baseline at all, as opposed to one with nothing in it.
     pub is_given: bool,
     pub has_lock: bool,
-    /// Not only the cluster was read.
-    pub has_file: bool,
+
     /// Doubts about the baseline itself.
-    pub findings: Vec<Finding>,
+    pub problems: Vec<Problem>,
     kinds_held: IndexSet<(String, String)>,
     /// The positions in `entries` of those that the render lacks.
     outside: Vec<usize>,
 }
 
 impl Baseline {
-    pub fn merge(render: &[Object], mut snapshots: Vec<Snapshot>, namespace: Option<&str>) -> Result<Self> {
+    /// With `must_match`, a baseline that has none of the render's workloads is an error and not a warning.
+    pub fn merge(
+        render: &[Object],
+        mut snapshots: Vec<Snapshot>,
+        namespace: Option<&str>,
+        must_match: bool,
+    ) -> Result<Self> {
         let ids = placement::fill_in_namespaces(render, &mut snapshots, namespace)?;
         snapshots.sort_by_key(|snapshot| snapshot.rank);
         let rendered: IndexMap<_, _> = ids.iter().zip(render).collect();
-        let mut findings = unmatched(&snapshots, &rendered);
+        let mut problems = unmatched(&snapshots, &rendered, must_match);
         let (is_given, has_lock) =
             (!snapshots.is_empty(), snapshots.iter().any(|snapshot| snapshot.has_lock));
-        let has_file = snapshots.iter().any(|snapshot| snapshot.rank != Rank::Cluster);
+
         let namespaces =
             namespace_labels(snapshots.iter().flat_map(|snapshot| &snapshot.namespaces).chain(render));
         let sources = snapshots.iter().map(|snapshot| (snapshot.rank as usize, &snapshot.immutable[..]));
@@ -66,7 +71,7 @@ impl Baseline {
         let mut merged = IndexMap::<Id, (Rank, Arc<Entry>)>::new();
         let (mut hook_jobs, mut service_monitors, mut related) = (Vec::new(), Vec::new(), Vec::new());
         for snapshot in snapshots {
-            findings.extend(snapshot.findings);
+            problems.extend(snapshot.problems);
             hook_jobs.extend(snapshot.hook_jobs);
             service_monitors.extend(snapshot.service_monitors);
             related.extend(snapshot.related);
@@ -87,7 +92,7 @@ impl Baseline {
                         return Err(disagreement(id, [&earlier, later], selectors));
                     }
                     let in_render = rendered.get(id).filter(|_| snapshot.rank == Rank::Cluster);
-                    findings.extend(in_render.map(|object| stale(object, &earlier, selectors)));
+                    problems.extend(in_render.map(|object| stale(object, &earlier, selectors)));
                 }
                 Arc::make_mut(&mut slot.get_mut().1).complete_from(Arc::unwrap_or_clone(earlier));
             }
@@ -113,8 +118,7 @@ impl Baseline {
             host_recreates: false,
             is_given,
             has_lock,
-            has_file,
-            findings,
+            problems,
             kinds_held,
             outside,
         })
@@ -159,9 +163,9 @@ fn disagreement(id: &Id, [one, other]: [&Entry; 2], (first, second): (&Selector,
     )
 }
 
-fn stale(object: &Object, entry: &Entry, (written, live): (&Selector, &Selector)) -> Finding {
+fn stale(object: &Object, entry: &Entry, (written, live): (&Selector, &Selector)) -> Problem {
     let path = object.selector_path().unwrap_or_default();
-    Finding::about(
+    Problem::about(
         Rule::BaselineStale,
         object,
         &path,
@@ -172,24 +176,31 @@ fn stale(object: &Object, entry: &Entry, (written, live): (&Selector, &Selector)
     .with_help("correct the pin, or renew the lock with `selector-guard lock --live --update --output FILE`")
 }
 
-fn unmatched(snapshots: &[Snapshot], rendered: &IndexMap<&Id, &Object>) -> Vec<Finding> {
-    let mut findings = Vec::new();
+fn unmatched(snapshots: &[Snapshot], rendered: &IndexMap<&Id, &Object>, must_match: bool) -> Vec<Problem> {
+    let mut problems = Vec::new();
     if !rendered.values().any(|object| object.selector_path().is_some()) {
-        return findings;
+        return problems;
     }
     let help = "check the names and namespaces in it, and `--namespace`";
+    let matches_nothing = snapshots
+        .iter()
+        .flat_map(|snapshot| &snapshot.entries)
+        .all(|(id, entry)| entry.record.is_none() || !rendered.contains_key(id));
+    let risk = |is_certain| Risk { is_certain, ..Risk::likely(Harm::Unverified) };
     // A namespace in a cluster holds much that has nothing to do with this render.
     for snapshot in snapshots.iter().filter(|snapshot| snapshot.rank != Rank::Cluster) {
         let workloads = snapshot.entries.iter().filter(|(_, entry)| entry.selector().is_some());
         let (matched, missed): (Vec<_>, Vec<_>) = workloads.partition(|(id, _)| rendered.contains_key(id));
         if snapshot.rank == Rank::Pins {
-            findings.extend(missed.iter().map(|(id, entry)| {
-                Finding {
+            problems.extend(missed.iter().map(|(id, entry)| {
+                Problem {
                     location: entry.citation.location.clone(),
-                    ..Finding::new(
+                    ..Problem::new(
                         Rule::BaselineUnmatched,
                         format!("the pin for {id} matches nothing in the render"),
                     )
+                    // A single pin that is left over is no reason to doubt the others.
+                    .risking(risk(must_match && matches_nothing))
                     .with_help(help)
                 }
             }));
@@ -199,10 +210,13 @@ fn unmatched(snapshots: &[Snapshot], rendered: &IndexMap<&Id, &Object>) -> Vec<F
                 snapshot.name
             );
             let names = missed.iter().map(|(id, _)| id);
-            findings.push(
-                Finding::new(Rule::BaselineUnmatched, message).note("it has", listed(names)).with_help(help),
+            problems.push(
+                Problem::new(Rule::BaselineUnmatched, message)
+                    .risking(risk(must_match))
+                    .note("it has", listed(names))
+                    .with_help(help),
             );
         }
     }
-    findings
+    problems
 }

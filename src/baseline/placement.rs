@@ -3,8 +3,8 @@
 use indexmap::{IndexMap, IndexSet};
 
 use super::Snapshot;
-use crate::finding::{Error, Result, listed};
 use crate::model::{Id, Object};
+use crate::problem::{Error, Result, listed};
 use crate::yaml::{Location, Path};
 
 type Namesakes = IndexMap<Id, IndexSet<Option<String>>>;

@@ -4,10 +4,10 @@ use std::sync::Arc;
 
 use super::ownership::pods_by_workload;
 use super::{Entry, Lock};
-use crate::finding::{Error, Finding, Result};
 use crate::immutable::{RunningObject, Unparsed};
 use crate::input::{Config, Stream, diagnosis};
 use crate::model::{Id, Kinds, Object, Origin, Selector};
+use crate::problem::{Error, Problem, Result};
 use crate::yaml::Node;
 
 /// From the lowest rank to the highest.
@@ -33,7 +33,7 @@ pub struct Snapshot {
     /// See [`Stream::related_objects`].
     pub related: Vec<Object>,
     /// What could not be read, such as a kind that the account may not list.
-    pub findings: Vec<Finding>,
+    pub problems: Vec<Problem>,
 }
 
 impl Snapshot {
@@ -66,7 +66,7 @@ impl Snapshot {
             objects.iter().chain(&unparsed.objects).filter_map(|object| RunningObject::of(object, kinds)),
         );
         snapshot.immutable = immutable.into_iter().map(Arc::new).collect();
-        snapshot.findings = unparsed.findings;
+        snapshot.problems = unparsed.problems;
         snapshot.service_monitors =
             streams.iter().flat_map(|stream| stream.service_monitors(kinds)).collect();
         snapshot.related = streams.iter().flat_map(|stream| stream.related_objects(kinds)).collect();
@@ -123,7 +123,7 @@ impl Snapshot {
                 .collect(),
             service_monitors: Vec::new(),
             related: Vec::new(),
-            findings: Vec::new(),
+            problems: Vec::new(),
         }
     }
 }

@@ -3,7 +3,7 @@
 use clap::error::ErrorKind;
 use clap::{Args, CommandFactory, Parser, Subcommand};
 
-use crate::finding::Accept;
+use crate::input::Accept;
 use crate::output::Format;
 use crate::system::{Channel, System};
 

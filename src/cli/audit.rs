@@ -4,8 +4,9 @@ use super::arguments::AuditArgs;
 use super::delivery::Response;
 use super::settings::Settings;
 use crate::audit::{Inventory, audit};
-use crate::finding::{Error, Result};
+use crate::finding::{in_groups, judge};
 use crate::helm::stored;
+use crate::problem::{Error, Result};
 use crate::system::{Channel, files};
 
 pub fn run(settings: &Settings, arguments: &AuditArgs, response: &mut Response) -> Result<()> {
@@ -29,8 +30,9 @@ pub fn run(settings: &Settings, arguments: &AuditArgs, response: &mut Response) 
             stored::read,
         )?
     };
-    let audit = audit(&inventory, &settings.kinds, settings.namespace(), &settings.config)?;
-    (response.findings, response.audited) = (audit.findings, Some(audit.workloads));
+    let audit = audit(&inventory, &settings.kinds, settings.namespace())?;
+    (response.findings, response.audited) =
+        (in_groups(judge(audit.problems, &settings.config.spec).findings), Some(audit.workloads));
     Ok(())
 }
 

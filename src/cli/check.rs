@@ -2,8 +2,8 @@
 
 use super::delivery::Response;
 use super::settings::Settings;
-use crate::finding::Result;
 use crate::input::Render;
+use crate::problem::Result;
 use crate::system::files;
 
 pub fn run(settings: &Settings, paths: &[String], response: &mut Response) -> Result<()> {
@@ -11,8 +11,9 @@ pub fn run(settings: &Settings, paths: &[String], response: &mut Response) -> Re
     let render = Render::of(&streams, &settings.kinds)?.unless_empty()?;
     let cluster = settings.live_cluster(&render)?;
     let guard = settings.guard(&render, cluster.as_ref(), None, response)?;
-    let checked =
-        guard.check_render(&render, &|render, repairs| settings.review(cluster.as_ref(), render, repairs))?;
+    let mut plan = guard.plan_check(&render)?;
+    settings.review(cluster.as_ref(), &render, &mut plan);
+    let checked = guard.checked(plan);
     (response.findings, response.compared) = (checked.findings, Some(checked.compared));
     response.workloads = checked.workloads;
     Ok(())

@@ -4,9 +4,10 @@ use std::io;
 use std::io::Write;
 
 use super::arguments::{Cli, Options};
-use crate::finding::{Error, Finding, Rule, WorkloadSummary};
+use crate::finding::Finding;
 use crate::helm::process;
 use crate::output::{Format, Report, inert};
+use crate::problem::{Error, Rule, WorkloadSummary};
 use crate::system::{Channel, System, Writer, files};
 use crate::yaml::Revision;
 

@@ -1,8 +1,8 @@
 //! `explain`: the manual of the rules.
 
 use super::delivery::Response;
-use crate::finding::nearest;
-use crate::finding::{Error, Result, Rule};
+use crate::problem::nearest;
+use crate::problem::{Error, Result, Rule};
 
 pub fn run(name: Option<&str>, response: &mut Response) -> Result<()> {
     let text = match name {
@@ -47,7 +47,7 @@ mod tests {
             format!("| [{0}](#{0}) | {1} | {2} |\n", rule.name(), rule.severity(), rule.summary())
         };
         let page = format!(
-            "# Rules\n\n<!-- Generated from src/finding/rules.md by `UPDATE_GENERATED=1 cargo test --lib`. -->\n\n\
+            "# Rules\n\n<!-- Generated from src/problem/rules.md by `UPDATE_GENERATED=1 cargo test --lib`. -->\n\n\
              `selector-guard explain RULE` prints the same text. [`spec.rules`](config.md) raises a warning to an error or turns it off.\n\n\
              | rule | severity | meaning |\n| --- | --- | --- |\n{}\n{}",
             Rule::ALL.iter().map(row).collect::<String>(),

@@ -3,10 +3,10 @@
 use super::arguments::Options;
 use super::delivery::{Audience, Response};
 use super::settings::Settings;
-use crate::finding::Result;
 use crate::guard::{Filtered, refused};
 use crate::helm::{post_render, process, templates};
 use crate::input::{Render, ResourceList, Stream};
+use crate::problem::Result;
 use crate::system::{System, files};
 
 pub fn run(system: &dyn System, options: &Options, response: &mut Response) -> Result<()> {
@@ -52,12 +52,12 @@ fn filter(settings: &mut Settings, streams: &[Stream; 1], response: &mut Respons
     }
     let cluster = settings.live_cluster(&render)?;
     let guard = settings.guard(&render, cluster.as_ref(), None, response)?;
-    let mut filtered = guard.filter(&render, &|render, repairs| {
-        if cluster.is_some() {
-            repairs.mark_pins(render, "selector-guard --live");
-        }
-        settings.review(cluster.as_ref(), render, repairs);
-    })?;
+    let mut plan = guard.plan(&render)?;
+    if cluster.is_some() {
+        plan.mark_pins(&render, "selector-guard --live");
+    }
+    settings.review(cluster.as_ref(), &render, &mut plan);
+    let mut filtered = guard.filter(&render, plan)?;
     // kustomize takes whatever a legacy validator prints for a change.
     if settings.config.spec.validate_only && settings.options.is_legacy_plugin {
         filtered.output = None;

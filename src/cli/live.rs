@@ -3,9 +3,9 @@
 use super::arguments::Options;
 use crate::cluster::Target;
 use crate::cluster::dry_run::{self, Upgrade};
-use crate::finding::{Finding, Result, Rule};
 use crate::input::Render;
-use crate::repair::Repairs;
+use crate::problem::{Problem, Result, Rule};
+use crate::repair::Plan;
 
 pub use crate::cluster::Cluster;
 
@@ -29,27 +29,27 @@ pub fn review(
     options: &Options,
     namespace: Option<&str>,
     render: &Render,
-    repairs: &mut Repairs,
+    plan: &mut Plan,
 ) {
     if namespace.is_none() {
-        repairs.findings.extend(probably_the_wrong_namespace(cluster, render, repairs));
+        plan.problems.extend(probably_the_wrong_namespace(cluster, render, plan));
     }
     if !options.no_dry_run {
-        dry_run::review(cluster, &Upgrade::default(), render, repairs);
+        dry_run::review(cluster, &Upgrade::default(), render, plan);
     }
 }
 
 /// A script may give its namespace only to `kubectl apply`. Everything then looks like a first install.
-fn probably_the_wrong_namespace(cluster: &Cluster, render: &Render, repairs: &Repairs) -> Option<Finding> {
+fn probably_the_wrong_namespace(cluster: &Cluster, render: &Render, plan: &Plan) -> Option<Problem> {
     let mut workloads =
         render.objects.iter().filter(|object| object.selector_path().is_some() && !object.is_hook());
-    let is_suspect = repairs.compared == 0 && workloads.any(|workload| workload.id.namespace.is_none());
+    let is_suspect = plan.compared.is_empty() && workloads.any(|workload| workload.id.namespace.is_none());
     let what = format!(
         "none of the render's workloads runs in namespace {}, so it is taken for a first install",
         cluster.namespace
     );
     is_suspect.then(|| {
-        Finding::new(Rule::BaselineUnmatched, what).with_help(
+        Problem::new(Rule::BaselineUnmatched, what).with_help(
             "that is the context's namespace; pass `--namespace` with the one that the render is applied to",
         )
     })

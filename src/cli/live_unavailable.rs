@@ -3,10 +3,10 @@
 use super::arguments::Options;
 use crate::audit::{Inventory, ReadRevision};
 use crate::baseline::Snapshot;
-use crate::finding::{Error, Result};
 use crate::input::Render;
 use crate::model::Kinds;
-use crate::repair::Repairs;
+use crate::problem::{Error, Result};
+use crate::repair::Plan;
 
 /// There is no way to make one.
 pub struct Cluster {
@@ -30,6 +30,6 @@ pub fn connect(_: &Options, _: Option<&str>, _: bool) -> Result<Cluster> {
         .with_help("use the native binary, or pass the output of `kubectl get -o yaml` as a file"))
 }
 
-pub fn review(cluster: &Cluster, _: &Options, _: Option<&str>, _: &Render, _: &mut Repairs) {
+pub fn review(cluster: &Cluster, _: &Options, _: Option<&str>, _: &Render, _: &mut Plan) {
     match cluster.never {}
 }

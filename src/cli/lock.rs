@@ -8,10 +8,12 @@ use super::arguments::LockArgs;
 use super::delivery::Response;
 use super::settings::Settings;
 use crate::baseline::{Lock, Snapshot};
-use crate::finding::{Error, Finding, Result, Rule, listed};
+use crate::finding::judge;
 use crate::immutable::{self, Unparsed};
 use crate::input::{Render, Stream};
 use crate::model::{Id, Kinds, Object};
+use crate::problem::{Error, Problem, Result, Rule, listed};
+use crate::repair::Purpose;
 use crate::system::files;
 use crate::yaml::Source;
 
@@ -53,10 +55,10 @@ pub fn write(
         guard.files.push(Snapshot::of_files(&stream.source.name.clone(), &[stream], kinds)?);
     }
     let baseline = guard.baseline_for(&render)?;
-    let repairs = guard.repairs(&render, &baseline);
+    let mut plan = guard.plan_against(&render, &baseline, Purpose::Lock);
     let as_applied = |(position, object)| Object {
         id: Id::clone(&baseline.ids[position]),
-        ..repairs.edited(position, object).into_owned()
+        ..plan.edited(position, object).into_owned()
     };
     let mut applied: Vec<_> = render.objects.iter().enumerate().map(as_applied).collect();
     for object in Unparsed::as_running(streams, kinds).objects {
@@ -64,9 +66,9 @@ pub fn write(
             baseline.immutable.id_of(&object.id, object.kind.is_cluster_wide).unwrap_or(object.id.clone());
         applied.push(Object { id, ..object });
     }
-    (response.findings, response.workloads) = (repairs.findings, repairs.workloads);
-    response.findings.retain(|finding| !matches!(finding.rule, Rule::NoBaseline | Rule::WorkloadUnlocked));
-    if response.findings.iter().any(Finding::is_error) {
+    let verdict = guard.judge(&render, &mut plan);
+    (response.findings, response.workloads) = (verdict.findings, plan.workloads);
+    if verdict.is_refused {
         return Ok(());
     }
     let mut lock = Lock::of(&applied, kinds);
@@ -87,20 +89,23 @@ pub fn write(
     match output {
         None => response.output = lock.to_yaml().into_bytes(),
         Some(_) if earlier.as_ref() == Some(&lock) => {}
-        Some(path) if mode.check => response.findings.extend(outdated(path, &lock, earlier.as_ref())),
+        Some(path) if mode.check => {
+            let outdated = Vec::from_iter(outdated(path, &lock, earlier.as_ref()));
+            response.findings.extend(judge(outdated, &settings.config.spec).findings)
+        }
         Some(path) => files::write(*system, path, lock.to_yaml().as_bytes())?,
     }
     Ok(())
 }
 
-fn outdated(path: &str, lock: &Lock, stored: Option<&Lock>) -> Option<Finding> {
-    let finding = match stored.map(|stored| lock.differences_from(stored)) {
-        None => Finding::new(Rule::LockOutdated, format!("{path} does not exist")),
+fn outdated(path: &str, lock: &Lock, stored: Option<&Lock>) -> Option<Problem> {
+    let problem = match stored.map(|stored| lock.differences_from(stored)) {
+        None => Problem::new(Rule::LockOutdated, format!("{path} does not exist")),
         Some(differences) if differences.is_empty() => return None,
-        Some(differences) => Finding::new(Rule::LockOutdated, format!("{path} is out of date"))
+        Some(differences) => Problem::new(Rule::LockOutdated, format!("{path} is out of date"))
             .note("differs in", listed(differences)),
     };
-    Some(finding.with_help("run the same command without `--check`, and commit the lock"))
+    Some(problem.with_help("run the same command without `--check`, and commit the lock"))
 }
 
 fn read_lock(source: Arc<Source>, kinds: &Kinds) -> Result<(Stream, Lock)> {

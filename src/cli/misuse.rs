@@ -1,8 +1,8 @@
 //! Options that parse, but that the command would ignore or that would do harm.
 
 use super::arguments::{Cli, Command, LockArgs, Options, PatchesArgs};
-use crate::finding::{Error, Result};
 use crate::output::Format;
+use crate::problem::{Error, Result};
 use crate::system::{System, files};
 
 /// An option that does nothing must not look as if it had done something.

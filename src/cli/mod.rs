@@ -22,7 +22,7 @@ mod webhook_arguments;
 use self::arguments::{CheckArgs, Cli, Command};
 use self::delivery::{Audience, Response};
 use self::settings::Settings;
-use crate::finding::Result;
+use crate::problem::Result;
 use crate::system::System;
 
 /// Runs the command line of this process.
@@ -103,7 +103,7 @@ fn dispatch(system: &dyn System, cli: &Cli, response: &mut Response) -> Result<(
         #[cfg(feature = "cluster")]
         Some(command) => online::run(&settings()?, command, response),
         #[cfg(not(feature = "cluster"))]
-        Some(_) => Err(crate::finding::Error::new(
+        Some(_) => Err(crate::problem::Error::new(
             "this command needs a cluster or other programs, which this build of selector-guard cannot reach",
         )
         .with_help("use the native binary")),

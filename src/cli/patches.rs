@@ -3,8 +3,9 @@
 use super::arguments::PatchesArgs;
 use super::delivery::Response;
 use super::settings::Settings;
-use crate::finding::{Finding, Result};
 use crate::input::Render;
+use crate::problem::Result;
+use crate::repair::Purpose;
 use crate::system::files;
 
 pub fn run(settings: &Settings, arguments: &PatchesArgs, response: &mut Response) -> Result<()> {
@@ -13,20 +14,16 @@ pub fn run(settings: &Settings, arguments: &PatchesArgs, response: &mut Response
     let streams = files::streams(system, &arguments.render.paths, &settings.kinds)?;
     let render = Render::of(&streams, &settings.kinds)?.unless_empty()?;
     let guard = settings.guard(&render, settings.live_cluster(&render)?.as_ref(), None, response)?;
-    let mut repairs = guard.repairs(&render, &guard.baseline_for(&render)?);
-    response.findings = std::mem::take(&mut repairs.findings);
-    if response.findings.iter().any(Finding::is_error) {
-        return Ok(());
-    }
-    response.workloads = std::mem::take(&mut repairs.workloads);
+    let mut plan = guard.plan_against(&render, &guard.baseline_for(&render)?, Purpose::Repair);
     let _file_lock = output.map(|path| files::lock_file(system, path)).transpose()?;
     let existing = output.map(|path| files::read_if_present(system, path)).transpose()?.flatten();
-    let (text, mut removals) =
-        crate::output::patches::write(arguments.patcher, &render.objects, &repairs, existing.clone())?;
-    settings.config.apply_rules(&mut removals);
-    response.findings.extend(removals);
+    let (text, removals) =
+        crate::output::patches::write(arguments.patcher, &render.objects, &plan, existing.clone())?;
+    plan.problems.extend(removals);
+    let verdict = guard.judge(&render, &mut plan);
+    (response.findings, response.workloads) = (verdict.findings, plan.workloads);
     match (output, existing) {
-        _ if response.findings.iter().any(Finding::is_error) => {}
+        _ if verdict.is_refused => {}
         (None, _) => response.output = text.into_bytes(),
         (Some(path), None) => files::write(system, path, text.as_bytes())?,
         (Some(path), Some(existing)) if existing.text != text => {

@@ -5,13 +5,14 @@ use std::path::Path;
 use super::arguments::Options;
 use super::delivery::Response;
 use super::live;
-use crate::finding::{Error, Finding, Result};
+
 use crate::guard::Guard;
 use crate::helm::post_render::is_helms_render;
 use crate::helm::process::is_helm_plugin;
 use crate::input::{Config, Render, kustomization};
 use crate::model::Kinds;
-use crate::repair::Repairs;
+use crate::problem::{Error, Result};
+use crate::repair::Plan;
 use crate::system::{System, files};
 
 pub struct Settings<'a> {
@@ -133,17 +134,17 @@ impl<'a> Settings<'a> {
         live::connect(self.options, self.namespace(), is_from_helm)
     }
 
-    pub fn review(&self, cluster: Option<&live::Cluster>, render: &Render, repairs: &mut Repairs) {
+    pub fn review(&self, cluster: Option<&live::Cluster>, render: &Render, plan: &mut Plan) {
         if let Some(cluster) = cluster {
-            live::review(cluster, self.options, self.namespace(), render, repairs);
+            live::review(cluster, self.options, self.namespace(), render, plan);
         }
     }
 
-    /// What `check --live` says of a render, with no other baseline and no dry run.
-    pub fn check_against(&self, cluster: &live::Cluster, render: &Render) -> Result<Vec<Finding>> {
+    /// The plan of `check --live` for a render, with no other baseline and no dry run.
+    pub fn check_against(&self, cluster: &live::Cluster, render: &Render) -> Result<Plan> {
         let mut guard = Guard::of_config(self.config.clone())?;
         (guard.overrides, guard.namespace) =
             (vec![cluster.snapshot(render)?], Some(cluster.namespace.clone()));
-        Ok(guard.check_render(render, &|_, _| {})?.findings)
+        guard.plan_check(render)
     }
 }

@@ -5,7 +5,7 @@ use super::delivery::Response;
 use super::misuse::refuse_all_but;
 use super::webhook_arguments::{Placement, WebhookCommand};
 use crate::cluster::Target;
-use crate::finding::Result;
+use crate::problem::Result;
 use crate::webhook::server::manifests::{self, Host};
 use crate::webhook::server::{self, NAME};
 

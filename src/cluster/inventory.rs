@@ -9,8 +9,8 @@ use serde_json::Value;
 use super::live::NOT_ENDED;
 use super::{ApiResult, Cluster, Resource, absent_as_none, unless_forbidden};
 use crate::audit::{Coverage, HELM_SECRET_TYPE, Inventory, ReadRevision};
-use crate::finding::{Error, Finding, Result, Rule};
 use crate::model::{Kind, Kinds, Object};
+use crate::problem::{Error, Problem, Result, Rule};
 
 /// Without these, a Service that seems to select nothing may well have pods.
 const NEEDED_TO_SEE_ALL_PODS: [&str; 4] = ["Pod", "Deployment", "StatefulSet", "DaemonSet"];
@@ -67,7 +67,7 @@ impl Cluster {
         if !reader.forbidden.is_empty() {
             let what =
                 format!("not audited, since this account may not list them: {}", reader.forbidden.join(", "));
-            inventory.findings.push(Finding::new(Rule::NotCompared, what));
+            inventory.problems.push(Problem::new(Rule::NotCompared, what));
         }
         Ok(inventory)
     }

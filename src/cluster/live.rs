@@ -9,10 +9,10 @@ use serde_json::Value;
 
 use super::{ApiError, ApiResult, Cluster, Resource, unless_forbidden};
 use crate::baseline::{Rank, Snapshot};
-use crate::finding::{Finding, Result, Rule};
 use crate::input::Render;
 use crate::model::Applied;
 use crate::model::{Consumer, Kind, Kinds, Object, Origin, PinMark, Place, Record};
+use crate::problem::{Problem, Result, Rule};
 use crate::yaml::Node;
 
 /// A field selector for Pods.
@@ -75,7 +75,7 @@ impl Cluster {
             let what =
                 format!("not compared, since this account may not list them: {}", not_compared.join(", "));
             let help = "one of them may select on a label that changes; `list` on it lets that be checked";
-            snapshot.findings.push(Finding::new(Rule::NotCompared, what).with_help(help));
+            snapshot.problems.push(Problem::new(Rule::NotCompared, what).with_help(help));
         }
         let mut forbidden = IndexSet::new();
         snapshot.immutable = self.immutable_fields(whole_render, &objects, &mut forbidden)?;
@@ -85,7 +85,7 @@ impl Cluster {
                 format!("immutable fields are not compared, since this account may not read them: {kinds}");
             let help =
                 "`get` or `list` on a kind lets its immutable fields be checked before anything is applied";
-            snapshot.findings.push(Finding::new(Rule::NotCompared, what).with_help(help));
+            snapshot.problems.push(Problem::new(Rule::NotCompared, what).with_help(help));
         }
         Ok(snapshot)
     }

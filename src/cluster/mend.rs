@@ -7,9 +7,9 @@ use kube_core::params::{Patch, PatchParams};
 use serde_json::Value;
 
 use super::{ApiResult, Cluster, Resource};
-use crate::finding::{Finding, Result, Rule};
 use crate::model::difference::merge_patch;
 use crate::model::{Applied, Id, Kind, Object};
+use crate::problem::Result;
 use crate::yaml::Path;
 
 impl Cluster {
@@ -46,25 +46,6 @@ impl Cluster {
         // To server-side apply, a patch is another manager even under the same name, and so a conflict.
         if author.is_some_and(|author| author["operation"] == "Apply") {
             send(&PatchParams::default(), &serde_json::json!({"metadata": {"managedFields": managers}}))?;
-        }
-        Ok(())
-    }
-
-    /// A client-side apply removes only what the last successful one wrote. So a key that a failed upgrade
-    /// added to a selector would stay for good.
-    pub fn remove_leftover_keys(&self, finding: &mut Finding) -> Result<()> {
-        let (Some(id), Some(path), Some(selector)) =
-            (finding.object_id(), finding.path(), finding.proposed_value())
-        else {
-            return Ok(());
-        };
-        // A list is replaced whole, so nothing is left over in one.
-        if finding.rule == Rule::HalfApplied
-            && !path.contains('[')
-            && let Some(live) = self.find(id)?
-        {
-            self.set_fields(&live, &[(Path::dotted(&path), selector)])?;
-            finding.help = Some("its selector has just been set to one that has those pods".into());
         }
         Ok(())
     }

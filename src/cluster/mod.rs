@@ -18,7 +18,7 @@ use kube_core::params::ListParams;
 use serde_json::Value;
 
 use self::discovery::Discovered;
-use crate::finding::{Error, Result};
+use crate::problem::{Error, Result};
 
 pub use discovery::Resource;
 pub use live::NOT_ENDED;

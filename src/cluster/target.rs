@@ -5,7 +5,7 @@ use kube::config::{Config, Context, KubeConfigOptions, NamedCluster, NamedContex
 use serde::{Deserialize, Serialize};
 
 use super::kubeconfig;
-use crate::finding::{Error, Result, listed};
+use crate::problem::{Error, Result, listed};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Target {

@@ -1,26 +1,23 @@
-//! One entry of the results list, as data. `output::report` turns these into text.
+//! One entry of the results list: a problem with its severity. `output::report` turns these into text.
+//!
+//! A finding is only for the user. It is written last, by [`judge`], and no repair depends on one.
 
-mod accept;
-mod error;
-mod prose;
+mod groups;
+mod judge;
 mod result;
-mod rule;
-mod summary;
 
 use std::borrow::Cow;
-use std::fmt;
 
 use serde::Serialize;
 use serde_json::Value;
 
-use crate::model::{Id, Object, Place};
-use crate::yaml::{Location, Node, Path, Step};
+use crate::model::Id;
+use crate::problem::{Field, Rule, Subject};
+use crate::yaml::Location;
 
-pub use accept::Accept;
-pub use error::{Error, Result};
-pub use prose::{counted, first_few, listed, nearest};
-pub use rule::{Rule, Severity};
-pub use summary::{WorkloadSummary, with_rules_of};
+pub use crate::problem::Severity;
+pub use groups::in_groups;
+pub use judge::{ACCEPT_NOTE, Verdict, judge, with_rules_of};
 
 /// Something that was repaired, or that should be looked at.
 ///
@@ -55,22 +52,6 @@ pub struct ObjectRef<'a> {
     /// Its `metadata.namespace`, if it names one.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub namespace: Option<&'a str>,
-}
-
-#[derive(Clone, Debug)]
-pub struct Subject {
-    pub id: Id,
-    pub api_version: String,
-    /// The file that it came from and its place there, as its orchestrator names them if it has one.
-    pub file: Option<(String, usize)>,
-}
-
-#[derive(Clone, Debug)]
-pub struct Field {
-    pub path: String,
-    /// A handle on the parsed document. `None` for a field that is not quoted: see [`is_safe_to_quote`].
-    pub current: Option<Node>,
-    pub proposed: Option<Node>,
 }
 
 impl Finding {
@@ -115,36 +96,6 @@ impl Finding {
         self.help.as_deref()
     }
 
-    pub(crate) fn new(rule: Rule, message: impl Into<String>) -> Self {
-        let message = message.into();
-        Self {
-            rule,
-            severity: rule.severity(),
-            message,
-            subject: None,
-            field: None,
-            location: None,
-            notes: Vec::new(),
-            help: None,
-            release: None,
-        }
-    }
-
-    pub(crate) fn about(rule: Rule, object: &Object, path: &Path, what: impl fmt::Display) -> Self {
-        let current = object.origin.node.find(path).filter(|node| is_safe_to_quote(path, node)).cloned();
-        let field = Field { path: path.to_string(), current, proposed: None };
-        Self {
-            subject: Some(Subject {
-                id: object.id.clone(),
-                api_version: object.api_version.clone(),
-                file: file_of(object),
-            }),
-            field: Some(field),
-            location: object.origin.locate(path),
-            ..Self::new(rule, format!("{}: {what}", object.id))
-        }
-    }
-
     /// Says that its place is in this file, which begins at that offset of the text that was read.
     pub(crate) fn move_to(&mut self, file: &str, start: usize) {
         self.location = self.location.take().map(|location| location.in_file(file, start));
@@ -153,37 +104,8 @@ impl Finding {
         }
     }
 
-    /// For an immutable field whose value is compared as it is, and not by its hash.
-    pub(crate) fn quoting(mut self, object: &Object, path: &Path) -> Self {
-        if let Some(field) = &mut self.field {
-            field.current = object.origin.node.find(path).filter(|node| !node.is_mapping()).cloned();
-        }
-        self
-    }
-
     pub(crate) fn is_quoted(&self) -> bool {
         self.field.as_ref().is_some_and(|field| field.current.is_some())
-    }
-
-    pub(crate) fn proposing(mut self, value: Node) -> Self {
-        if let Some(field) = &mut self.field {
-            field.proposed = Some(value);
-        }
-        self
-    }
-
-    pub(crate) fn note(mut self, label: &'static str, fact: impl fmt::Display) -> Self {
-        self.notes.push((label, fact.to_string()));
-        self
-    }
-
-    pub(crate) fn with_help(self, help: impl Into<Cow<'static, str>>) -> Self {
-        Self { help: Some(help.into()), ..self }
-    }
-
-    /// For a rule that only warns, unless a repair is what lets the damage through.
-    pub(crate) fn refused_if(self, is_refused: bool) -> Self {
-        Self { severity: if is_refused { Severity::Error } else { self.severity }, ..self }
     }
 
     pub(crate) fn object_id(&self) -> Option<&Id> {
@@ -192,46 +114,5 @@ impl Finding {
 
     pub(crate) fn is_error(&self) -> bool {
         self.severity == Severity::Error
-    }
-}
-
-/// Logs are kept and shared, and any field could hold a credential. So a report repeats only an object's
-/// name, selectors and labels. Of anything else it gives the place.
-fn is_safe_to_quote(path: &Path, node: &Node) -> bool {
-    let is_about_labels = |key: &str| {
-        matches!(key, "labels" | "matchLabels" | "matchExpressions" | "selector") || key.ends_with("Selector")
-    };
-    let has_only_such_keys = || {
-        node.value()
-            .as_object()
-            .is_some_and(|map| !map.is_empty() && map.keys().all(|key| is_about_labels(key)))
-    };
-    *path == Path::dotted("metadata.name")
-        || path.0.iter().any(|step| matches!(step, Step::Key(key) if is_about_labels(key)))
-        || has_only_such_keys()
-}
-
-fn file_of(object: &Object) -> Option<(String, usize)> {
-    let annotation = |name: &str| {
-        ["internal.config.kubernetes.io", "config.kubernetes.io"]
-            .iter()
-            .find_map(|prefix| object.annotation(&format!("{prefix}/{name}")))
-    };
-    match (annotation("path"), &object.origin.place) {
-        (Some(path), _) => {
-            Some((path.to_owned(), annotation("index").and_then(|index| index.parse().ok()).unwrap_or(0)))
-        }
-        (None, Place::Text { source, index }) => Some((source.name.clone(), *index)),
-        (None, Place::Cluster { .. }) => None,
-    }
-}
-
-impl From<Error> for Finding {
-    fn from(error: Error) -> Self {
-        Self {
-            location: error.location,
-            help: error.help.map(Cow::Owned),
-            ..Self::new(Rule::UnusableInput, error.message)
-        }
     }
 }

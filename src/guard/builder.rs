@@ -2,8 +2,8 @@
 
 use super::Guard;
 use crate::baseline::Snapshot;
-use crate::finding::{Error, Result};
 use crate::input::{Config, Stream};
+use crate::problem::{Error, Result};
 use crate::repair::Strippable;
 use crate::yaml::Source;
 
@@ -90,6 +90,7 @@ impl Guard {
             namespace: config.spec.namespace.clone(),
             strippable: Strippable::new(&config.spec.strip),
             doubts: Vec::new(),
+            files_are_own_past: false,
             kinds,
             config,
         })

@@ -1,14 +1,16 @@
 //! The public API. The commands and the WebAssembly build use the same [`Guard`].
 
 mod builder;
+mod check;
 mod pipeline;
 
 use std::fmt;
 
 use crate::baseline::Snapshot;
-use crate::finding::{Finding, Result, WorkloadSummary};
+use crate::finding::Finding;
 use crate::input::{Config, Render, ResourceList, Stream};
 use crate::model::Kinds;
+use crate::problem::{Problem, Result, WorkloadSummary};
 use crate::repair::Strippable;
 use crate::yaml::{Revision, Source};
 
@@ -42,7 +44,9 @@ pub struct Guard {
     pub(crate) namespace: Option<String>,
     pub(crate) strippable: Strippable,
     /// What could not be read while these were gathered, such as a remote base.
-    pub(crate) doubts: Vec<Finding>,
+    pub(crate) doubts: Vec<Problem>,
+    /// The files are earlier versions of the render, so they are the right baseline even if every workload was renamed.
+    pub(crate) files_are_own_past: bool,
 }
 
 /// What came of a render.
@@ -64,6 +68,7 @@ pub struct Checked {
     pub findings: Vec<Finding>,
     /// How many workloads had a counterpart in a baseline.
     pub compared: usize,
+    pub(crate) is_refused: bool,
     pub(crate) workloads: Vec<WorkloadSummary>,
 }
 
@@ -79,7 +84,7 @@ impl Guard {
         GuardBuilder::default()
     }
 
-    /// Repairs `render`, a stream of manifests or a ResourceList. The guard's own config applies, and not
+    /// Plan `render`, a stream of manifests or a ResourceList. The guard's own config applies, and not
     /// a ResourceList's `functionConfig`.
     ///
     /// ```
@@ -127,13 +132,13 @@ impl Guard {
     /// If the render cannot be read or is empty, or an object's counterpart is ambiguous.
     pub fn check(&self, render: &str) -> Result<Checked> {
         let streams = [Stream::read(Source::from_text("render", render)?, &self.kinds)?];
-        self.check_render(&Render::of(&streams, &self.kinds)?.unless_empty()?, &|_, _| {})
+        Ok(self.checked(self.plan_check(&Render::of(&streams, &self.kinds)?.unless_empty()?)?))
     }
 
     pub(crate) fn repair_stream(&self, stream: Stream) -> Result<Outcome> {
         let streams = [stream];
-        let Filtered { output, findings, .. } =
-            self.filter(&Render::of(&streams, &self.kinds)?, &|_, _| {})?;
+        let render = Render::of(&streams, &self.kinds)?;
+        let Filtered { output, findings, .. } = self.filter(&render, self.plan(&render)?)?;
         Ok(Outcome { output: output.as_ref().map(Revision::text), findings })
     }
 }
@@ -149,7 +154,7 @@ impl fmt::Debug for Guard {
     }
 }
 
-/// Repairs `render`, a stream of manifests or a ResourceList, in one call. A [`Guard`] does more.
+/// Plan `render`, a stream of manifests or a ResourceList, in one call. A [`Guard`] does more.
 ///
 /// `baseline` is what is running: an earlier render, a `kubectl get` dump or a lock. `config` is a
 /// `SelectorGuard` resource; it cannot name files or the cluster, since this does no I/O.

@@ -1,14 +1,15 @@
-//! The one pipeline: merge the baselines, plan the repair, and apply the config's rules.
-
-use indexmap::IndexSet;
+//! The one pipeline: merge the baselines, plan, judge the plan's problems, and hand the render on.
+//!
+//! It comes in two halves, so that a caller with a cluster can add the API server's answers to the plan
+//! in between: [`Guard::plan`], and then [`Guard::filter`].
 
 use super::{Checked, Guard};
-use crate::audit;
 use crate::baseline::{Baseline, Snapshot};
-use crate::finding::{Finding, Result, Rule, WorkloadSummary, with_rules_of};
+use crate::finding::{Finding, Verdict, judge, with_rules_of};
 use crate::input::{Render, ResourceList, Stream};
 use crate::output::reply;
-use crate::repair::{Repairs, check, plan};
+use crate::problem::{Result, WorkloadSummary};
+use crate::repair::{Plan, Purpose, not_in_the_lock, plan};
 use crate::yaml::Revision;
 
 /// An [`Outcome`](super::Outcome) whose output has not been put together yet.
@@ -18,105 +19,75 @@ pub struct Filtered {
     pub workloads: Vec<WorkloadSummary>,
 }
 
-/// A caller's own checks of the repaired render, such as dry runs, made before the config's rules apply.
-pub type Review<'r> = &'r dyn Fn(&Render, &mut Repairs);
-
 impl Guard {
     /// Every baseline, merged by rank and matched to the render.
     pub(crate) fn baseline_for(&self, render: &Render) -> Result<Baseline> {
-        self.merge(render, &self.files)
+        self.merge(render, &self.files, false)
     }
 
-    fn merge(&self, render: &Render, files: &[Snapshot]) -> Result<Baseline> {
+    pub(super) fn merge(&self, render: &Render, files: &[Snapshot], must_match: bool) -> Result<Baseline> {
         let snapshots = files.iter().chain(&self.overrides).cloned().collect();
-        let mut baseline = Baseline::merge(&render.objects, snapshots, self.namespace.as_deref())?;
+        let mut baseline =
+            Baseline::merge(&render.objects, snapshots, self.namespace.as_deref(), must_match)?;
         baseline.host_recreates = self.config.spec.host_recreates;
         Ok(baseline)
     }
 
-    /// The edits and findings that the filter, `lock` and `patches` all start from.
-    pub(crate) fn repairs(&self, render: &Render, baseline: &Baseline) -> Repairs {
-        self.reviewed_repairs(render, baseline, &|_, _| {})
+    /// The filter's plan: a repair, or with `validateOnly` a check.
+    pub(crate) fn plan(&self, render: &Render) -> Result<Plan> {
+        if self.config.spec.validate_only {
+            return self.plan_check(render);
+        }
+        Ok(self.plan_against(render, &self.baseline_for(render)?, Purpose::Repair))
     }
 
-    fn reviewed_repairs(&self, render: &Render, baseline: &Baseline, review: Review) -> Repairs {
-        let mut repairs = plan(render, baseline, &self.strippable, audit::new_in_render).repairs;
-        repairs.findings.extend(self.doubts.iter().cloned());
-        review(render, &mut repairs);
-        self.config.apply_rules(&mut repairs.findings);
-        let is_refused = repairs.findings.iter().any(Finding::is_error);
-        repairs.workloads =
-            if is_refused { Vec::new() } else { with_rules_of(&repairs.findings, repairs.workloads) };
-        repairs
+    pub(crate) fn plan_against(&self, render: &Render, baseline: &Baseline, purpose: Purpose) -> Plan {
+        let mut plan = plan(render, baseline, &self.strippable, purpose);
+        plan.problems.extend(self.doubts.iter().cloned());
+        plan
     }
 
-    /// The render must be one stream.
-    pub(crate) fn filter(&self, render: &Render, review: Review) -> Result<Filtered> {
+    /// Takes the problems out of the plan and writes the findings. A plan that is refused changes no workload,
+    /// so its summary is emptied.
+    pub(crate) fn judge(&self, render: &Render, plan: &mut Plan) -> Verdict {
+        plan.problems
+            .extend(plan.unlocked.drain(..).map(|position| not_in_the_lock(&render.objects[position])));
+        let verdict = judge(plan.take_problems(), &self.config.spec);
+        let rows = std::mem::take(&mut plan.workloads);
+        if !verdict.is_refused {
+            plan.workloads = with_rules_of(&verdict.findings, rows);
+        }
+        verdict
+    }
+
+    /// Carries out a plan from [`plan`](Self::plan). The render must be one stream.
+    pub(crate) fn filter(&self, render: &Render, mut plan: Plan) -> Result<Filtered> {
         let stream = &render.streams[0];
         if self.config.spec.validate_only {
-            return Ok(validated(stream, self.check_render(render, review)?));
+            return Ok(validated(stream, self.checked(plan)));
         }
-        self.filter_against(render, &self.baseline_for(render)?, review)
-    }
-
-    fn filter_against(&self, render: &Render, baseline: &Baseline, review: Review) -> Result<Filtered> {
-        let (stream, repairs) = (&render.streams[0], self.reviewed_repairs(render, baseline, review));
-        if repairs.findings.iter().any(Finding::is_error) {
-            return Ok(refused(stream, repairs.findings));
+        let Verdict { findings, is_refused } = self.judge(render, &mut plan);
+        if is_refused {
+            return Ok(refused(stream, findings));
         }
-        let changes = repairs.edits.keys().flat_map(|position| {
-            let parts = repairs.changed_parts(*position, &render.objects[*position]);
-            parts.into_iter().map(|(path, value)| (render.slots[*position].descend(&path), value))
-        });
-        let output = match ResourceList::in_stream(stream) {
-            Some(list) => reply::with_items(&list, changes, &repairs.findings)?,
-            None => stream.rewrite(changes)?,
-        };
-        Ok(Filtered { output: Some(output), findings: repairs.findings, workloads: repairs.workloads })
+        Ok(Filtered {
+            output: Some(rewritten(render, &plan, &findings)?),
+            findings,
+            workloads: plan.workloads,
+        })
     }
+}
 
-    /// The first rule under which the filter would refuse the render.
-    fn obstacle_to_repair(&self, render: &Render, baseline: &Baseline) -> Option<Rule> {
-        // The filter takes one stream. Of several, all but the splicing can still be tried.
-        let findings = match render.streams {
-            [_] => self
-                .filter_against(render, baseline, &|_, _| {})
-                .map_or_else(|error| vec![error.into()], |run| run.findings),
-            _ => self.repairs(render, baseline).findings,
-        };
-        findings.iter().find(|finding| finding.is_error()).map(|finding| finding.rule)
-    }
-
-    /// Each file is a release that some cluster may be running, so the render is tested against each.
-    pub(crate) fn check_render(&self, render: &Render, review: Review) -> Result<Checked> {
-        let releases: Vec<&[Snapshot]> =
-            if self.files.is_empty() { vec![&[]] } else { self.files.chunks(1).collect() };
-        let mut findings = Vec::new();
-        let mut workloads = Vec::new();
-        let mut compared = IndexSet::new();
-        let mut reported = IndexSet::new();
-        for release in releases {
-            let baseline = self.merge(render, release)?;
-            let result = check(render, &baseline, &self.strippable, audit::new_in_render, review, || {
-                self.obstacle_to_repair(render, &baseline)
-            });
-            workloads.extend(result.workloads);
-            for finding in result.findings {
-                let place = finding.location.as_ref().map(ToString::to_string);
-                if reported.insert((finding.message.clone(), finding.notes.clone(), place)) {
-                    findings.push(finding);
-                }
-            }
-            compared.extend(result.compared);
-        }
-        // A workload that one lock lacks is protected all the same if another baseline has it.
-        let known: IndexSet<_> = compared.iter().map(|index| &render.objects[*index].id).collect();
-        findings.retain(|finding| {
-            finding.rule != Rule::WorkloadUnlocked
-                || finding.subject.as_ref().is_none_or(|subject| !known.contains(&subject.id))
-        });
-        self.config.apply_rules(&mut findings);
-        Ok(Checked { workloads: with_rules_of(&findings, workloads), findings, compared: compared.len() })
+/// The render's one stream with the plan's edits. A ResourceList also gets the findings as its results.
+pub(super) fn rewritten(render: &Render, plan: &Plan, findings: &[Finding]) -> Result<Revision> {
+    let stream = &render.streams[0];
+    let changes = plan.edits.keys().flat_map(|position| {
+        let parts = plan.changed_parts(*position, &render.objects[*position]);
+        parts.into_iter().map(|(path, value)| (render.slots[*position].descend(&path), value))
+    });
+    match ResourceList::in_stream(stream) {
+        Some(list) => reply::with_items(&list, changes, findings),
+        None => stream.rewrite(changes),
     }
 }
 
@@ -128,10 +99,10 @@ pub fn refused(stream: &Stream, findings: Vec<Finding>) -> Filtered {
 }
 
 /// A plain stream is handed on whole, since Helm deletes whatever a post-renderer leaves out.
-fn validated(stream: &Stream, Checked { findings, workloads, .. }: Checked) -> Filtered {
+fn validated(stream: &Stream, Checked { findings, workloads, is_refused, .. }: Checked) -> Filtered {
     let output = match ResourceList::in_stream(stream) {
         Some(list) => Some(reply::without_items(&list, &findings)),
-        None => (!findings.iter().any(Finding::is_error)).then(|| stream.unchanged()),
+        None => (!is_refused).then(|| stream.unchanged()),
     };
     Filtered { output, findings, workloads }
 }

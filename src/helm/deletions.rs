@@ -2,8 +2,8 @@
 
 use indexmap::IndexSet;
 
-use crate::finding::{Finding, Rule};
 use crate::model::{Id, Object};
+use crate::problem::{Problem, Rule};
 use crate::yaml::Path;
 
 const KEEP: &str = "helm.sh/resource-policy";
@@ -21,12 +21,12 @@ pub fn has_claims(object: &Object) -> bool {
 }
 
 /// `live` is one of those, as the cluster has it. `is_let_through`: without a repair, the upgrade would stop first.
-pub fn finding(
+pub fn problem(
     live: &Object,
     is_let_through: bool,
     has_successor: bool,
     kubectl_options: &[String],
-) -> Option<Finding> {
+) -> Option<Problem> {
     if live.annotation(KEEP) == Some("keep") || live.has("metadata.deletionTimestamp") {
         return None;
     }
@@ -35,9 +35,9 @@ pub fn finding(
         live.text("spec.persistentVolumeClaimRetentionPolicy.whenDeleted") == Some("Delete");
     if has_claims(live) && !deletes_its_claims {
         let what = "the new release has a StatefulSet of another name, which will not use this one's claims";
-        let finding = Finding::about(Rule::ClaimsLeftBehind, live, &name, what);
+        let problem = Problem::about(Rule::ClaimsLeftBehind, live, &name, what);
         return has_successor.then(|| {
-            finding.with_help("keep its name, or copy the data; the old claims stay until they are deleted")
+            problem.with_help("keep its name, or copy the data; the old claims stay until they are deleted")
         });
     }
     let with = if has_claims(live) { "its claims and their data" } else { "perhaps its volume" };
@@ -47,6 +47,6 @@ pub fn finding(
     let words = ["kubectl", "annotate", &kind, &live.id.name, &keep, "--namespace", namespace];
     let command =
         shlex::try_join(words.into_iter().chain(kubectl_options.iter().map(String::as_str))).ok()?;
-    let finding = Finding::about(Rule::ClaimDeleted, live, &name, what).note("to keep it", command);
-    Some(finding.with_help("set the chart's values so that it keeps this name, or have Helm leave it alone with that command").refused_if(is_let_through))
+    let problem = Problem::about(Rule::ClaimDeleted, live, &name, what).note("to keep it", command);
+    Some(problem.with_help("set the chart's values so that it keeps this name, or have Helm leave it alone with that command").risking(Rule::ClaimDeleted.usual_risk().due_to_repair(is_let_through)))
 }

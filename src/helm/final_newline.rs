@@ -6,9 +6,9 @@ use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::finding::Result;
 use crate::input::{Slot, Stream};
 use crate::model::Origin;
+use crate::problem::Result;
 use crate::yaml::{Path, Source, Step};
 
 /// A string that ends a document of Helm's own render, with the line breaks at its end.

@@ -1,7 +1,7 @@
 //! The hooks that Helm runs before it applies a release. They may change what the guard has just judged.
 
-use crate::finding::{Finding, Rule, Severity, listed};
 use crate::model::{Id, Object};
+use crate::problem::{Problem, Rule, listed};
 use crate::yaml::Path;
 
 /// `event` is `pre-install` or `pre-upgrade`.
@@ -30,21 +30,21 @@ fn programs(hooks: &[Object]) -> impl Iterator<Item = &Object> {
     hooks.iter().filter(|hook| hook.kind.template.is_some())
 }
 
-pub fn deleting_a_pinned(workload: &Object, hooks: &[Object]) -> Option<Finding> {
+pub fn deleting_a_pinned(workload: &Object, hooks: &[Object]) -> Option<Problem> {
     let deleting = deleting(&workload.id, hooks);
     let what = format!(
         "the hook {} seems to delete it; the pin creates it again with the old selector, so that may happen on every upgrade",
         listed(&deleting)
     );
     (!deleting.is_empty()).then(|| {
-        Finding::about(Rule::HookDeletesWorkload, workload, &Path::dotted("spec.selector"), what)
+        Problem::about(Rule::HookDeletesWorkload, workload, &Path::dotted("spec.selector"), what)
             .with_help("end the pin with `selector-guard migrate`, or let plain Helm make this one upgrade")
     })
 }
 
 /// A refusal names the hooks that run first, and is only a warning if one of them deletes the object.
-pub fn qualify(refusal: &mut Finding, hooks: &[Object]) {
-    let Some(id) = refusal.object_id().filter(|_| refusal.is_error() && programs(hooks).next().is_some())
+pub fn qualify(refusal: &mut Problem, hooks: &[Object]) {
+    let Some(id) = refusal.object_id().filter(|_| refusal.is_blocking() && programs(hooks).next().is_some())
     else {
         return;
     };
@@ -53,7 +53,7 @@ pub fn qualify(refusal: &mut Finding, hooks: &[Object]) {
             refusal
                 .notes
                 .push(("unless", format!("the hook {} deletes it first, as it seems to", listed(deleting))));
-            refusal.severity = Severity::Warning;
+            refusal.risk.is_certain = false;
         }
         _ => refusal.notes.push(("hooks that run first", listed(programs(hooks).map(|hook| &hook.id)))),
     }

@@ -5,8 +5,8 @@ use std::sync::Arc;
 
 use serde_json::Value;
 
-use crate::finding::Result;
 use crate::input::Render;
+use crate::problem::Result;
 use crate::yaml::{self, Budget, Document, Revision, Source};
 
 /// Helm 3 heads each document with its template's name, and Helm 4 annotates it for post-renderers.

@@ -9,8 +9,8 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use crate::audit::HelmRevision;
-use crate::finding::{Finding, Rule};
 use crate::model::Object;
+use crate::problem::{Problem, Rule};
 use crate::yaml::{MAX_BYTES, Node, Path};
 
 /// The chart and its values are stored too, and are not read.
@@ -31,10 +31,10 @@ struct Info {
 }
 
 /// Fails if its data is not what Helm writes, as in a dump with the Secrets blanked out.
-pub fn read(secret: &Object) -> Result<HelmRevision, Box<Finding>> {
+pub fn read(secret: &Object) -> Result<HelmRevision, Box<Problem>> {
     decode(secret).ok_or_else(|| {
         let what = "its data is no Helm release, so nothing is compared with it";
-        Finding::about(Rule::NotCompared, secret, &Path::dotted("metadata.name"), what).into()
+        Problem::about(Rule::NotCompared, secret, &Path::dotted("metadata.name"), what).into()
     })
 }
 

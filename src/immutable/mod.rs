@@ -3,8 +3,8 @@
 //! A change is refused only where that is sure. Where a default, a conversion or an admission webhook could
 //! explain a difference, it is a warning.
 
+mod compare;
 mod exceptions;
-mod findings;
 mod running;
 mod table;
 mod unparsed;
@@ -21,7 +21,7 @@ use crate::model::difference::{
 use crate::model::{Kind, Object, defaults};
 use crate::yaml::Path;
 
-pub use findings::compare;
+pub use compare::compare;
 pub use running::{RunningObject, RunningObjects};
 pub use table::row_of;
 pub use unparsed::Unparsed;

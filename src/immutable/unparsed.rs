@@ -4,9 +4,9 @@
 
 use memchr::memmem;
 
-use crate::finding::{Finding, Rule};
 use crate::input::{Stream, Wanted};
 use crate::model::{Kinds, Object};
+use crate::problem::{Problem, Rule};
 
 const CRD: &str = "CustomResourceDefinition";
 
@@ -14,7 +14,7 @@ const CRD: &str = "CustomResourceDefinition";
 pub struct Unparsed {
     pub objects: Vec<Object>,
     /// One for each document that cannot be read. That is left for the API server to refuse.
-    pub findings: Vec<Finding>,
+    pub problems: Vec<Problem>,
 }
 
 impl Unparsed {
@@ -64,8 +64,8 @@ impl Unparsed {
                         "this document cannot be read, so its immutable fields are not compared: {}",
                         error.message
                     );
-                    self.findings
-                        .push(Finding { location: error.location, ..Finding::new(Rule::NotCompared, what) });
+                    self.problems
+                        .push(Problem { location: error.location, ..Problem::new(Rule::NotCompared, what) });
                 }
             }
         }

@@ -8,8 +8,9 @@ use serde::{Deserialize, Deserializer};
 use serde_json::{Value, json};
 
 use super::{Stream, own_files};
-use crate::finding::{Accept, Error, Finding, Result, Rule, Severity};
+use crate::input::Accept;
 use crate::model::{Kind, Kinds, Origin, Record, labels};
+use crate::problem::{Error, Result, Rule, Severity};
 use crate::yaml::{Path, Source, Step};
 
 pub const API_VERSION: &str = "selector-guard.dev/v1alpha1";
@@ -171,20 +172,6 @@ impl Config {
 
     pub fn kinds(&self) -> Kinds {
         Kinds::with(&self.spec.kinds)
-    }
-
-    /// `rules`, and then `accept`. A rule that is turned off or lowered still refuses known damage.
-    pub fn apply_rules(&self, findings: &mut Vec<Finding>) {
-        findings.retain_mut(|finding| {
-            match self.spec.rules.get(&finding.rule).filter(|_| !finding.is_error()) {
-                Some(Level::Off) => return false,
-                Some(Level::Error) => finding.severity = Severity::Error,
-                Some(Level::Warning) => finding.severity = Severity::Warning,
-                None => {}
-            }
-            finding.apply_accepts(&self.spec.accept);
-            true
-        });
     }
 }
 

@@ -6,8 +6,8 @@ use std::sync::Arc;
 use memchr::memmem;
 
 use super::Stream;
-use crate::finding::{Error, Result};
 use crate::model::group_of;
+use crate::problem::{Error, Result};
 use crate::yaml::{self, Cause, Node, Path, Source};
 
 /// The parts of the text that are YAML: all of it, unless it is the report that `helm get all` prints.

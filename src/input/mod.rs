@@ -1,5 +1,6 @@
 //! From text to objects and settings: streams, ResourceLists, the config, and kustomizations.
 
+mod accept;
 mod config;
 pub mod diagnosis;
 mod injected;
@@ -12,7 +13,8 @@ mod rewrite;
 mod stream;
 mod unparsed_objects;
 
-pub use config::{API_VERSION, Config, Strip};
+pub use accept::Accept;
+pub use config::{API_VERSION, Config, Level, Spec, Strip};
 pub use injected::{Injected, SourceObject};
 pub use objects::Slot;
 pub use render::Render;

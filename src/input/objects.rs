@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use super::diagnosis;
-use crate::finding::{Error, Result};
 use crate::model::{Kind, Object, Origin, Place, group_of};
+use crate::problem::{Error, Result};
 use crate::yaml::{Node, Path, Source, Step};
 
 /// Where an object lies in its stream.

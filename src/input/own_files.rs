@@ -5,8 +5,8 @@ use serde::{Deserialize, Deserializer};
 use serde_path_to_error::Segment;
 use serde_yaml::Value;
 
-use crate::finding::{Error, Result, nearest};
 use crate::model::Origin;
+use crate::problem::{Error, Result, nearest};
 use crate::yaml::{Location, Path, Step};
 
 /// The node may be a whole file, or a part of one, as a ResourceList's `functionConfig` is.

@@ -1,8 +1,8 @@
 //! The manifests that are about to be applied, from one input or several.
 
 use super::{Slot, Stream, diagnosis};
-use crate::finding::{Error, Result, listed};
 use crate::model::{Kinds, Object};
+use crate::problem::{Error, Result, listed};
 
 pub struct Render<'s> {
     pub streams: &'s [Stream],

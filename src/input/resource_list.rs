@@ -1,8 +1,8 @@
 //! The input of a KRM function: `items`, and perhaps a `functionConfig`.
 
 use super::{Config, Stream};
-use crate::finding::Result;
 use crate::model::Origin;
+use crate::problem::Result;
 use crate::yaml::Node;
 
 pub struct ResourceList<'a> {

@@ -6,7 +6,7 @@ use serde_json::Value;
 
 use super::stream::Part;
 use super::{Slot, Stream};
-use crate::finding::{Error, Result};
+use crate::problem::{Error, Result};
 use crate::yaml::{self, Revision};
 
 impl Stream {

@@ -5,8 +5,8 @@ use std::sync::Arc;
 
 use super::objects::{Collector, Contents, kind_of};
 use super::{Slot, diagnosis};
-use crate::finding::{Error, Result};
 use crate::model::{Kinds, Origin, Place};
+use crate::problem::{Error, Result};
 use crate::yaml::{self, Budget, Document, Path, Source};
 
 /// Kinds that are parsed though no row of the table names them.

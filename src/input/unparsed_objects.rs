@@ -6,8 +6,8 @@ use std::sync::Arc;
 use super::objects::{Collector, Contents, RowOf};
 use super::stream::Part;
 use super::{Slot, Stream, diagnosis};
-use crate::finding::Result;
 use crate::model::{Kind, Kinds, Object};
+use crate::problem::Result;
 use crate::yaml::{Budget, Document, Path};
 
 /// Which of the unparsed objects to parse now.

@@ -2,10 +2,10 @@
 
 use indexmap::{IndexMap, IndexSet};
 
-use crate::finding::{counted, listed};
 use crate::migrate::plan::{Impact, Migration, NextApply, Outsider};
 use crate::model::{Object, labels};
 use crate::output::columns::aligned;
+use crate::problem::{counted, listed};
 
 const HEADINGS: [&str; 5] = ["WORKLOAD", "CHANGE", "ROLLOUTS", "DOWNTIME", "NEXT APPLY ROLLS"];
 /// A plan with more steps than this lists them only when asked.

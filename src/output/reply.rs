@@ -2,8 +2,9 @@
 
 use serde_json::{Value, json};
 
-use crate::finding::{Finding, Result, Rule};
+use crate::finding::Finding;
 use crate::input::{ResourceList, Slot};
+use crate::problem::{Result, Rule};
 use crate::yaml::{self, Node, Path, Revision};
 
 /// The list with these changes made, and the findings as its results.

@@ -1,15 +1,15 @@
 //! Reads the edited objects again, and holds them to the promises.
 //!
-//! It is told nothing of how the edits were chosen, and sees no finding. A breach is a fault of this program,
+//! It is told nothing of how the edits were chosen, and sees no problem. A breach is a fault of this program,
 //! and the result is refused.
 
 use indexmap::{IndexMap, IndexSet};
 
-use super::Repairs;
+use super::Plan;
 use super::workload::someone_elses_pods;
 use crate::baseline::{Baseline, Entry};
-use crate::finding::{Finding, Rule};
 use crate::model::{Consumer, Labels, Object, Record, Selector};
+use crate::problem::{Problem, Rule};
 use crate::selection::{
     Context, HostServices, Matcher, Phase, PodIndex, PodSet, PodSetId, Selection, SelectorRule, Versions,
     prove,
@@ -33,12 +33,12 @@ pub fn faults(
     baseline: &Baseline,
     stripped: &Stripped,
     invalid: &IndexSet<usize>,
-    repairs: &Repairs,
-) -> Vec<Finding> {
+    plan: &Plan,
+) -> Vec<Problem> {
     let mut faults = Vec::new();
     let mut workloads = IndexMap::new();
     for (position, object) in render.iter().enumerate().filter(|(_, object)| object.kind.template.is_some()) {
-        let edited = repairs.edited(position, object);
+        let edited = plan.edited(position, object);
         let (output_selector, output) = (selector_of(&edited), edited.pod_labels());
         let running =
             baseline.of(position).and_then(Entry::selector).filter(|_| !baseline.is_recreated(object));
@@ -59,26 +59,26 @@ pub fn faults(
             );
         }
     }
-    if repairs.edits.is_empty() {
+    if plan.edits.is_empty() {
         return faults;
     }
     let sets = workloads
         .iter()
         .map(|(position, workload)| pod_set(&render[*position], *position, workload, baseline));
     let index = PodIndex::new(sets.chain(someone_elses_pods(baseline)).collect(), &baseline.namespaces);
-    let services = host_services(render, baseline, repairs);
+    let services = host_services(render, baseline, plan);
     let mut checker = Checker { index: &index, baseline, stripped, services, passed: IndexSet::new() };
-    for position in repairs.edits.keys().copied() {
+    for position in plan.edits.keys().copied() {
         let (object, own) = (&render[position], workloads.get(&position));
-        for (path, breach) in checker.breaches(position, object, &repairs.edited(position, object), own) {
+        for (path, breach) in checker.breaches(position, object, &plan.edited(position, object), own) {
             faults.push(fault(object, &path, &breach));
         }
     }
     faults
 }
 
-fn fault(object: &Object, path: &Path, breach: &str) -> Finding {
-    Finding::about(Rule::InternalFault, object, path, format_args!("the repair of `{path}` failed its own check: it {breach}"))
+fn fault(object: &Object, path: &Path, breach: &str) -> Problem {
+    Problem::about(Rule::InternalFault, object, path, format_args!("the repair of `{path}` failed its own check: it {breach}"))
         .with_help("this is a fault in selector-guard; please report it with the two objects, and meanwhile write this selector by hand and annotate the object selector-guard.dev/ignore: \"true\"")
 }
 
@@ -107,7 +107,7 @@ fn pod_set<'p>(object: &Object, position: usize, workload: &'p Reread, baseline:
     }
 }
 
-fn host_services(render: &[Object], baseline: &Baseline, repairs: &Repairs) -> HostServices {
+fn host_services(render: &[Object], baseline: &Baseline, plan: &Plan) -> HostServices {
     let Some(mut services) = HostServices::if_needed(render.iter()) else { return HostServices::default() };
     services.add_running(baseline);
     for (position, service) in render.iter().enumerate().filter(|(_, object)| object.kind.is("", "Service")) {
@@ -116,7 +116,7 @@ fn host_services(render: &[Object], baseline: &Baseline, repairs: &Repairs) -> H
             services.insert(
                 &baseline.ids[position],
                 rendered,
-                terms(&repairs.edited(position, service)).unwrap_or_default(),
+                terms(&plan.edited(position, service)).unwrap_or_default(),
             );
         }
     }
@@ -311,14 +311,14 @@ mod tests {
         let streams = read("shop");
         let render = Render::of(&streams, &kinds).unwrap();
         let snapshot = Snapshot::of_files("old", &read("web"), &kinds).unwrap();
-        let baseline = Baseline::merge(&render.objects, vec![snapshot], Some("shop")).unwrap();
-        let mut repairs = plan(&render, &baseline, &Strippable::default(), |_, _| Vec::new()).repairs;
-        assert!(repairs.findings.iter().all(|finding| finding.rule != Rule::InternalFault));
+        let baseline = Baseline::merge(&render.objects, vec![snapshot], Some("shop"), false).unwrap();
+        let mut plan = plan(&render, &baseline, &Strippable::default(), crate::repair::Purpose::Repair);
+        assert!(plan.problems.iter().all(|problem| problem.rule != Rule::InternalFault));
         let step = |part: &str| {
             part.parse().map_or_else(|_| crate::yaml::Step::Key(part.into()), crate::yaml::Step::Index)
         };
-        repairs.set(object, Path(pointer.split('/').map(step).collect()), value);
-        faults(&render.objects, &baseline, &IndexMap::new(), &IndexSet::new(), &repairs)
+        plan.set(object, Path(pointer.split('/').map(step).collect()), value);
+        faults(&render.objects, &baseline, &IndexMap::new(), &IndexSet::new(), &plan)
             .into_iter()
             .map(|fault| fault.message)
             .collect()

@@ -4,10 +4,9 @@ use indexmap::IndexSet;
 use serde::Serialize;
 
 use super::Plan;
-use super::workload::index_of;
+use super::workload::{Workload, index_of};
 use crate::baseline::Baseline;
-use crate::finding::{Finding, Rule};
-use crate::model::{Consumer, Object, Selector};
+use crate::model::{Consumer, Id, Object, Selector};
 use crate::selection::{Phase, PodIndex, PodSetId, PodSets, Request, SelectorRule, Targets};
 
 #[derive(Default, Serialize)]
@@ -50,28 +49,32 @@ struct Link {
 }
 
 impl Graph {
-    pub fn of(plan: &Plan, render: &[Object], baseline: &Baseline, findings: &[Finding]) -> Self {
-        let index = index_of(&plan.workloads, baseline);
+    /// `refused` has the objects that the report has an error about.
+    pub fn of(plan: &Plan, render: &[Object], baseline: &Baseline, refused: &IndexSet<&Id>) -> Self {
+        let mut workloads = Workload::all_in(render, baseline);
+        for workload in &mut workloads {
+            workload.relabelled = plan.edited(workload.position, workload.object).pod_labels();
+            workload.needs_repair = plan.repaired.contains(&workload.position);
+        }
+        let index = index_of(&workloads, baseline);
         let mut graph = Self::default();
-        let errors = findings.iter().filter(|finding| finding.is_error());
-        let refused: IndexSet<_> = errors.filter_map(Finding::object_id).collect();
-        let added = findings.iter().filter(|finding| finding.rule == Rule::PodLabelAdded);
-        let mismatched: IndexSet<_> = added.filter_map(Finding::object_id).collect();
+        let mismatched: IndexSet<_> = plan.mismatches.iter().map(|(position, _)| *position).collect();
         for (PodSetId(position), set) in index.all() {
-            let workload = plan.workloads.get(position);
-            let blocked =
-                workload.is_some_and(|workload| workload.is_blocked || refused.contains(&workload.object.id));
+            let workload = workloads.get(position);
+            let blocked = workload.is_some_and(|workload| {
+                plan.blocked.contains(&workload.position) || refused.contains(&workload.object.id)
+            });
             graph.workloads.push(WorkloadNode {
                 kind: set.id.kind.clone(),
                 name: set.id.name.clone(),
                 namespace: set.id.namespace.clone(),
                 running: set.is_running(),
-                rendered: position < plan.workloads.len(),
+                rendered: position < workloads.len(),
                 // A new workload that is only stripped would have been accepted as it was.
                 refused: blocked
                     || (set.is_repaired
                         && (set.is_running()
-                            || workload.is_some_and(|one| mismatched.contains(&one.object.id)))),
+                            || workload.is_some_and(|one| mismatched.contains(&one.position)))),
                 blocked,
             });
         }
@@ -79,7 +82,7 @@ impl Graph {
             render.iter().enumerate().filter(|(_, object)| !object.kind.consumers.is_empty())
         {
             let home = baseline.ids[position].namespace.as_deref();
-            let edited = plan.repairs.edited(position, object);
+            let edited = plan.edited(position, object);
             let (rendered, output) = (Consumer::readable_in(object), Consumer::selectors_of(&edited));
             let running = baseline.of(position).and_then(|entry| entry.selectors.as_ref());
             let mut requests = Vec::new();

@@ -6,15 +6,15 @@
 use indexmap::IndexMap;
 use serde_json::json;
 
-use super::Repairs;
+use super::Plan;
 use super::workload::{Workload, index_of};
 use crate::baseline::Baseline;
-use crate::finding::{Finding, Rule};
 use crate::model::{Consumer, Labels, Object, Scope, Selector};
+use crate::problem::{Problem, Rule};
 use crate::selection::{Phase, PodSetId};
 use crate::yaml::Node;
 
-pub fn relabel(workloads: &mut [Workload], render: &[Object], baseline: &Baseline, repairs: &mut Repairs) {
+pub fn relabel(workloads: &mut [Workload], render: &[Object], baseline: &Baseline, plan: &mut Plan) {
     if !workloads.iter().any(|workload| workload.object.is_hook()) || !workloads.iter().any(has_pinned_labels)
     {
         return;
@@ -29,13 +29,13 @@ pub fn relabel(workloads: &mut [Workload], render: &[Object], baseline: &Baselin
         {
             continue;
         }
-        repairs.relabel(hook.position, &path, own, &labels);
+        plan.relabel(hook.position, &path, own, &labels);
         let what = format!(
             "it has the labels of {} {}, so it gets the ones that are pinned there",
             leader.id.kind, leader.id.name
         );
-        repairs.findings.push(
-            Finding::about(Rule::HookRelabelled, hook.object, &path, what)
+        plan.problems.push(
+            Problem::about(Rule::HookRelabelled, hook.object, &path, what)
                 .proposing(Node::from(&json!(labels))),
         );
         (workloads[position].relabelled, workloads[position].needs_repair) = (Some(labels), true);

@@ -3,18 +3,18 @@
 use indexmap::IndexMap;
 use serde_json::json;
 
-use super::Repairs;
-use crate::finding::Rule;
+use super::{PinnedField, Plan};
+
 use crate::input::Render;
 use crate::model::{PinMark, Record};
 use crate::yaml::{Path, Step};
 
-impl Repairs {
+impl Plan {
     /// `by` says who made the pins.
     pub fn mark_pins(&mut self, render: &Render, by: &str) {
         let mut has_pinned_claims = IndexMap::<usize, bool>::new();
-        for pin in self.pins.iter().filter(|pin| pin.rule != Rule::JobLabelsPinned) {
-            *has_pinned_claims.entry(pin.position).or_default() |= pin.rule == Rule::ClaimMetadataPinned;
+        for pin in self.pins.iter().filter(|pin| pin.field != PinnedField::JobLabels) {
+            *has_pinned_claims.entry(pin.position).or_default() |= pin.field == PinnedField::ClaimMetadata;
         }
         for (position, claim_templates) in has_pinned_claims {
             let workload = &render.objects[position];

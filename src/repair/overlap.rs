@@ -2,25 +2,32 @@
 
 use indexmap::IndexMap;
 
-use super::Repairs;
+use super::Plan;
 use super::workload::Workload;
 use crate::baseline::Baseline;
-use crate::finding::{Finding, Rule};
 use crate::model::{Object, Scope};
+use crate::problem::{Problem, Rule};
 use crate::selection::{Phase, PodIndex, PodSet, PodSetId, PodSets};
 use crate::yaml::Path;
 
-/// Returns the workloads whose repair an autoscaler stands in the way of.
+#[derive(Default)]
+pub struct Overlaps {
+    /// The workloads whose selector the repair makes match another workload's pods.
+    pub widened: PodSets,
+    /// The workloads whose repair an autoscaler stands in the way of.
+    pub blocked: PodSets,
+}
+
 pub fn report(
     workloads: &[Workload],
     render: &[Object],
     baseline: &Baseline,
     index: &PodIndex,
-    repairs: &mut Repairs,
-) -> PodSets {
-    let mut blocked = PodSets::new();
+    plan: &mut Plan,
+) -> Overlaps {
+    let mut overlaps = Overlaps::default();
     if !workloads.iter().any(|workload| workload.needs_repair) {
-        return blocked;
+        return overlaps;
     }
     let mut autoscalers = IndexMap::<_, Vec<_>>::new();
     for (object, id) in render.iter().zip(&baseline.ids) {
@@ -57,11 +64,12 @@ pub fn report(
         if gained.is_empty() {
             continue;
         }
+        overlaps.widened.insert(PodSetId(own));
         let others = index.names(&gained);
         let what = format!("after the repair, its selector also matches the pods of {others}");
         let overlap =
-            Finding::about(Rule::SelectorOverlap, workload.object, &path, what).note("selector", selector);
-        repairs.findings.push(overlap.with_help(
+            Problem::about(Rule::SelectorOverlap, workload.object, &path, what).note("selector", selector);
+        plan.problems.push(overlap.with_help(
             "the controllers can adopt each other's orphans; `selector-guard migrate` separates them",
         ));
         for (autoscaler, namespace, path) in
@@ -71,11 +79,11 @@ pub fn report(
                 continue;
             }
             let what = format!("it would count the pods of {others} as those of {}", workload.object.id);
-            let finding =
-                Finding::about(Rule::ConsumerConflict, autoscaler, path, what).note("selector", selector);
-            repairs.findings.push(finding.with_help("move the workload to its new selector with `selector-guard migrate`, or give the other pods different labels"));
-            blocked.extend(gained.iter().copied().chain([PodSetId(own)]));
+            let problem =
+                Problem::about(Rule::ConsumerConflict, autoscaler, path, what).note("selector", selector);
+            plan.problems.push(problem.with_help("move the workload to its new selector with `selector-guard migrate`, or give the other pods different labels"));
+            overlaps.blocked.extend(gained.iter().copied().chain([PodSetId(own)]));
         }
     }
-    blocked
+    overlaps
 }

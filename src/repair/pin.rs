@@ -3,28 +3,20 @@
 use serde_json::{Value, json};
 
 use super::workload::Workload;
-use super::{Edit, Repairs};
-use crate::finding::{Finding, Rule, listed};
+use super::{Edit, Plan};
 use crate::model::difference::{first_difference, with_pending_values_from};
 use crate::model::{Citation, Claim, Labels, Object, Record, Selector, defaults, labels};
+use crate::problem::{Problem, Rule, listed};
 use crate::yaml::{Node, Path, Step, to_flow};
 
-pub fn pin(workload: &mut Workload, has_lock: bool, repairs: &mut Repairs) {
+pub fn pin(workload: &mut Workload, has_lock: bool, plan: &mut Plan) {
     let (Some(entry), Some(running)) = (workload.running, workload.record_in_baseline()) else {
-        if let Some(path) = workload.object.selector_path().filter(|_| has_lock) {
-            let finding = Finding::about(
-                Rule::WorkloadUnlocked,
-                workload.object,
-                &path,
-                "not in the lock, so its selector is not protected",
-            );
-            repairs.findings.push(
-                finding.with_help("add it by running the render through `selector-guard lock --output FILE`"),
-            );
+        if has_lock && workload.object.selector_path().is_some() {
+            plan.unlocked.push(workload.position);
         }
         return;
     };
-    let mut pinning = Pinning { workload, running, citation: &entry.citation, repairs };
+    let mut pinning = Pinning { workload, running, citation: &entry.citation, plan };
     pinning.selector();
     pinning.other_fields();
     pinning.claims();
@@ -35,21 +27,29 @@ struct Pinning<'p, 'a> {
     workload: &'p mut Workload<'a>,
     running: &'a Record,
     citation: &'a Citation,
-    repairs: &'p mut Repairs,
+    plan: &'p mut Plan,
 }
 
 /// A field that was given its running value back. The filter reports it as a repair, and `check` as a refusal.
 pub struct Pin {
     /// Of its object in the render.
     pub position: usize,
-    pub rule: Rule,
+    pub field: PinnedField,
     path: Path,
     /// Such as "selector".
-    field: String,
+    field_name: String,
     running: String,
     rendered: String,
     value: Node,
     baseline: Citation,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum PinnedField {
+    Selector,
+    /// The labels or the annotations of a StatefulSet's volume claim template.
+    ClaimMetadata,
+    JobLabels,
 }
 
 impl Pinning<'_, '_> {
@@ -118,7 +118,7 @@ impl Pinning<'_, '_> {
                 if old != new {
                     let path = path.join("metadata").join(part);
                     let field = format!("{part} of the claim template `{}`", running.name);
-                    let pin = self.pin_of_map(Rule::ClaimMetadataPinned, path, field, old, new);
+                    let pin = self.pin_of_map(PinnedField::ClaimMetadata, path, field, old, new);
                     self.report(
                         pin,
                         "every later upgrade needs this pin too, until the StatefulSet is recreated",
@@ -135,7 +135,7 @@ impl Pinning<'_, '_> {
             return;
         };
         if self.running.template_digest.as_ref().is_some_and(|running| running != digest) {
-            return self.repairs.findings.push(
+            return self.plan.predicted_refusals.push(
                 job_template_changed(object, &Path::dotted("spec.template")).note("baseline", self.citation),
             );
         }
@@ -143,18 +143,25 @@ impl Pinning<'_, '_> {
         let Some(running) = self.running.pod_labels.as_ref().filter(|running| **running != rendered) else {
             return;
         };
-        self.repairs.relabel(self.workload.position, &path, &rendered, running);
+        self.plan.relabel(self.workload.position, &path, &rendered, running);
         self.workload.relabelled = Some(running.clone());
-        let pin = self.pin_of_map(Rule::JobLabelsPinned, path, "pod labels".into(), running, &rendered);
+        let pin = self.pin_of_map(PinnedField::JobLabels, path, "pod labels".into(), running, &rendered);
         self.report(pin, "a Job that should run again needs a new name, or to be a hook");
     }
 
     fn report(&mut self, pin: Pin, help: &'static str) {
         self.workload.needs_repair = true;
-        self.repairs.pin(self.workload.object, pin, help);
+        self.plan.pin(self.workload.object, pin, help);
     }
 
-    fn pin_of_map(&self, rule: Rule, path: Path, field: String, running: &Labels, rendered: &Labels) -> Pin {
+    fn pin_of_map(
+        &self,
+        field: PinnedField,
+        path: Path,
+        field_name: String,
+        running: &Labels,
+        rendered: &Labels,
+    ) -> Pin {
         let differing = |own: &Labels, other: &Labels| {
             let pairs = own.iter().filter(|(key, value)| other.get(*key) != Some(value));
             let shown = listed(pairs.map(|(key, value)| format!("{key}={value}")));
@@ -167,9 +174,9 @@ impl Pinning<'_, '_> {
         };
         Pin {
             position: self.workload.position,
-            rule,
-            path,
             field,
+            path,
+            field_name,
             running: differing(running, rendered),
             rendered: differing(rendered, running),
             value: Node::from(&value),
@@ -184,13 +191,13 @@ impl Pinning<'_, '_> {
         } else {
             "render the running value; or recreate the object, after `kubectl delete --cascade=orphan` if its pods must stay"
         };
-        let finding = Finding::about(Rule::ImmutableField, self.workload.object, path, message)
+        let problem = Problem::about(Rule::ImmutableField, self.workload.object, path, message)
             .quoting(self.workload.object, path)
             .note("rendered", to_flow(rendered))
             .note("running", to_flow(running))
             .note("baseline", self.citation)
             .with_help(help);
-        self.repairs.findings.push(finding);
+        self.plan.predicted_refusals.push(problem);
         self.workload.is_blocked = true;
     }
 }
@@ -207,9 +214,9 @@ impl Pin {
     ) -> Self {
         Self {
             position,
-            rule: Rule::SelectorPinned,
+            field: PinnedField::Selector,
             path,
-            field: "selector".into(),
+            field_name: "selector".into(),
             running: running.to_string(),
             rendered: rendered.map_or_else(|| "(none)".into(), Selector::to_string),
             value: Node::from(value),
@@ -217,16 +224,16 @@ impl Pin {
         }
     }
 
-    pub fn as_refusal(&self, object: &Object) -> Finding {
-        self.finding(
+    pub fn as_refusal(&self, object: &Object) -> Problem {
+        self.problem(
             Rule::SelectorChanged,
             object,
-            format!("the {} changed, which the API server refuses", self.field),
+            format!("the {} changed, which the API server refuses", self.field_name),
         )
     }
 
-    fn finding(&self, rule: Rule, object: &Object, what: String) -> Finding {
-        Finding::about(rule, object, &self.path, what)
+    fn problem(&self, rule: Rule, object: &Object, what: String) -> Problem {
+        Problem::about(rule, object, &self.path, what)
             .note("rendered", &self.rendered)
             .note("running", &self.running)
             .note("baseline", &self.baseline)
@@ -234,12 +241,17 @@ impl Pin {
     }
 }
 
-impl Repairs {
+impl Plan {
     pub(super) fn pin(&mut self, object: &Object, pin: Pin, help: &'static str) {
-        self.findings
-            .push(pin.finding(pin.rule, object, format!("kept the running {}", pin.field)).with_help(help));
+        let rule = match pin.field {
+            PinnedField::Selector => Rule::SelectorPinned,
+            PinnedField::ClaimMetadata => Rule::ClaimMetadataPinned,
+            PinnedField::JobLabels => Rule::JobLabelsPinned,
+        };
+        self.problems
+            .push(pin.problem(rule, object, format!("kept the running {}", pin.field_name)).with_help(help));
         // A Job's labels are set key by key.
-        if pin.rule != Rule::JobLabelsPinned {
+        if pin.field != PinnedField::JobLabels {
             self.edits
                 .entry(pin.position)
                 .or_default()
@@ -249,12 +261,23 @@ impl Repairs {
     }
 }
 
-pub fn job_template_changed(job: &Object, path: &Path) -> Finding {
-    Finding::about(
+pub fn job_template_changed(job: &Object, path: &Path) -> Problem {
+    Problem::about(
         Rule::JobTemplateChanged,
         job,
         path,
         "its pod template changed, which the API server refuses while the Job exists",
     )
     .with_help("give the Job a new name, make it a hook, or delete it first")
+}
+
+pub fn not_in_the_lock(workload: &Object) -> Problem {
+    let path = workload.selector_path().unwrap_or_default();
+    Problem::about(
+        Rule::WorkloadUnlocked,
+        workload,
+        &path,
+        "not in the lock, so its selector is not protected",
+    )
+    .with_help("add it by running the render through `selector-guard lock --output FILE`")
 }

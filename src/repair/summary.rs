@@ -2,11 +2,11 @@
 
 use indexmap::IndexMap;
 
-use super::Repairs;
+use super::Plan;
 use super::workload::Workload;
 use crate::baseline::Baseline;
-use crate::finding::WorkloadSummary;
 use crate::model::{Consumer, Id, Object};
+use crate::problem::WorkloadSummary;
 use crate::selection::PodSetId;
 
 /// `held` has the consumers that were edited for each workload's sake. The rows have no rules yet.
@@ -14,21 +14,21 @@ pub fn summarise(
     workloads: &[Workload],
     baseline: &Baseline,
     mut held: IndexMap<PodSetId, Vec<Id>>,
-    repairs: &Repairs,
+    plan: &Plan,
 ) -> Vec<WorkloadSummary> {
     let mut rows = Vec::new();
     for (position, workload) in workloads.iter().enumerate() {
         let consumers = held.swap_remove(&PodSetId(position)).unwrap_or_default();
-        if consumers.is_empty() && !repairs.edits.contains_key(&workload.position) {
+        if consumers.is_empty() && !plan.edits.contains_key(&workload.position) {
             continue;
         }
-        let restarts = restarts(workload, baseline, repairs);
+        let restarts = restarts(workload, baseline, plan);
         rows.push(WorkloadSummary { id: workload.object.id.clone(), rules: Vec::new(), restarts, consumers });
     }
     rows
 }
 
-fn restarts(workload: &Workload, baseline: &Baseline, repairs: &Repairs) -> Option<bool> {
+fn restarts(workload: &Workload, baseline: &Baseline, plan: &Plan) -> Option<bool> {
     if !rolls_out(workload.object) {
         return Some(false);
     }
@@ -40,7 +40,7 @@ fn restarts(workload: &Workload, baseline: &Baseline, repairs: &Repairs) -> Opti
     if Some(running_labels) != workload.pod_labels() {
         return Some(true);
     }
-    let terms = Consumer::selectors_of(&repairs.edited(workload.position, workload.object));
+    let terms = Consumer::selectors_of(&plan.edited(workload.position, workload.object));
     match &running.selectors {
         Some(running_terms) => Some(
             running_terms.len() != terms.len()

@@ -3,29 +3,32 @@
 use indexmap::IndexMap;
 use serde_json::json;
 
-use super::Repairs;
 use super::workload::Workload;
-use crate::finding::{Finding, Rule};
+use super::{Plan, Strippable};
 use crate::model::{Id, Labels, Object, Selector, labels, volatile};
+use crate::problem::{Problem, Rule};
 use crate::yaml::{Node, Path, Step};
 
-pub fn validate(workloads: &mut [Workload], repairs: &mut Repairs) {
+/// `stripped_later` has the keys that the filter will take out before a new workload is ever installed.
+pub fn validate(workloads: &mut [Workload], stripped_later: &Strippable, plan: &mut Plan) {
     for workload in workloads.iter_mut().filter(|workload| !workload.object.is_ignored()) {
         let Some(path) = workload.object.selector_path() else { continue };
         if let Some((path, fault)) = fault_in(workload, &path) {
-            repairs.findings.push(invalid(workload.object, &path, &fault));
+            plan.problems.push(invalid(workload.object, &path, &fault));
             workload.is_blocked = true;
         } else if let Some(selector) = workload.selector().cloned() {
-            fit_pod_labels(workload, &selector, repairs);
-            repairs.findings.extend(volatile(workload, &selector, &path));
+            fit_pod_labels(workload, &selector, plan);
+            if !loses_its_volatile_keys(workload, stripped_later) {
+                plan.problems.extend(volatile(workload, &selector, &path));
+            }
         }
     }
-    check_borrowed_templates(workloads, repairs);
-    workloads.iter().for_each(|workload| remove_injected_template(workload, repairs));
+    check_borrowed_templates(workloads, plan);
+    workloads.iter().for_each(|workload| remove_injected_template(workload, plan));
 }
 
-pub fn invalid(object: &Object, path: &Path, fault: &str) -> Finding {
-    Finding::about(Rule::SelectorInvalid, object, path, fault)
+pub fn invalid(object: &Object, path: &Path, fault: &str) -> Problem {
+    Problem::about(Rule::SelectorInvalid, object, path, fault)
         .with_help("the API server would refuse it; mend it where it is written")
 }
 
@@ -63,7 +66,7 @@ fn fault_in(workload: &Workload, path: &Path) -> Option<(Path, String)> {
     Some((path, fault?))
 }
 
-fn fit_pod_labels(workload: &mut Workload, selector: &Selector, repairs: &mut Repairs) {
+fn fit_pod_labels(workload: &mut Workload, selector: &Selector, plan: &mut Plan) {
     let (Some(path), Some(labels)) = (workload.object.pod_labels_path(), workload.pod_labels()) else {
         return;
     };
@@ -79,8 +82,8 @@ fn fit_pod_labels(workload: &mut Workload, selector: &Selector, repairs: &mut Re
     let is_running_selector = workload.selector_in_baseline() == Some(selector);
     if !selector.matches(&fitted) || (!overridden.is_empty() && !is_running_selector) {
         let path = overridden.first().map_or_else(|| path.clone(), |(key, _)| at(key));
-        let finding = mismatch(object, &path, selector, labels);
-        repairs.findings.push(finding.with_help(
+        let problem = mismatch(object, &path, selector, labels);
+        plan.problems.push(problem.with_help(
             "make them agree; a baseline that has this selector would settle it in the selector's favour",
         ));
         workload.is_blocked = true;
@@ -91,55 +94,44 @@ fn fit_pod_labels(workload: &mut Workload, selector: &Selector, repairs: &mut Re
             fitted.get(key).map_or_else(|| "is left out".to_owned(), |kept| format!("stays `{kept}`"));
         let message =
             format!("the pod label `{key}` {outcome}, as the running selector demands, instead of `{value}`");
-        let finding = Finding::about(Rule::LabelOverridden, object, &at(key), message)
+        let problem = Problem::about(Rule::LabelOverridden, object, &at(key), message)
             .proposing(Node::from(&json!(fitted.get(key))));
-        repairs
-            .findings
-            .push(finding.with_help(format!("selectors outside this render will not see {key}={value}")));
+        plan.problems
+            .push(problem.with_help(format!("selectors outside this render will not see {key}={value}")));
     }
     if workload.pinned.is_some() {
         // Also those that are right today, so that exported patches hold when a later release drops them.
         for (key, value) in fitted.iter().filter(|(key, value)| {
             !value.is_empty() && labels.get(*key) == Some(value) && selector.has_key(key)
         }) {
-            repairs.set(workload.position, at(key), &json!(value));
+            plan.set(workload.position, at(key), &json!(value));
         }
     } else {
         let added: Labels = fitted.clone().into_iter().filter(|(key, _)| !labels.contains_key(key)).collect();
+        let refusal = mismatch(object, &path, selector, labels).proposing(Node::from(&json!(fitted)));
+        plan.mismatches.push((workload.position, refusal));
         if !added.is_empty() {
             let message =
                 format!("added {} to its pod labels, which its selector needs", Selector::from(added));
-            let finding = Finding::about(Rule::PodLabelAdded, object, &path, message)
+            let problem = Problem::about(Rule::PodLabelAdded, object, &path, message)
                 .proposing(Node::from(&json!(fitted)));
-            repairs
-                .findings
-                .push(finding.with_help("add it to the pod template, or take it out of the selector"));
+            plan.problems
+                .push(problem.with_help("add it to the pod template, or take it out of the selector"));
         }
     }
-    repairs.relabel(workload.position, &path, labels, &fitted);
+    plan.relabel(workload.position, &path, labels, &fitted);
     if fitted != *labels {
         (workload.relabelled, workload.needs_repair) = (Some(fitted), true);
     }
 }
 
-fn mismatch(object: &Object, path: &Path, selector: &Selector, labels: &Labels) -> Finding {
-    let finding =
-        Finding::about(Rule::SelectorMismatch, object, path, "its selector does not match its pod labels");
-    finding.note("selector", selector).note("pod labels", Selector::from(labels.clone()))
+fn mismatch(object: &Object, path: &Path, selector: &Selector, labels: &Labels) -> Problem {
+    let problem =
+        Problem::about(Rule::SelectorMismatch, object, path, "its selector does not match its pod labels");
+    problem.note("selector", selector).note("pod labels", Selector::from(labels.clone()))
 }
 
-/// For `check`: the refusal that the render would meet, where the filter makes the pod labels fit.
-pub fn unfitted_labels(workload: &Workload) -> Option<Finding> {
-    let (selector, labels) =
-        (workload.selector().filter(|_| workload.pinned.is_none())?, workload.rendered.pod_labels.as_ref()?);
-    let fitted = workload.relabelled.as_ref().filter(|_| !selector.matches(labels))?;
-    Some(
-        mismatch(workload.object, &workload.object.pod_labels_path()?, selector, labels)
-            .proposing(Node::from(&json!(fitted))),
-    )
-}
-
-fn volatile(workload: &Workload, selector: &Selector, path: &Path) -> Option<Finding> {
+fn volatile(workload: &Workload, selector: &Selector, path: &Path) -> Option<Problem> {
     let (key, value) = volatile::term_in(selector, workload.object)?;
     let message = format!("its selector has {key}={value}, which the next release will change");
     let help = if workload.selector_in_baseline().is_some() {
@@ -154,12 +146,12 @@ fn volatile(workload: &Workload, selector: &Selector, path: &Path) -> Option<Fin
         path.join("matchExpressions")
     };
     (workload.is_compared() && workload.pinned.is_none())
-        .then(|| Finding::about(Rule::VolatileSelector, workload.object, &path, message).with_help(help))
+        .then(|| Problem::about(Rule::VolatileSelector, workload.object, &path, message).with_help(help))
 }
 
 /// A Rollout with `workloadRef` runs another workload's template. Its selector must match those labels,
 /// whichever of the two was pinned, and a pin cannot add labels to a template that is not its own.
-fn check_borrowed_templates(workloads: &mut [Workload], repairs: &mut Repairs) {
+fn check_borrowed_templates(workloads: &mut [Workload], plan: &mut Plan) {
     if !workloads.iter().any(|workload| workload.object.template_lender().is_some()) {
         return;
     }
@@ -187,15 +179,14 @@ fn check_borrowed_templates(workloads: &mut [Workload], repairs: &mut Repairs) {
                 "after the repair its selector, {selector}, does not match the pod labels of {} {}",
                 lender.id.kind, lender.id.name
             );
-            let finding = Finding::about(
+            let problem = Problem::about(
                 Rule::SelectorMismatch,
                 rollout.object,
                 &Path::dotted("spec.workloadRef"),
                 message,
             );
-            repairs
-                .findings
-                .push(finding.with_help("give that workload's pods the labels that the selector needs"));
+            plan.problems
+                .push(problem.with_help("give that workload's pods the labels that the selector needs"));
             workloads[own].is_blocked = true;
         }
     }
@@ -203,7 +194,7 @@ fn check_borrowed_templates(workloads: &mut [Workload], repairs: &mut Repairs) {
 
 /// The injection that changed such a Rollout's selector also gives it a template with nothing but labels,
 /// and its controller rejects a template beside `workloadRef`.
-fn remove_injected_template(rollout: &Workload, repairs: &mut Repairs) {
+fn remove_injected_template(rollout: &Workload, plan: &mut Plan) {
     let Workload { object, position, .. } = rollout;
     let is_repaired = rollout.pinned.is_some() || rollout.stripped.is_some();
     if is_repaired
@@ -213,7 +204,16 @@ fn remove_injected_template(rollout: &Workload, repairs: &mut Repairs) {
     {
         let path = Path::dotted("spec.template");
         let what = "took out `spec.template`, which has only labels; Argo Rollouts rejects a template beside `workloadRef`";
-        let finding = Finding::about(Rule::SelectorKeyStripped, object, &path, what);
-        repairs.propose(*position, path, &serde_json::Value::Null, finding);
+        let problem = Problem::about(Rule::SelectorKeyStripped, object, &path, what);
+        plan.propose(*position, path, &serde_json::Value::Null, problem);
     }
+}
+
+fn loses_its_volatile_keys(workload: &Workload, strippable: &Strippable) -> bool {
+    let labels = workload.rendered.selector.iter().flat_map(|selector| &selector.match_labels);
+    let (volatile, others): (Vec<_>, Vec<_>) =
+        labels.partition(|(key, value)| labels::is_volatile(key, value));
+    workload.selector_in_baseline().is_none()
+        && !others.is_empty()
+        && volatile.iter().all(|(key, _)| strippable.is_named(key))
 }

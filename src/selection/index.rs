@@ -10,8 +10,8 @@ use super::postings::{Lists, Postings, borrowed, length, merged};
 use super::proof::OwnPods;
 use super::{Matcher, Phase, PodSet, PodSetId, PodSets};
 use crate::baseline::Namespaces;
-use crate::finding::first_few;
 use crate::model::{Labels, Scope, Selector, Term};
+use crate::problem::first_few;
 
 pub struct PodIndex<'a> {
     sets: Vec<PodSet<'a>>,

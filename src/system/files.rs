@@ -9,9 +9,9 @@ use indexmap::IndexSet;
 
 use super::{Channel, FileLock, System};
 use crate::baseline::Snapshot;
-use crate::finding::{Error, Result};
 use crate::input::{Stream, diagnosis, kustomization};
 use crate::model::Kinds;
+use crate::problem::{Error, Result};
 use crate::yaml::Source;
 
 /// `-` is stdin.

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use super::programs::output_of;
-use crate::finding::{Error, Result};
+use crate::problem::{Error, Result};
 
 pub struct Repository {
     pub root: PathBuf,

@@ -4,7 +4,7 @@ use std::io::ErrorKind;
 use std::path::Path;
 use std::process::{Command, Stdio};
 
-use crate::finding::{Error, Result};
+use crate::problem::{Error, Result};
 
 /// What it printed. It must succeed.
 pub fn output_of(command: &mut Command) -> Result<Vec<u8>> {

@@ -2,18 +2,19 @@
 
 use serde_json::{Value, json};
 
-use crate::finding::{Finding, Result};
+use crate::finding::Finding;
 use crate::guard::{Filtered, for_one_render};
 use crate::input::{Render, Stream};
 use crate::output::reduced;
+use crate::problem::Result;
+use crate::repair::Purpose;
 use crate::repair::graph::Graph;
-use crate::repair::plan;
 use crate::yaml::{Revision, Source, to_block};
 
 /// An `Outcome`.
 #[cfg_attr(not(feature = "node-command"), wasm_bindgen::prelude::wasm_bindgen)]
 pub fn repair(render: &str, baseline: Option<String>, config: Option<String>) -> String {
-    let unusable = |error: crate::finding::Error| {
+    let unusable = |error: crate::problem::Error| {
         let findings = [Finding::from(error)];
         json!({"exitCode": 2, "output": null, "findings": findings, "workloads": [], "graph": Graph::default(), "spec": null})
     };
@@ -29,14 +30,12 @@ pub fn reduce(render: &str, baseline: Option<String>, config: Option<String>) ->
 fn outcome(render: &str, baseline: Option<&str>, config: Option<&str>) -> Result<Value> {
     let (guard, stream) = for_one_render(render, baseline, config)?;
     let render = Render::of(std::slice::from_ref(&stream), &guard.kinds)?;
-    let Filtered { output, findings, workloads } = guard.filter(&render, &|_, _| ())?;
+    let Filtered { output, findings, workloads } = guard.filter(&render, guard.plan(&render)?)?;
     let baseline = guard.baseline_for(&render)?;
-    let graph = Graph::of(
-        &plan(&render, &baseline, &guard.strippable, |_, _| Vec::new()),
-        &render.objects,
-        &baseline,
-        &findings,
-    );
+    let plan = guard.plan_against(&render, &baseline, Purpose::Repair);
+    let refused =
+        findings.iter().filter(|finding| finding.is_error()).filter_map(Finding::object_id).collect();
+    let graph = Graph::of(&plan, &render.objects, &baseline, &refused);
     Ok(json!({
         "exitCode": u8::from(findings.iter().any(Finding::is_error)),
         "output": output.as_ref().map(Revision::text),
@@ -50,7 +49,8 @@ fn outcome(render: &str, baseline: Option<&str>, config: Option<&str>) -> Result
 fn reduced_input(render: &str, baseline: Option<&str>, config: Option<&str>) -> Result<Value> {
     let (guard, stream) = for_one_render(render, baseline, config)?;
     let kinds = &guard.kinds;
-    let findings = guard.filter(&Render::of(std::slice::from_ref(&stream), kinds)?, &|_, _| ())?.findings;
+    let render = Render::of(std::slice::from_ref(&stream), kinds)?;
+    let findings = guard.filter(&render, guard.plan(&render)?)?.findings;
     let mut input = json!({"render": reduced::reduce(&stream, kinds, &findings, "rendered")?});
     if let Some(text) = baseline {
         let stream = Stream::read(Source::from_text("baseline", text)?, kinds)?;

@@ -92,9 +92,10 @@ fn a_selector_that_cannot_be_translated_is_named_when_it_misses_the_running_pods
     let calico =
         |selector: &str| object("projectcalico.org/v3", "NetworkPolicy", "p", json!({"selector": selector}));
     let unknown = object("example.com/v1", "Shield", "s", json!({"podSelector": matching("name=web")}));
-    for consumer in [calico("name == 'web' || name == 'api'"), calico("has(name) || has(other)"), unknown] {
+    let policies = [calico("name == 'web' || name == 'api'"), calico("has(name) || has(other)")];
+    for (consumer, code) in policies.map(|policy| (policy, 1)).into_iter().chain([(unknown, 0)]) {
         upgrade(&[deployment("web", "app=web", "")], &[deployment("web", "name=web", ""), consumer])
-            .exits(0)
+            .exits(code)
             .says("which the running pods of Deployment web do not have");
     }
 }

@@ -158,13 +158,9 @@ fn a_calico_selector_is_rewritten_if_it_is_a_conjunction_and_else_named() {
         assert_follows(|app| vec![calico(kind, format!("app == '{app}' && !has(canary)"))]);
     }
     let either = calico("NetworkPolicy", "app == 'new' || app == 'db'".into());
-    let run =
-        upgrade(&[deployment("web", "app=old", "")], &[deployment("web", "app=new", ""), either.clone()])
-            .exits(0);
-    assert_eq!(
-        run.says("warning[unknown-selector]: NetworkPolicy c: `spec.selector`").object("NetworkPolicy", "c"),
-        either
-    );
+    upgrade(&[deployment("web", "app=old", "")], &[deployment("web", "app=new", ""), either])
+        .refuses("unknown-selector")
+        .says("NetworkPolicy c: `spec.selector`");
 }
 
 #[test]

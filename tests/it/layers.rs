@@ -4,16 +4,17 @@ use std::path::{Path, PathBuf};
 
 use crate::support::in_repository;
 
-const CORE: [&str; 11] = [
+const CORE: [&str; 12] = [
     "yaml",
     "model",
-    "finding",
+    "problem",
     "input",
     "immutable",
     "baseline",
     "selection",
     "repair",
     "audit",
+    "finding",
     "output",
     "guard",
 ];

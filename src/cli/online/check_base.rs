@@ -9,10 +9,11 @@ use crate::cli::arguments::CheckArgs;
 use crate::cli::delivery::Response;
 use crate::cli::misuse::refuse_all_but;
 use crate::cli::settings::Settings;
-use crate::finding::{Error, Finding, Result, Rule, Severity};
+use crate::finding::Finding;
 use crate::guard::Guard;
 use crate::helm::templates;
 use crate::input::{Render, Stream};
+use crate::problem::{Error, Result};
 use crate::system::git::Repository;
 use crate::system::programs::{kustomization_in, kustomize_build, output_of};
 use crate::system::{System, files};
@@ -207,13 +208,11 @@ impl Unit {
         guard.namespace = settings.namespace().map(String::from);
         guard.strippable.add_globs(&settings.options.strip);
         guard.files.push(Snapshot::of_files(&baseline_name, &earlier, &settings.kinds)?);
-        let mut checked = guard.check_render(&Render::of(&streams, &settings.kinds)?, &|_, _| {})?;
+        guard.files_are_own_past = true;
+        let mut checked = guard.checked(guard.plan_check(&Render::of(&streams, &settings.kinds)?)?);
         response.compared = response.compared.map(|count| count + checked.compared);
         response.workloads.extend(checked.workloads);
-        // Its own past is never the wrong baseline, though every workload may have been renamed.
-        for finding in checked.findings.iter_mut().filter(|finding| finding.rule == Rule::BaselineUnmatched) {
-            finding.severity = Severity::Warning;
-        }
+
         if is_built {
             point_into_the_repository(&mut checked.findings, &folder, &streams[0]);
         }

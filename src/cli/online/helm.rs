@@ -4,9 +4,9 @@ use super::{helm_migrate, helm_rollback, helm_upgrade};
 use crate::cli::arguments::HelmArgs;
 use crate::cli::delivery::Response;
 use crate::cli::settings::Settings;
-use crate::finding::{Error, Result};
 use crate::helm::wrapper::{Helm, HelmCall, Route};
 use crate::output::inert;
+use crate::problem::{Error, Result};
 use crate::system::Channel;
 
 pub fn run(settings: &Settings, arguments: &HelmArgs, response: &mut Response) -> Result<()> {

@@ -5,13 +5,13 @@ use indexmap::IndexSet;
 use crate::cli::arguments::Options;
 use crate::cluster::Cluster;
 use crate::cluster::dry_run::{self, Applier, Upgrade};
-use crate::finding::{Finding, Rule, Severity};
 use crate::helm::wrapper::HelmCall;
 use crate::helm::wrapper::release::Release;
 use crate::helm::{deletions, hooks};
 use crate::input::Render;
 use crate::model::Object;
-use crate::repair::Repairs;
+use crate::problem::{Harm, Problem, Risk, Rule};
+use crate::repair::Plan;
 
 /// Who made a pin, for its mark.
 pub const PINNED_BY: &str = "selector-guard helm";
@@ -28,8 +28,8 @@ pub struct ReleaseChecks<'r> {
 }
 
 impl ReleaseChecks<'_> {
-    pub fn review(&self, options: &Options, render: &Render, repairs: &mut Repairs) {
-        repairs.mark_pins(render, PINNED_BY);
+    pub fn review(&self, options: &Options, render: &Render, plan: &mut Plan) {
+        plan.mark_pins(render, PINNED_BY);
         let all_of = |render: &Render| {
             render.objects.iter().cloned().chain(render.objects_in_no_table()).collect::<Vec<_>>()
         };
@@ -42,7 +42,7 @@ impl ReleaseChecks<'_> {
             && self.call.has("--create-namespace")
             && self.cluster.lacks_its_namespace();
         if lacks_its_namespace {
-            repairs.findings.push(Finding::new(
+            plan.problems.push(Problem::new(
                 Rule::NotCompared,
                 "no dry runs were sent, since the namespace does not exist yet",
             ));
@@ -54,23 +54,23 @@ impl ReleaseChecks<'_> {
                 previous: &previous,
                 earlier_hooks: &earlier_hooks,
             };
-            dry_run::review(self.cluster, &upgrade, render, repairs);
+            dry_run::review(self.cluster, &upgrade, render, plan);
         }
-        let pinned: IndexSet<_> = repairs.pins.iter().map(|pin| pin.position).collect();
-        repairs.findings.extend(
+        let pinned: IndexSet<_> = plan.pins.iter().map(|pin| pin.position).collect();
+        plan.problems.extend(
             pinned
                 .iter()
                 .filter_map(|pinned| hooks::deleting_a_pinned(&render.objects[*pinned], &earlier_hooks)),
         );
-        repairs.findings.extend(self.deleted_data(&previous, &objects, !pinned.is_empty()));
-        for finding in &mut repairs.findings {
-            if matches!(finding.rule, Rule::ImmutableField | Rule::ServerRefuses) {
-                hooks::qualify(finding, &earlier_hooks);
-            }
-            self.advise_for_helm(finding);
+        plan.problems.extend(self.deleted_data(&previous, &objects, !pinned.is_empty()));
+        for refusal in &mut plan.predicted_refusals {
+            hooks::qualify(refusal, &earlier_hooks);
+        }
+        for problem in plan.problems.iter_mut().chain(&mut plan.predicted_refusals) {
+            self.advise_for_helm(problem);
         }
         if self.call.is_preview() {
-            only_warn_of_refusals(&mut repairs.findings);
+            only_warn_of_refusals(plan);
         }
     }
 
@@ -88,43 +88,44 @@ impl ReleaseChecks<'_> {
         }
     }
 
-    fn deleted_data(&self, previous: &[Object], rendered: &[Object], is_let_through: bool) -> Vec<Finding> {
+    fn deleted_data(&self, previous: &[Object], rendered: &[Object], is_let_through: bool) -> Vec<Problem> {
         let Cluster { namespace, kubectl_options, .. } = self.cluster;
         let has_successor =
             deletions::with_data(rendered, previous, namespace).iter().any(|id| id.kind == "StatefulSet");
-        let finding = |id| match self.cluster.find(&id) {
-            Ok(live) => deletions::finding(&live?, is_let_through, has_successor, kubectl_options),
-            Err(_) => Some(Finding::new(
+        let problem = |id| match self.cluster.find(&id) {
+            Ok(live) => deletions::problem(&live?, is_let_through, has_successor, kubectl_options),
+            Err(_) => Some(Problem::new(
                 Rule::ClaimDeleted,
                 format!("the new release does not have {id}, which could not be read"),
             )),
         };
-        deletions::with_data(previous, rendered, namespace).into_iter().filter_map(finding).collect()
+        deletions::with_data(previous, rendered, namespace).into_iter().filter_map(problem).collect()
     }
 
-    fn advise_for_helm(&self, finding: &mut Finding) {
+    fn advise_for_helm(&self, problem: &mut Problem) {
         // A pin's mark says where it is to go. Anything else takes the chart.
         let name = &self.rendered.name;
-        let command = match finding.rule {
+        let command = match problem.rule {
             Rule::SelectorPinned | Rule::HookDeletesWorkload => {
                 format!("`{}`", self.call.command_for(&["migrate", name]))
             }
             _ => "the same command with `helm migrate` in place of `helm upgrade`".to_owned(),
         };
-        finding.help =
-            finding.help.take().map(|help| help.replace("`selector-guard migrate`", &command).into());
-        if finding.rule == Rule::HookRelabelled && self.hides_hooks {
-            finding.severity = Severity::Warning;
-            finding.help = Some("Helm 3 lets no post-renderer change a hook, so it will run without those labels; Helm 4 does".into());
+        problem.help =
+            problem.help.take().map(|help| help.replace("`selector-guard migrate`", &command).into());
+        if problem.rule == Rule::HookRelabelled && self.hides_hooks {
+            problem.risk = Risk::certain(Harm::Other);
+            problem.help = Some("Helm 3 lets no post-renderer change a hook, so it will run without those labels; Helm 4 does".into());
         }
     }
 }
 
 /// A preview renders without `lookup`, so it may have values that the upgrade will not.
-pub fn only_warn_of_refusals(findings: &mut [Finding]) {
-    for finding in findings.iter_mut().filter(|finding| finding.is_error()) {
-        if matches!(finding.rule, Rule::ImmutableField | Rule::ServerRefuses | Rule::ClaimDeleted) {
-            finding.severity = Severity::Warning;
-        }
+pub fn only_warn_of_refusals(plan: &mut Plan) {
+    for refusal in &mut plan.predicted_refusals {
+        refusal.risk.is_certain = false;
+    }
+    for problem in plan.problems.iter_mut().filter(|problem| problem.risk.harm == Harm::DataDeleted) {
+        problem.risk = Risk::likely(Harm::DataDeleted);
     }
 }

@@ -8,9 +8,9 @@ use crate::cli::delivery::{Response, answer_usage};
 use crate::cli::misuse;
 use crate::cli::settings::Settings;
 use crate::cluster::Cluster;
-use crate::finding::{Error, Result};
 use crate::helm::wrapper::{HelmCall, release};
 use crate::input::{Render, Stream};
+use crate::problem::{Error, Result};
 use crate::yaml::Source;
 
 const OWN_SWITCHES: [&str; 6] = ["--yes", "-y", "--allow-overlap", "--expand-claims", "--help", "-h"];

@@ -5,11 +5,12 @@ use indexmap::IndexSet;
 use crate::cli::delivery::{Audience, REFUSED, Response};
 use crate::cli::settings::Settings;
 use crate::cluster::Cluster;
-use crate::finding::{Finding, Result, Rule};
+use crate::finding::judge;
 use crate::helm::wrapper::{HelmCall, release};
 use crate::input::{Render, Stream};
 use crate::migrate::plan::is_migratable;
 use crate::output::inert;
+use crate::problem::{Harm, Result};
 use crate::system::Channel;
 use crate::yaml::Source;
 
@@ -35,7 +36,7 @@ pub fn may_go_ahead(settings: &Settings, call: &HelmCall, response: &mut Respons
     let source = Source::from_text(&format!("revision {revision} of {release}"), manifest)?;
     let streams = [Stream::read(source, &settings.kinds)?];
     let render = Render::of(&streams, &settings.kinds)?;
-    let mut findings = settings.check_against(&Cluster::connect(&call.target)?, &render)?;
+    let mut plan = settings.check_against(&Cluster::connect(&call.target)?, &render)?;
 
     let migratable: IndexSet<_> =
         render.objects.iter().filter(|object| is_migratable(object)).map(|object| &object.id).collect();
@@ -43,18 +44,16 @@ pub fn may_go_ahead(settings: &Settings, call: &HelmCall, response: &mut Respons
     let way_back = format!(
         "the rollback would be half-applied, so nothing was changed; migrate back first, and then roll back: {command}"
     );
-    for finding in findings
-        .iter_mut()
-        .filter(|finding| matches!(finding.rule, Rule::SelectorChanged | Rule::ImmutableField))
-    {
-        finding.notes.retain(|(label, _)| *label != "repairable");
-        if finding.object_id().is_some_and(|id| migratable.contains(id)) {
-            finding.help = Some(way_back.clone().into());
+    let mut problems = plan.take_problems();
+    for refusal in problems.iter_mut().filter(|problem| problem.risk.harm == Harm::UpgradeFails) {
+        refusal.notes.retain(|(label, _)| *label != "repairable");
+        if refusal.object_id().is_some_and(|id| migratable.contains(id)) {
+            refusal.help = Some(way_back.clone().into());
         }
     }
-    let is_refused = findings.iter().any(Finding::is_error);
-    (response.findings, response.audience) = (findings, Audience::Stderr);
-    Ok(!is_refused)
+    let verdict = judge(problems, &settings.config.spec);
+    (response.findings, response.audience) = (verdict.findings, Audience::Stderr);
+    Ok(!verdict.is_refused)
 }
 
 /// Revision 0 stands for the one before the latest.

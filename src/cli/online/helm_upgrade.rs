@@ -2,23 +2,36 @@
 //!
 //! Where nothing needs a repair, Helm runs as it was typed, so it stores the very same bytes.
 
+use indexmap::IndexSet;
+
 use super::helm_checks::ReleaseChecks;
 use crate::cli::delivery::{self, Response};
 use crate::cli::settings::Settings;
 use crate::cluster::Cluster;
-use crate::finding::{Finding, Result, Rule};
 use crate::helm::wrapper::release::{self, Release};
 use crate::helm::wrapper::{FirstRender, Helm, HelmCall, is_helm_3};
 use crate::helm::{final_newline, templates};
 use crate::input::{Render, Stream};
-use crate::yaml::Source;
+use crate::problem::{Harm, Problem, Result, Risk, Rule, listed};
+use crate::repair::{Edit, Plan};
+use crate::system::Channel;
+use crate::yaml::{Path, Source};
 
 /// Returns the exit code.
 pub fn run(settings: &Settings, helm: &Helm, arguments: &[String]) -> Result<u8> {
-    let mut call =
-        HelmCall::read(&helm.with_values_copied(arguments)?, |name| settings.system.variable(name));
-    // Helm will say what is wrong. But it cannot render a first install of a chart's own CRDs until it has made them.
-    let Ok(rendered) = release::rendered(&call) else { return Ok(helm.run_with_post_renderer(&call, None)?) };
+    let call = HelmCall::read(&helm.with_values_copied(arguments)?, |name| settings.system.variable(name));
+    let rendered = match release::rendered(&call) {
+        Ok(rendered) => rendered,
+        // Helm cannot render a first install of a chart's own CRDs until it has made them.
+        Err(error) if error.to_string().contains("ensure CRDs are installed first") => {
+            return Ok(helm.run_with_post_renderer(&call, None)?);
+        }
+        // A second attempt might succeed, and would then be applied without having been judged.
+        Err(error) => {
+            let _ = settings.system.write(Channel::Stderr, format!("error: {error:#}\n").as_bytes());
+            return Ok(delivery::REFUSED);
+        }
+    };
     let running =
         if rendered.version > 1 { release::running(&call, &rendered.name)? } else { Release::default() };
     let cluster = Cluster::connect(&call.target)?;
@@ -44,22 +57,26 @@ pub fn run(settings: &Settings, helm: &Helm, arguments: &[String]) -> Result<u8>
         previous: &previous,
         hides_hooks,
     };
-    let filtered =
-        guard.filter(&render, &|render, repairs| checks.review(settings.options, render, repairs))?;
+    let mut plan = guard.plan(&render)?;
+    checks.review(settings.options, &render, &mut plan);
+    if call.rolls_back_on_failure() {
+        let stored = settings.check_against(&cluster, &previous)?;
+        plan.problems.extend(unsafe_rollback(&previous, &stored, running.version));
+    }
+    let leftover_keys = std::mem::take(&mut plan.leftover_keys);
+    let filtered = guard.filter(&render, plan)?;
     (response.findings, response.workloads) = (filtered.findings, filtered.workloads);
     templates::point_at_templates(&mut response.findings, &source);
+
     let will_apply = filtered.output.is_some() && call.dry_run().is_none();
     if will_apply && !rendered.is_server_side_applied() {
-        response.findings.iter_mut().try_for_each(|finding| cluster.remove_leftover_keys(finding))?;
+        for (position, Edit { path, value }) in leftover_keys {
+            if let Some(live) = cluster.find(&render.objects[position].id)? {
+                cluster.set_fields(&live, &[(path, value.value())])?;
+            }
+        }
     }
-    if will_apply && call.rolls_back_on_failure() && would_be_refused(settings, &cluster, &previous)? {
-        call.drop_automatic_rollback();
-        let what = format!(
-            "a rollback to revision {} would be half-applied, so if this upgrade fails, Helm will not roll it back",
-            running.version
-        );
-        response.findings.push(Finding::new(Rule::RollbackUnsafe, what));
-    }
+
     let status = delivery::deliver(settings.system, settings.options, response);
     match filtered.output.filter(|_| status == 0) {
         None => Ok(status),
@@ -77,9 +94,27 @@ pub fn run(settings: &Settings, helm: &Helm, arguments: &[String]) -> Result<u8>
     }
 }
 
-fn would_be_refused(settings: &Settings, cluster: &Cluster, revision: &Render) -> Result<bool> {
-    let is_refusal = |finding: &Finding| {
-        matches!(finding.rule, Rule::SelectorChanged | Rule::ImmutableField) && finding.is_error()
+/// With `--atomic`, a failed upgrade makes Helm apply the stored `revision` again, with no post-renderer.
+/// `plan` is the check of that revision against the cluster. After a migration its workloads are refused and
+/// its Services are not, so they would go back to labels that no pod has any more.
+fn unsafe_rollback(revision: &Render, plan: &Plan, number: u64) -> Vec<Problem> {
+    let refusals =
+        plan.problems.iter().chain(&plan.predicted_refusals).filter(|one| one.risk.is_sure_refusal());
+    let refused: IndexSet<_> = refusals.filter_map(Problem::object_id).collect();
+    if refused.is_empty() {
+        return Vec::new();
+    }
+    let cause = format!(
+        "if this upgrade fails, Helm rolls back to revision {number}, and the API server will refuse {} there",
+        listed(refused)
+    );
+    let help = "make this one upgrade with `--wait` in place of `--atomic` or `--rollback-on-failure`; later ones roll back safely";
+    let edited = plan.edits.keys().map(|position| &revision.objects[*position]);
+    let cut_off = |service| {
+        let what = format!("{cause}; this Service would be rolled back alone, and lose its pods");
+        let problem = Problem::about(Rule::RollbackUnsafe, service, &Path::dotted("spec.selector"), what);
+        problem.risking(Risk::certain(Harm::ServiceLosesPods)).with_help(help)
     };
-    Ok(settings.check_against(cluster, revision)?.iter().any(is_refusal))
+    let problems: Vec<_> = edited.filter(|object| object.kind.is("", "Service")).map(cut_off).collect();
+    if problems.is_empty() { vec![Problem::new(Rule::RollbackUnsafe, cause)] } else { problems }
 }

@@ -4,10 +4,11 @@ use crate::audit::mend::{Mend, MendPlan, plan_mends};
 use crate::cli::arguments::MendArgs;
 use crate::cli::delivery::{Audience, Response};
 use crate::cli::settings::Settings;
-use crate::finding::{Result, Rule, counted};
+use crate::finding::judge;
 use crate::helm::stored;
 use crate::migrate::run::say;
 use crate::output::columns::aligned;
+use crate::problem::{Result, counted};
 use crate::system::native;
 use crate::yaml::to_flow;
 
@@ -15,9 +16,9 @@ pub fn run(settings: &Settings, arguments: &MendArgs, response: &mut Response) -
     let (system, cluster) = (settings.system, settings.connect(false)?);
     let namespace = Some(cluster.namespace.as_str()).filter(|_| !arguments.all_namespaces);
     let inventory = cluster.inventory(&settings.kinds, namespace, stored::read)?;
-    let MendPlan { mends, findings } = plan_mends(&inventory, &settings.kinds)?;
-    let unread = inventory.findings.into_iter().filter(|finding| finding.rule == Rule::NotCompared);
-    (response.findings, response.audience) = (unread.chain(findings).collect(), Audience::Stderr);
+    let MendPlan { mends, problems } = plan_mends(&inventory, &settings.kinds)?;
+    let verdict = judge([inventory.problems, problems].concat(), &settings.config.spec);
+    (response.findings, response.audience) = (verdict.findings, Audience::Stderr);
     let place = namespace.map_or("all namespaces".into(), |name| format!("namespace {name}"));
     say(system, &format!("In context {}, {place}:", cluster.context))?;
     if mends.is_empty() {

@@ -4,11 +4,11 @@ use super::migration::{Request, carry_out};
 use crate::cli::arguments::MigrateArgs;
 use crate::cli::delivery::Response;
 use crate::cli::settings::Settings;
-use crate::finding::{Error, Result};
 use crate::helm::post_render::is_helms_render;
 use crate::input::Render;
 use crate::migrate::plan::{LoggedErrors, WantedSelector};
 use crate::migrate::run::say;
+use crate::problem::{Error, Result};
 use crate::system::{System, files};
 
 pub fn run(settings: &Settings, arguments: &MigrateArgs, response: &mut Response) -> Result<()> {

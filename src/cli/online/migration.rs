@@ -9,7 +9,7 @@ use crate::cli::arguments::MigrationOptions;
 use crate::cli::delivery::{REFUSED, Response};
 use crate::cli::settings::Settings;
 use crate::cluster::Cluster;
-use crate::finding::{Error, Finding, Result, Rule, counted, listed};
+use crate::finding::judge;
 use crate::helm::post_render::is_helms_render;
 use crate::input::Render;
 use crate::migrate::plan::{Consent, Migration, Refusal, WantedSelector};
@@ -17,6 +17,7 @@ use crate::migrate::run::{Journal, Progress, Runner, Stop, affected, preflight, 
 use crate::migrate::text;
 use crate::model::{Object, PinMark, short_hash};
 use crate::output::inert;
+use crate::problem::{Error, Problem, Result, Rule, counted, listed};
 use crate::system::{Channel, files, native};
 
 /// What is to be migrated, and where.
@@ -158,7 +159,7 @@ impl Run<'_> {
         let refusals = self.remaining_refusals(&migration)?;
         if migration.moves.is_empty() {
             self.say([self.nothing_to_move(&live, !refusals.is_empty())])?;
-            response.findings = refusals;
+            response.findings = judge(refusals, &self.settings.config.spec).findings;
             return Ok(None);
         }
         preflight::check(cluster, &migration)?;
@@ -172,7 +173,7 @@ impl Run<'_> {
         );
         warnings.extend(text::side_effects(&migration));
         if !refusals.is_empty() {
-            let objects: IndexSet<_> = refusals.iter().filter_map(Finding::object_id).collect();
+            let objects: IndexSet<_> = refusals.iter().filter_map(Problem::object_id).collect();
             warnings.push(format!(
                 "warning: the render will still be refused for {}; `selector-guard check --live` says why",
                 listed(objects)
@@ -185,25 +186,22 @@ impl Run<'_> {
     }
 
     /// What the API server would say to the render even after the migration.
-    fn remaining_refusals(&self, migration: &Migration) -> Result<Vec<Finding>> {
+    fn remaining_refusals(&self, migration: &Migration) -> Result<Vec<Problem>> {
         let Some(render) = &self.request.render else { return Ok(Vec::new()) };
-        let mut findings = match self.settings.check_against(&self.request.cluster, render) {
-            Ok(findings) => findings,
+        let problems = match self.settings.check_against(&self.request.cluster, render) {
+            Ok(mut plan) => plan.take_problems(),
             // A role that is enough to migrate need not let the render's other kinds be listed.
-            Err(error) => vec![Finding::new(Rule::NotCompared, error.to_string())],
+            Err(error) => vec![Problem::new(Rule::NotCompared, error.to_string())],
         };
-        let unread = findings
-            .iter()
-            .filter(|finding| finding.rule == Rule::NotCompared && finding.object_id().is_none());
-        self.say(
-            unread.filter(|_| migration.moves.is_empty()).map(|finding| format!("note: {}", finding.message)),
-        )?;
-        findings.retain(|finding| {
-            use Rule::{ImmutableField, SelectorChanged, SelectorInvalid, SelectorMismatch};
-            matches!(finding.rule, SelectorChanged | ImmutableField | SelectorInvalid | SelectorMismatch)
-                && migration.moves.iter().all(|planned| finding.object_id() != Some(&planned.id))
-        });
-        Ok(findings)
+        let (mut refusals, others): (Vec<_>, Vec<_>) =
+            problems.into_iter().partition(|problem| problem.risk.is_sure_refusal());
+        if migration.moves.is_empty() {
+            let about_the_run = others.iter().filter(|problem| problem.object_id().is_none());
+            self.say(about_the_run.map(|problem| format!("note: {}", problem.message)))?;
+        }
+        let moved: IndexSet<_> = migration.moves.iter().map(|planned| &planned.id).collect();
+        refusals.retain(|refusal| refusal.object_id().is_none_or(|id| !moved.contains(id)));
+        Ok(refusals)
     }
 
     fn nothing_to_move(&self, live: &[Object], is_refused: bool) -> String {

@@ -15,7 +15,7 @@ pub mod post_renderer;
 use super::arguments::{CheckArgs, Command};
 use super::delivery::Response;
 use super::settings::Settings;
-use crate::finding::{Error, Result};
+use crate::problem::{Error, Result};
 
 pub fn run(settings: &Settings, command: &Command, response: &mut Response) -> Result<()> {
     match command {

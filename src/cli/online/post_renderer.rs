@@ -5,10 +5,11 @@ use crate::cli::arguments::Options;
 use crate::cli::delivery::{self, Audience, Response};
 use crate::cli::settings::Settings;
 use crate::cluster::Cluster;
-use crate::finding::{Finding, Result};
+use crate::finding::Finding;
 use crate::helm::wrapper::Relayed;
 use crate::helm::{final_newline, post_render, templates};
 use crate::input::{Render, Stream};
+use crate::problem::Result;
 use crate::system::files;
 use crate::yaml::Source;
 
@@ -37,17 +38,17 @@ fn post_render(system: &Relayed, options: &Options, response: &mut Response) -> 
     let streams = [Stream::read(source.clone(), &settings.kinds)?];
     let render = Render::of(&streams, &settings.kinds)?;
     let cluster = Cluster::connect(&instructions.target)?;
-    let filtered =
-        settings.guard(&render, Some(&cluster), None, response)?.filter(&render, &|render, repairs| {
-            repairs.mark_pins(render, PINNED_BY);
-            if instructions.first_render.is_none() {
-                crate::cli::live::review(&cluster, options, Some(&cluster.namespace), render, repairs);
-            }
-            // After a first render, the API server has had its say on these.
-            if instructions.is_preview || instructions.first_render.is_some() {
-                only_warn_of_refusals(&mut repairs.findings);
-            }
-        })?;
+    let guard = settings.guard(&render, Some(&cluster), None, response)?;
+    let mut plan = guard.plan(&render)?;
+    plan.mark_pins(&render, PINNED_BY);
+    if instructions.first_render.is_none() {
+        crate::cli::live::review(&cluster, options, Some(&cluster.namespace), &render, &mut plan);
+    }
+    // After a first render, the API server has had its say on these.
+    if instructions.is_preview || instructions.first_render.is_some() {
+        only_warn_of_refusals(&mut plan);
+    }
+    let filtered = guard.filter(&render, plan)?;
     (response.findings, response.workloads) = (filtered.findings, filtered.workloads);
     templates::point_at_templates(&mut response.findings, &source);
     let text = filtered.output.map(|output| output.text()).unwrap_or_default();

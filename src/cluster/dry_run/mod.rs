@@ -15,10 +15,10 @@ use indicatif::{ProgressBar, ProgressStyle};
 
 use self::request::Outcome;
 use super::Cluster;
-use crate::finding::{Finding, Rule, listed};
 use crate::input::Render;
 use crate::model::{Id, Object};
-use crate::repair::Repairs;
+use crate::problem::{Problem, Rule, listed};
+use crate::repair::Plan;
 
 /// How many requests are under way at once.
 const CONCURRENCY: usize = 16;
@@ -51,12 +51,12 @@ pub enum Applier {
     },
 }
 
-pub fn review(cluster: &Cluster, upgrade: &Upgrade, render: &Render, repairs: &mut Repairs) {
+pub fn review(cluster: &Cluster, upgrade: &Upgrade, render: &Render, plan: &mut Plan) {
     let edited = render
         .objects
         .iter()
         .enumerate()
-        .map(|(position, object)| repairs.edited(position, object).into_owned());
+        .map(|(position, object)| plan.edited(position, object).into_owned());
     let mut objects: Vec<_> = edited.chain(render.objects_in_no_table()).filter(is_sent_as_it_is).collect();
     // The same object twice is for the applier to complain of.
     let mut seen = IndexSet::new();
@@ -66,11 +66,10 @@ pub fn review(cluster: &Cluster, upgrade: &Upgrade, render: &Render, repairs: &m
     let changed =
         objects.iter().zip(&outcomes).filter(|(_, outcome)| outcome.is_change).map(|(object, _)| object);
     let changed: Vec<_> = changed.chain(upgrade.earlier_hooks).collect();
-    let mut predictions = take_predictions(&mut repairs.findings, &seen);
-    let is_refused_anyway =
-        |finding: &&Finding| matches!(finding.rule, Rule::SelectorInvalid | Rule::SelectorMismatch);
-    let refused: IndexSet<_> =
-        repairs.findings.iter().filter(is_refused_anyway).filter_map(Finding::object_id).cloned().collect();
+    let mut predictions = take_predictions(&mut plan.predicted_refusals, &seen);
+    // An invalid selector, say, has a better message already than the server would give it.
+    let sure_refusals = plan.problems.iter().filter(|problem| problem.risk.is_sure_refusal());
+    let refused: IndexSet<_> = sure_refusals.filter_map(Problem::object_id).cloned().collect();
     let mut unknown = IndexMap::<String, Vec<&Id>>::new();
     for (object, outcome) in objects.iter().zip(&outcomes) {
         let predicted = predictions.swap_remove(&object.id).unwrap_or_default();
@@ -80,14 +79,14 @@ pub fn review(cluster: &Cluster, upgrade: &Upgrade, render: &Render, repairs: &m
             .then(|| "it is not known which of its fields the last apply wrote".into());
         if let Some(doubt) = guess.or_else(|| doubts::about(answer, object, &changed, upgrade.applier)) {
             unknown.entry(doubt).or_default().push(&object.id);
-            repairs.findings.extend(predicted);
+            plan.predicted_refusals.extend(predicted);
         } else if !refused.contains(&object.id) {
-            repairs.findings.extend(refusal::findings(object, answer, predicted, cluster));
+            plan.predicted_refusals.extend(refusal::problems(object, answer, predicted, cluster));
         }
     }
     for (doubt, ids) in unknown {
         let what = format!("a dry run says nothing about {}: {doubt}", listed(ids));
-        repairs.findings.push(Finding::new(Rule::NotCompared, what));
+        plan.problems.push(Problem::new(Rule::NotCompared, what));
     }
 }
 
@@ -99,13 +98,12 @@ fn is_sent_as_it_is(object: &Object) -> bool {
 }
 
 /// Takes out what was concluded about these objects' immutable fields without asking.
-fn take_predictions(findings: &mut Vec<Finding>, asked: &IndexSet<Id>) -> IndexMap<Id, Vec<Finding>> {
-    let mut predictions = IndexMap::<Id, Vec<Finding>>::new();
-    for finding in std::mem::take(findings) {
-        let is_prediction = matches!(finding.rule, Rule::ImmutableField | Rule::JobTemplateChanged);
-        match finding.object_id().filter(|id| is_prediction && asked.contains(*id)) {
-            Some(id) => predictions.entry(id.clone()).or_default().push(finding),
-            None => findings.push(finding),
+fn take_predictions(problems: &mut Vec<Problem>, asked: &IndexSet<Id>) -> IndexMap<Id, Vec<Problem>> {
+    let mut predictions = IndexMap::<Id, Vec<Problem>>::new();
+    for problem in std::mem::take(problems) {
+        match problem.object_id().filter(|id| asked.contains(*id)) {
+            Some(id) => predictions.entry(id.clone()).or_default().push(problem),
+            None => problems.push(problem),
         }
     }
     predictions

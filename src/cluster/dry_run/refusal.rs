@@ -1,10 +1,10 @@
-//! From the API server's refusal of a dry run to a finding that says what to do.
+//! From the API server's refusal of a dry run to a problem that says what to do.
 
 use serde_json::Value;
 
 use crate::cluster::{ApiError, Cluster};
-use crate::finding::{Finding, Rule, Severity};
 use crate::model::Object;
+use crate::problem::{Problem, Rule};
 use crate::yaml::Path;
 
 /// The ways in which the server says that a field cannot change.
@@ -19,24 +19,24 @@ const IMMUTABLE: [&str; 6] = [
 const LONGEST_QUOTE: usize = 400;
 
 /// `predicted` is what the table says of the object, which knows the values and each kind's cure.
-pub fn findings(
+pub fn problems(
     object: &Object,
     failure: &ApiError,
-    mut predicted: Vec<Finding>,
+    predicted: Vec<Problem>,
     cluster: &Cluster,
-) -> Vec<Finding> {
+) -> Vec<Problem> {
     let reason = reason(&failure.answer, object.id.kind == "Secret");
     let message = failure.answer["message"].as_str().unwrap_or_default();
     let is_immutable = failure.status == Some(422) && IMMUTABLE.iter().any(|words| message.contains(words));
-    predicted.retain(|finding| finding.rule == Rule::ImmutableField);
+
     let command = cure(object, message, is_immutable, cluster);
     let with_command =
-        |finding: Finding| command.iter().fold(finding, |finding, command| finding.note("command", command));
-    if is_immutable && predicted.iter().any(Finding::is_error) {
-        return predicted.into_iter().filter(Finding::is_error).map(with_command).collect();
+        |problem: Problem| command.iter().fold(problem, |problem, command| problem.note("command", command));
+    if is_immutable && predicted.iter().any(Problem::is_blocking) {
+        return predicted.into_iter().filter(Problem::is_blocking).map(with_command).collect();
     }
     let rule = if is_immutable { Rule::ImmutableField } else { Rule::ServerRefuses };
-    let mut finding = Finding::about(
+    let mut problem = Problem::about(
         rule,
         object,
         &Path::dotted("metadata.name"),
@@ -44,13 +44,17 @@ pub fn findings(
     );
     let suspected =
         predicted.into_iter().next().filter(|_| is_immutable || message.contains("rollingUpdate"));
-    if let Some(field) = suspected.as_ref().and_then(Finding::path).or_else(|| first_field_in_diff(message)) {
-        finding = finding.note("differs in", field);
+    if let Some(field) = suspected
+        .as_ref()
+        .and_then(|suspected| Some(suspected.field.as_ref()?.path.clone()))
+        .or_else(|| first_field_in_diff(message))
+    {
+        problem = problem.note("differs in", field);
     }
     let help = suspected
         .and_then(|suspected| suspected.help)
         .unwrap_or_else(|| advice(failure.status, message, is_immutable).into());
-    vec![with_command(Finding { severity: Severity::Error, ..finding.with_help(help) })]
+    vec![with_command(problem.with_help(help))]
 }
 
 /// For a claim or a Pod the server names only `spec`, and adds a diff with lines such as `- "VolumeName": "disk"`.

@@ -7,8 +7,8 @@ use serde_json::{Value, json};
 
 use super::{Applier, Upgrade, three_way};
 use crate::cluster::{ApiError, ApiResult, Cluster, Resource};
-use crate::finding::Error;
 use crate::model::{Applied, Object};
+use crate::problem::Error;
 use crate::yaml::{Path, Step};
 
 pub struct Outcome {

@@ -214,13 +214,6 @@ impl HelmCall {
         self.has("--atomic") || self.has("--rollback-on-failure")
     }
 
-    /// That option also makes Helm wait, which it should go on doing.
-    pub fn drop_automatic_rollback(&mut self) {
-        let wait = self.switch("--wait").is_none().then(|| "--wait".to_owned());
-        self.arguments.retain(|word| !matches!(split_option(word).0, "--atomic" | "--rollback-on-failure"));
-        self.arguments = self.arguments_with(wait.as_slice());
-    }
-
     /// These come after the user's options, since the last of two wins.
     pub fn arguments_with(&self, more: &[String]) -> Vec<String> {
         let end_of_options =

@@ -6,9 +6,9 @@
 use serde::Deserialize;
 use serde_json::{Map, Value};
 
-use crate::finding::Result;
 use crate::input::own_files;
 use crate::model::Origin;
+use crate::problem::Result;
 
 #[derive(Default, Deserialize)]
 #[serde(default)]

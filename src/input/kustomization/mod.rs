@@ -15,10 +15,10 @@ use std::sync::Arc;
 use indexmap::{IndexMap, IndexSet};
 
 use self::fields::{Configuration, Kustomization, LabelSet, read_fields};
-use crate::finding::{Error, Finding, Result, Rule};
 use crate::input::injected::{Layer, Twin};
 use crate::input::{Injected, SourceObject, Stream};
 use crate::model::{Kinds, Labels};
+use crate::problem::{Error, Problem, Result, Rule};
 use crate::yaml::Source;
 
 pub const FILE_NAMES: [&str; 3] = ["kustomization.yaml", "kustomization.yml", "Kustomization"];
@@ -36,7 +36,7 @@ pub trait Files {
 }
 
 /// Starts in the working directory. `None` if that has no kustomization.
-pub fn injected_keys(files: &dyn Files, kinds: &Kinds) -> Result<Option<(Injected, Vec<Finding>)>> {
+pub fn injected_keys(files: &dyn Files, kinds: &Kinds) -> Result<Option<(Injected, Vec<Problem>)>> {
     let mut walk = Walk {
         files,
         kinds,
@@ -55,7 +55,7 @@ pub fn injected_keys(files: &dyn Files, kinds: &Kinds) -> Result<Option<(Injecte
         let what = format!(
             "cannot read the remote base {base}, so it is not known which keys it injects, or which its selectors had"
         );
-        Finding::new(Rule::StripSkipped, what)
+        Problem::new(Rule::StripSkipped, what)
             .with_help("name the keys in `strip.keys`, or give a baseline or `pins`")
     };
     Ok(Some((built.sources.into_iter().collect(), walk.remote_bases.iter().map(doubt).collect())))

@@ -26,7 +26,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::baseline::{Rank, Snapshot};
-use crate::finding::Accept;
+use crate::input::Accept;
 use crate::model::{Claim, Id, Kinds, Labels, Object, Selector};
 
 pub use impact::{Impact, NextApply};

@@ -7,7 +7,7 @@ use super::route::{Blocked, Leg, Rendered, Router};
 use super::stages::Stages;
 use super::{BRIDGE_PREFIX, Move, Refusal, Switch};
 use crate::baseline::Snapshot;
-use crate::finding::Accept;
+use crate::input::Accept;
 use crate::model::{Consumer, Id, Labels, Object, Selector, short_hash};
 use crate::selection::{AddedPeers, Context, HostServices, PodIndex, Request, Selection, services_first};
 use crate::yaml::Path;
@@ -148,7 +148,7 @@ impl<'p> Planner<'p> {
                 Err(Blocked::NeedsBridge(carriers)) if self.may_bridge => {
                     self.attempt.bridges.insert(carriers);
                 }
-                Err(_) if self.accepted.iter().any(|accept| accept.covers(&object.id)) => {
+                Err(_) if self.accepted.iter().any(|accept| accept.covers(Some(&object.id))) => {
                     self.attempt.left_alone.push(object.id.clone())
                 }
                 Err(blocked) => return Err(refusal(&consumer, blocked)),

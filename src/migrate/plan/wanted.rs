@@ -2,8 +2,8 @@
 
 use serde_json::json;
 
-use crate::finding::{Error, Result, listed};
 use crate::model::{Id, Labels, Object, Record, Selector};
+use crate::problem::{Error, Result, listed};
 
 pub const MIGRATABLE: [&str; 3] = ["Deployment", "StatefulSet", "DaemonSet"];
 

@@ -3,9 +3,9 @@
 use std::collections::BTreeSet;
 
 use crate::cluster::{ApiError, Cluster, unless_forbidden};
-use crate::finding::Result;
 use crate::migrate::plan::WantedSelector;
 use crate::model::{Kinds, Object};
+use crate::problem::Result;
 
 /// Workloads and Pods in the namespaces concerned, and consumers wherever they are, in the render or not.
 /// Also names what this account may not read.

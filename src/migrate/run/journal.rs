@@ -6,10 +6,10 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use crate::cluster::Cluster;
-use crate::finding::{Error, Result};
 use crate::input::API_VERSION;
 use crate::migrate::plan::{Migration, WantedSelector};
 use crate::model::short_hash;
+use crate::problem::{Error, Result};
 use crate::system::file_lock::LockedSidecar;
 use crate::system::{System, files, native};
 

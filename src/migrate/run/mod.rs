@@ -9,9 +9,9 @@ mod runner;
 mod stateful;
 
 use crate::cluster::ApiError;
-use crate::finding::{Error, Result};
 use crate::migrate::plan::Refusal;
 use crate::output::inert;
+use crate::problem::{Error, Result};
 use crate::system::{Channel, System, files};
 
 pub use journal::Journal;

@@ -5,10 +5,10 @@ use kube_core::params::{DeleteParams, ListParams, Patch, PatchParams, PostParams
 use serde_json::{Value, json};
 
 use crate::cluster::{ApiError, ApiResult, Cluster, Resource, absent_as_none};
-use crate::finding::{Error, Result};
 use crate::migrate::plan::{FIELD_MANAGER, Move};
 use crate::model::difference::merge_patch;
 use crate::model::{Id, Labels, Selector, labels};
+use crate::problem::{Error, Result};
 use crate::yaml::Path;
 
 /// An object that exists, by where it is.

@@ -9,9 +9,9 @@ use serde_json::{Value, json};
 
 use super::namesakes::{is_mark, name_behind};
 use super::{Patch, literal, target_of};
-use crate::finding::{Finding, Rule};
 use crate::input::Stream;
 use crate::model::{Object, defaults};
+use crate::problem::{Problem, Rule};
 use crate::yaml::{self, Path, Source, Step};
 
 pub struct Review<'r> {
@@ -21,7 +21,7 @@ pub struct Review<'r> {
     pod_label_keys: IndexSet<String>,
     fresh: &'r [Patch],
     file: &'r str,
-    pub findings: Vec<Finding>,
+    pub problems: Vec<Problem>,
 }
 
 impl<'r> Review<'r> {
@@ -33,7 +33,7 @@ impl<'r> Review<'r> {
         }
         let pod_label_keys =
             render.iter().filter_map(Object::pod_labels).flatten().map(|(key, _)| key).collect();
-        Self { objects, pod_label_keys, fresh, file, findings: Vec::new() }
+        Self { objects, pod_label_keys, fresh, file, problems: Vec::new() }
     }
 
     /// Which of the earlier patches stay, and the patches to add after them. `None` is one of the user's own.
@@ -70,7 +70,7 @@ impl<'r> Review<'r> {
                 *stays = false;
                 let what =
                     format!("took its patch out of {}, since that no longer fits the render", self.file);
-                self.findings.push(Finding::about(
+                self.problems.push(Problem::about(
                     Rule::PatchRemoved,
                     object,
                     &Path::dotted("metadata.name"),

@@ -6,8 +6,8 @@ use serde_json::{Value, json};
 
 use super::Patch;
 use super::earlier::Review;
-use crate::finding::{Error, Result};
 use crate::input::{Slot, Stream};
+use crate::problem::{Error, Result};
 use crate::yaml::{self, Node, Path, Source};
 
 const HEADER: &str = "# Keeps the running selectors. Merge this into the HelmRelease; `selector-guard patches` maintains it.\n";

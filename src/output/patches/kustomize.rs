@@ -7,9 +7,9 @@ use serde_json::json;
 
 use super::Patch;
 use super::earlier::Review;
-use crate::finding::{Error, Result};
 use crate::input::Stream;
 use crate::model::short_hash;
+use crate::problem::{Error, Result};
 use crate::yaml::{self, Path, Source};
 
 const HEADER: &str = "\

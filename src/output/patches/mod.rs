@@ -12,9 +12,9 @@ use serde_json::{Value, json};
 
 use self::earlier::Review;
 use self::namesakes::Namesakes;
-use crate::finding::{Finding, Result};
 use crate::model::{Object, defaults, group_of};
-use crate::repair::{Edit, Repairs};
+use crate::problem::{Problem, Result};
+use crate::repair::{Edit, Plan};
 use crate::yaml::{self, Path, Source, Step};
 
 /// The program that is to apply the patches.
@@ -26,17 +26,17 @@ pub enum Patcher {
     Flux,
 }
 
-/// The text of the patch file, and a finding for each patch of `existing` that had to go.
+/// The text of the patch file, and a problem for each patch of `existing` that had to go.
 pub fn write(
     patcher: Patcher,
     render: &[Object],
-    repairs: &Repairs,
+    plan: &Plan,
     existing: Option<Arc<Source>>,
-) -> Result<(String, Vec<Finding>)> {
+) -> Result<(String, Vec<Problem>)> {
     // Flux patches a chart's output as it is, so no object there has an earlier name.
-    let namesakes = Namesakes::new(render, repairs, patcher == Patcher::Kustomize);
+    let namesakes = Namesakes::new(render, plan, patcher == Patcher::Kustomize);
     let mut fresh = Vec::new();
-    for (position, edits) in &repairs.edits {
+    for (position, edits) in &plan.edits {
         fresh.extend(namesakes.aimed_at(*position, patches_for(&render[*position], edits)));
     }
     let mut review = Review::new(render, &fresh, existing.as_ref().map_or("", |source| &source.name));
@@ -44,7 +44,7 @@ pub fn write(
         Patcher::Kustomize => kustomize::write(&mut review, existing.clone()),
         Patcher::Flux => flux::write(&mut review, existing.clone()),
     };
-    Ok((text?, review.findings))
+    Ok((text?, review.problems))
 }
 
 /// What to change, and in which objects. Both patchers take these two fields.

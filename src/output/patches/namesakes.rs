@@ -11,7 +11,7 @@ use serde_json::{Value, json};
 
 use super::{Patch, literal, merge_patch_for, patches_for, target_of, test_of};
 use crate::model::{Id, Object, labels};
-use crate::repair::Repairs;
+use crate::repair::Plan;
 use crate::yaml::Path;
 
 /// Set on those objects while the patches run, and taken off again.
@@ -55,7 +55,7 @@ struct Twins<'t> {
 }
 
 impl<'n> Namesakes<'n> {
-    pub fn new(render: &'n [Object], repairs: &Repairs, may_be_renamed: bool) -> Self {
+    pub fn new(render: &'n [Object], plan: &Plan, may_be_renamed: bool) -> Self {
         let key =
             |object: &'n Object| (object.id.group.as_str(), object.id.kind.as_str(), object.id.name.as_str());
         let mut twins = IndexMap::<_, Twins>::new();
@@ -67,12 +67,12 @@ impl<'n> Namesakes<'n> {
                 continue;
             };
             twins.patches.insert(
-                repairs.edits.get(&position).map(|edits| patches_for(object, edits)).unwrap_or_default(),
+                plan.edits.get(&position).map(|edits| patches_for(object, edits)).unwrap_or_default(),
             );
             object.labels().into_iter().for_each(|label| *twins.labels.entry(label).or_default() += 1);
         }
         let by_name: IndexSet<_> = twins.keys().map(|(_, kind, name)| (*kind, *name)).collect();
-        let lengths: BTreeSet<_> = repairs
+        let lengths: BTreeSet<_> = plan
             .edits
             .keys()
             .map(|position| render[*position].id.name.len())

@@ -9,10 +9,11 @@ mod selection;
 use serde_json::{Map, Value, json};
 
 use self::selection::Selection;
-use crate::finding::{Finding, Result, Rule};
+use crate::finding::Finding;
 use crate::immutable::{Field, Row, Shape, is_free_form, row_of};
 use crate::input::{API_VERSION, Stream};
 use crate::model::{Kinds, Object};
+use crate::problem::{Result, Rule};
 use crate::yaml::{Path, to_block};
 
 const HEADER: &str = "# Cut down to the fields that the findings depend on. Not for applying.\n";
@@ -82,9 +83,9 @@ fn reduce_object(object: &Object, kinds: &Kinds, findings: &[Finding], side: &st
     selection.copy_into(head)
 }
 
-/// The field that a finding's message names, and the rest of the path there, such as `.name` for `roleRef.name`.
+/// The immutable field that a finding is about, and the rest of the path there, such as `.name` for `roleRef.name`.
 fn immutable_field_in<'a>(finding: &'a Finding, row: &'a Row) -> Option<(&'a Field, &'a str)> {
-    let named = finding.message().split('`').nth(1)?;
+    let named = &finding.field.as_ref()?.path;
     let is_about_one =
         matches!(finding.rule, Rule::ImmutableField | Rule::JobTemplateChanged | Rule::NotCompared);
     row.fields.iter().filter(|_| is_about_one).find_map(|field| Some((field, after_key(named, &field.path)?)))

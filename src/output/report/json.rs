@@ -6,7 +6,8 @@ use std::io::Write;
 use serde::Serialize;
 
 use super::Report;
-use crate::finding::{Finding, WorkloadSummary};
+use crate::finding::Finding;
+use crate::problem::WorkloadSummary;
 
 #[derive(Serialize)]
 struct Document<'a> {

@@ -3,7 +3,8 @@
 use std::io;
 
 use super::{Report, inert};
-use crate::finding::{Finding, Rule, Severity};
+use crate::finding::{Finding, Severity};
+use crate::problem::Rule;
 
 /// GitHub cuts a comment off at 65,536 characters.
 const MOST_ROWS: usize = 100;

@@ -10,7 +10,8 @@ mod text;
 
 use std::io;
 
-use crate::finding::{Finding, Severity, WorkloadSummary, counted};
+use crate::finding::{Finding, Severity};
+use crate::problem::{WorkloadSummary, counted};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum)]
 pub enum Format {

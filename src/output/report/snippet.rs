@@ -3,7 +3,9 @@
 use annotate_snippets::{AnnotationKind, Element, Group, Level, Origin, Renderer, Snippet, Title};
 
 use super::inert;
-use crate::finding::{Accept, Finding, Rule, Severity};
+use crate::finding::ACCEPT_NOTE;
+use crate::finding::{Finding, Severity};
+use crate::problem::Rule;
 
 pub struct Printer {
     renderer: Renderer,
@@ -22,7 +24,7 @@ impl Printer {
 
     /// With its snippet and its notes.
     pub fn in_full(&self, finding: &Finding, help: Option<&str>) -> String {
-        let notes = finding.notes.iter().filter(|(label, _)| *label != Accept::NOTE);
+        let notes = finding.notes.iter().filter(|(label, _)| *label != ACCEPT_NOTE);
         let width = notes.clone().map(|(label, _)| label.len()).max().unwrap_or(0);
         let notes = notes.map(|(label, fact)| (*label, " ".repeat(width - label.len()) + &inert(fact)));
         let notes = notes.chain(help_line(finding, help));
@@ -56,8 +58,7 @@ impl Printer {
 
 /// Ends with the way to accept it, if it is an error.
 fn help_line(finding: &Finding, help: Option<&str>) -> Option<(&'static str, String)> {
-    let accept =
-        finding.notes.iter().filter(|(label, _)| *label == Accept::NOTE).map(|(_, how)| how.as_str());
+    let accept = finding.notes.iter().filter(|(label, _)| *label == ACCEPT_NOTE).map(|(_, how)| how.as_str());
     let parts: Vec<_> = help.into_iter().chain(accept).collect();
     (!parts.is_empty()).then(|| ("help", inert(&parts.join("; "))))
 }

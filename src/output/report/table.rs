@@ -2,8 +2,8 @@
 
 use std::io;
 
-use crate::finding::{WorkloadSummary, counted, listed};
 use crate::output::columns::aligned;
+use crate::problem::{WorkloadSummary, counted, listed};
 
 const HEADINGS: [&str; 4] = ["WORKLOAD", "RULES", "PODS RESTART", "CONSUMERS HELD"];
 

@@ -6,8 +6,9 @@ use indexmap::{IndexMap, IndexSet};
 
 use super::snippet::Printer;
 use super::{Report, inert, table};
-use crate::finding::{Finding, Rule, Severity};
+use crate::finding::{Finding, Severity};
 use crate::model::Id;
+use crate::problem::Rule;
 
 /// A rule with more findings than this has only its first in full.
 const FEW: usize = 3;

@@ -1,9 +1,9 @@
 //! Recognises a consumer that an earlier, failed upgrade has cut off from its pods.
 
 use super::RenderedConsumer;
-use crate::finding::{Finding, Rule};
 use crate::model::Selector;
-use crate::selection::{PodSets, Request, Translation};
+use crate::problem::{Problem, Rule};
+use crate::selection::{Change, PodSets, Request, Translation};
 use crate::yaml::Node;
 
 impl RenderedConsumer<'_> {
@@ -29,12 +29,12 @@ impl RenderedConsumer<'_> {
     }
 
     /// An earlier attempt changed this consumer and was refused the workload, so its pods are cut off now.
-    pub(super) fn half_applied(
-        &self,
-        result: &Selector,
-        cut_off_today: &PodSets,
-        translation: &Translation,
-    ) -> Option<Finding> {
+    pub(super) fn half_applied(&self, translation: &Translation) -> Option<Problem> {
+        let (result, cut_off_today) = match &translation.change {
+            Change::Unaffected { .. } => (&self.request.rendered, &PodSets::new()),
+            Change::Translated(new) if new.added_peers.is_empty() => (&new.selector, &new.cut_off_today),
+            _ => return None,
+        };
         let cut_off = &(cut_off_today | &self.stranded(result, translation));
         // Only a cluster can show a failed upgrade. In an earlier render, such a selector was a mistake of its own.
         let is_in_cluster = self.entry.is_some_and(|entry| entry.is_observed)
@@ -48,9 +48,9 @@ impl RenderedConsumer<'_> {
         );
         let pods = self.index[*cut_off.first()?].running_pods(*cut_off.first()?).first()?.labels.clone();
         let help = format!("`{}` gives it its pods back now, with no chart", self.mend_command());
-        let finding = self.finding(Rule::HalfApplied, what).note("running", self.request.running_selector()?);
-        let finding = finding.note("pods have", Selector::from(pods)).with_help(help);
-        Some(finding.proposing(Node::from(&self.consumer.write(result))))
+        let problem = self.problem(Rule::HalfApplied, what).note("running", self.request.running_selector()?);
+        let problem = problem.note("pods have", Selector::from(pods)).with_help(help);
+        Some(problem.proposing(Node::from(&self.consumer.write(result))))
     }
 
     fn mend_command(&self) -> String {

@@ -18,15 +18,15 @@ use super::pin::{Pin, job_template_changed};
 use super::strip::{ConsumerStripper, change_in_words};
 use super::validate::invalid;
 use super::workload::Workload;
-use super::{Repairs, Strippable};
+use super::{Edit, Plan, Strippable};
 use crate::baseline::{Baseline, Entry};
-use crate::finding::{Finding, Rule};
 use crate::model::{Consumer, Id, Object, Selector, Unreadable};
+use crate::problem::{Problem, Rule};
 use crate::selection::{
     AddedPeer, AddedPeers, Change, Context, HostServices, PodIndex, PodSetId, PodSets, Request, SelectorRule,
     Translation, Versions, prove, services_first, translate,
 };
-use crate::yaml::Path;
+use crate::yaml::{Node, Path};
 
 /// A translation with more targets than this is remembered, since a chart may give each of a thousand
 /// workloads the same spread term over all of them.
@@ -52,7 +52,7 @@ pub fn follow_through(
     baseline: &Baseline,
     index: &PodIndex,
     strippable: &Strippable,
-    repairs: &mut Repairs,
+    plan: &mut Plan,
 ) -> Followed {
     let mut follower = Follower {
         workloads,
@@ -63,7 +63,7 @@ pub fn follow_through(
         services: HostServices::if_needed(render.iter()),
         remembered: IndexMap::new(),
         followed: Followed::default(),
-        repairs,
+        plan,
     };
     if let Some(services) = &mut follower.services {
         services.add_running(baseline);
@@ -83,7 +83,7 @@ struct Follower<'f, 'a> {
     services: Option<HostServices>,
     remembered: IndexMap<Request, Rc<Translation>>,
     followed: Followed,
-    repairs: &'f mut Repairs,
+    plan: &'f mut Plan,
 }
 
 /// A consumer of the render, with what the baseline knows of it.
@@ -104,14 +104,16 @@ struct Decision {
     selector: Selector,
     added_peers: Vec<AddedPeer>,
     translation: Option<Rc<Translation>>,
-    /// The finding for its edit, if that is no ordinary translation.
-    reason: Option<Finding>,
-    findings: Vec<Finding>,
+    /// The problem for its edit, if that is no ordinary translation.
+    reason: Option<Problem>,
+    problems: Vec<Problem>,
+    /// A failed upgrade has left a key in its selector in the cluster.
+    has_leftover_keys: bool,
 }
 
 impl RenderedConsumer<'_> {
-    fn finding(&self, rule: Rule, what: impl fmt::Display) -> Finding {
-        Finding::about(rule, self.consumer.object, &self.consumer.path, what)
+    fn problem(&self, rule: Rule, what: impl fmt::Display) -> Problem {
+        Problem::about(rule, self.consumer.object, &self.consumer.path, what)
             .note("rendered", &self.request.rendered)
     }
 }
@@ -157,14 +159,14 @@ impl Follower<'_, '_> {
             }
             for (subject, mut decision) in subjects.iter().zip(decisions) {
                 if !added.add(subject.consumer, home, &decision.added_peers) {
-                    decision.findings = vec![subject.namespace_unknown(&decision.added_peers)];
+                    decision.problems = vec![subject.namespace_unknown(&decision.added_peers)];
                 }
                 let is_changed =
                     decision.selector != subject.request.rendered || !decision.added_peers.is_empty();
                 let needs_explaining = (is_changed && rule.running.len() > 1 && !rule.is_of_peers())
-                    || decision.findings.iter().any(Finding::is_error);
+                    || decision.problems.iter().any(Problem::is_blocking);
                 if rule.is_ambiguous && subject.consumer.role.is_policy() && needs_explaining {
-                    decision.findings.push(subject.running_version_unknown());
+                    decision.problems.push(subject.running_version_unknown());
                 }
                 self.record(subject, decision);
             }
@@ -173,8 +175,8 @@ impl Follower<'_, '_> {
             let what = format!(
                 "added `{path}`, to let in the pods that keep their old labels, from their own namespace only"
             );
-            let finding = Finding::about(Rule::ConsumerAdjusted, object, &path, what);
-            self.repairs.propose(position, path, &peer, finding);
+            let problem = Problem::about(Rule::ConsumerAdjusted, object, &path, what);
+            self.plan.propose(position, path, &peer, problem);
         }
     }
 
@@ -193,7 +195,7 @@ impl Follower<'_, '_> {
                 // What says more than a label selector can is searched like a kind in no table.
                 Err(_) => continue,
             };
-            self.repairs.findings.push(invalid(object, &path, &fault));
+            self.plan.problems.push(invalid(object, &path, &fault));
         }
         valid
     }
@@ -202,7 +204,7 @@ impl Follower<'_, '_> {
     fn request_for(&mut self, consumer: &Consumer, position: usize) -> Request {
         let mut request = Request::new(consumer, self.baseline.ids[position].namespace.as_deref());
         if let Some(stripped) =
-            self.stripper.strip(consumer, &request, self.baseline.of(position), &mut self.repairs.findings)
+            self.stripper.strip(consumer, &request, self.baseline.of(position), &mut self.plan.problems)
         {
             self.followed.stripped.insert((position, consumer.path.clone()), stripped.clone());
             request.rendered = stripped;
@@ -239,11 +241,15 @@ impl Follower<'_, '_> {
         let translation = self.translate(request);
         let is_host_unknown = !consumer.in_template && self.context_of(consumer, *position).is_none();
         if let Some(reason) = NotEditable::of(consumer, is_host_unknown) {
-            decision.findings.extend(subject.left_as_rendered(&translation, reason));
+            decision.problems.extend(subject.left_as_rendered(&translation, reason));
         } else if let Some(running) = self.injection.running_selector_to_restore(subject, &translation) {
             (decision.selector, decision.reason) = (running.clone(), Some(subject.restored()));
         } else {
-            decision.findings = subject.findings(&translation, &self.injection);
+            decision.problems = subject.problems(&translation, &self.injection);
+            if let Some(half_applied) = subject.half_applied(&translation) {
+                decision.problems.push(half_applied);
+                decision.has_leftover_keys = true;
+            }
             if let Change::Translated(translated) = &translation.change {
                 (decision.selector, decision.added_peers) =
                     (translated.selector.clone(), translated.added_peers.clone());
@@ -286,18 +292,18 @@ impl Follower<'_, '_> {
         output == rendered || prove(&versions, self.index.own_pods()).is_ok()
     }
 
-    /// Writes down the findings, and the edit if there is one.
+    /// Writes down the problems, and the edit if there is one.
     fn record(&mut self, subject: &RenderedConsumer, decision: Decision) {
         let RenderedConsumer { consumer, request, position, id, .. } = subject;
         let Consumer { object, path, .. } = consumer;
-        let Decision { selector, added_peers, translation, reason, findings } = decision;
+        let Decision { selector, added_peers, translation, reason, problems, has_leftover_keys } = decision;
         // Before any key was stripped from it.
         let rendered = consumer.template_terms();
         if let Some(services) = self.services.as_mut().filter(|_| object.kind.is("", "Service")) {
             services.insert(id, rendered.clone(), selector.clone());
         }
         if let Some(translation) = &translation {
-            if findings.iter().any(Finding::is_error) {
+            if problems.iter().any(Problem::is_blocking) {
                 self.followed
                     .blocked
                     .extend(translation.involved().filter(|set| set.0 < self.workloads.len()));
@@ -306,11 +312,16 @@ impl Follower<'_, '_> {
                 self.note_held(&object.id, &translation.targets.sets);
             }
         }
-        self.repairs.findings.extend(findings);
+        self.plan.problems.extend(problems);
+        // A list is replaced whole, so nothing is left over in one.
+        if has_leftover_keys && path.list_item().is_none() {
+            let edit = Edit { path: path.clone(), value: Node::from(&consumer.write(&selector)) };
+            self.plan.leftover_keys.push((*position, edit));
+        }
         let changes_template =
             consumer.in_template && request.running_selector().is_some_and(|running| *running != selector);
         if changes_template && object.kind.is_job() && !self.baseline.is_recreated(object) {
-            self.repairs.findings.push(job_template_changed(object, path));
+            self.plan.predicted_refusals.push(job_template_changed(object, path));
         }
         if selector == rendered {
             return;
@@ -319,8 +330,8 @@ impl Follower<'_, '_> {
         if let Some(fault) = consumer.fault_in(written.clone()) {
             let what =
                 format!("it would take a term from the baseline that nothing can be running with: {fault}");
-            let refusal = Finding::about(Rule::SelectorInvalid, object, path, what);
-            return self.repairs.findings.push(refusal.with_help("correct the baseline"));
+            let refusal = Problem::about(Rule::SelectorInvalid, object, path, what);
+            return self.plan.problems.push(refusal.with_help("correct the baseline"));
         }
         if let Some(entry) =
             subject.entry.filter(|_| consumer.is_immutable && request.running_selector() == Some(&selector))
@@ -333,13 +344,14 @@ impl Follower<'_, '_> {
                 &written,
                 &entry.citation,
             );
-            return self.repairs.pin(
+            return self.plan.pin(
                 object,
                 pin,
                 "every later upgrade needs this pin too, until the object is deleted and created again",
             );
         }
-        let finding = reason.unwrap_or_else(|| {
+        self.plan.has_stripped_a_key |= reason.is_none() && selector == request.rendered;
+        let problem = reason.unwrap_or_else(|| {
             let (rule, what) = if selector == request.rendered {
                 (Rule::SelectorKeyStripped, format!("{} `{path}`", change_in_words(&rendered, &selector)))
             } else {
@@ -350,9 +362,9 @@ impl Follower<'_, '_> {
                     ),
                 )
             };
-            Finding::about(rule, object, path, what).note("rendered", &rendered)
+            Problem::about(rule, object, path, what).note("rendered", &rendered)
         });
-        self.repairs.propose(*position, path.clone(), &written, finding.note("now", &selector));
+        self.plan.propose(*position, path.clone(), &written, problem.note("now", &selector));
     }
 
     fn note_held(&mut self, consumer: &Id, targets: &PodSets) {
@@ -375,7 +387,7 @@ fn forget_gains_that_another_peer_has(decisions: &mut [Decision]) {
             && !untargeted.gained.is_empty()
             && untargeted.gained.is_subset(&meant)
         {
-            decision.findings.clear();
+            decision.problems.clear();
         }
     }
 }

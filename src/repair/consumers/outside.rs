@@ -4,8 +4,8 @@
 use indexmap::{IndexMap, IndexSet};
 
 use crate::baseline::Baseline;
-use crate::finding::{Finding, Rule};
 use crate::model::{Consumer, Labels, Role, Scope, Selector, labels};
+use crate::problem::{Harm, Problem, Risk, Rule};
 use crate::repair::workload::Workload;
 use crate::selection::{HostServices, Matcher, Phase, PodIndex, PodSet, PodSetId, PodSets, SelectorRule};
 
@@ -29,8 +29,8 @@ enum Effect {
     WaitsInVain,
 }
 
-pub fn affected_consumers(workloads: &[Workload], baseline: &Baseline, index: &PodIndex) -> Vec<Finding> {
-    let mut findings = Vec::new();
+pub fn affected_consumers(workloads: &[Workload], baseline: &Baseline, index: &PodIndex) -> Vec<Problem> {
+    let mut problems = Vec::new();
     let services = HostServices::of_baseline(baseline);
     // Helm deletes what a release had and its new chart lacks, so that needs no warning.
     let own_releases: IndexSet<_> = workloads
@@ -58,12 +58,12 @@ pub fn affected_consumers(workloads: &[Workload], baseline: &Baseline, index: &P
             // The peers of a rule are alternatives: pods that one of them loses and another gains keep their access.
             for alternatives in selectors.chunks(if rule.is_of_peers() { usize::MAX } else { 1 }) {
                 for ((position, effect), sets) in effects(alternatives, index) {
-                    findings.push(finding(&alternatives[position], effect, &sets, index));
+                    problems.push(problem(&alternatives[position], effect, &sets, index));
                 }
             }
         }
     }
-    findings
+    problems
 }
 
 type Alternative<'a> = (&'a Consumer<'a>, Selector, Scope);
@@ -142,12 +142,12 @@ fn is_revoked(policy: &Selector, set: &PodSet) -> bool {
     })
 }
 
-fn finding(
+fn problem(
     (consumer, selector, scope): &Alternative,
     effect: Effect,
     sets: &PodSets,
     index: &PodIndex,
-) -> Finding {
+) -> Problem {
     let Consumer { object, path, role, .. } = consumer;
     let names = index.names(sets);
     let (what, help) = match effect {
@@ -181,9 +181,15 @@ fn finding(
         Effect::KeepsAccess => true,
         Effect::WaitsInVain => false,
     };
-    let finding =
-        Finding::about(Rule::OutsideConsumer, object, path, format!("it is not in the render, and {what}"));
-    let is_refused =
-        is_known_damage && !object.is_ignored() && sets.iter().any(|set| index[*set].is_repaired);
-    finding.note("selector", selector).with_help(help).refused_if(is_refused)
+    let problem =
+        Problem::about(Rule::OutsideConsumer, object, path, format!("it is not in the render, and {what}"));
+    let harm = match role {
+        _ if !is_known_damage || object.is_ignored() => {
+            return problem.note("selector", selector).with_help(help);
+        }
+        Role::Service => Harm::ServiceLosesPods,
+        _ => Harm::UneditablePolicyChanges,
+    };
+    let risk = Risk::likely(harm).due_to_repair(sets.iter().any(|set| index[*set].is_repaired));
+    problem.note("selector", selector).with_help(help).risking(risk)
 }

@@ -1,20 +1,36 @@
-//! The findings about a consumer that a repair would harm.
+//! The problems about a consumer that a repair would harm.
 //!
 //! A repair lets an upgrade through that would otherwise have failed. So where it is known to cost a Service
 //! or a policy its pods, it is refused. Where the pods are those of a workload that needs no repair, the
-//! upgrade does the same unaided, and the finding is a warning.
+//! upgrade does the same unaided, and the problem is a warning.
 
 use super::RenderedConsumer;
-use crate::finding::{Finding, Rule, listed};
 use crate::model::Role;
+use crate::problem::{Harm, Problem, Risk, Rule, listed};
 use crate::selection::{AddedPeer, Objection, PodSetId, PodSets, Rejected, Translated, Untargeted};
 
 const CONFLICT_HELP: &str = "give just the pods that it is meant for a label in common, and select on that; or move the workloads to their new selectors with `selector-guard migrate`";
 const GAP_HELP: &str = "roll out the new pod labels first, and change this selector in a later release; or move the workloads with `selector-guard migrate`";
 
 impl RenderedConsumer<'_> {
-    fn is_harmed_by_a_repair(&self, sets: &PodSets) -> bool {
-        self.request.role.must_keep_its_pods() && sets.iter().any(|set| self.index[*set].is_repaired)
+    /// The risk if it loses the pods of these workloads. `to_a_service` is what that would mean for a Service.
+    fn risk_of_losing(&self, sets: &PodSets, to_a_service: Risk) -> Risk {
+        let risk = match self.request.role {
+            Role::Service => to_a_service,
+            Role::Policy | Role::Grant | Role::Peer => Risk::certain(Harm::PolicyChanges),
+            Role::Other => Risk::certain(Harm::Other),
+        };
+        risk.due_to_repair(sets.iter().any(|set| self.index[*set].is_repaired))
+    }
+
+    /// The repair leaves no selector that would do, so this one stays as it is rendered.
+    fn conflict(&self, what: String) -> Problem {
+        let harm = match self.request.role {
+            Role::Service => Harm::ServiceLosesPods,
+            Role::Policy | Role::Grant | Role::Peer => Harm::PolicyChanges,
+            Role::Other => Harm::SelectorBroken,
+        };
+        self.problem(Rule::ConsumerConflict, what).risking(Risk::certain(harm).due_to_repair(true))
     }
 
     pub(super) fn impossible(
@@ -23,24 +39,24 @@ impl RenderedConsumer<'_> {
         lost: &PodSets,
         gained: &PodSets,
         rejected: Option<&Rejected>,
-    ) -> Finding {
+    ) -> Problem {
         let pods = if self.request.rendered.requires_a_label() {
             format!("of {}", self.index.names(targets))
         } else {
             "that it is meant for".into()
         };
         let what = format!("after the repair, no selector picks out exactly the pods {pods}");
-        let mut finding = self.finding(Rule::ConsumerConflict, what).with_help(CONFLICT_HELP);
+        let mut problem = self.conflict(what).with_help(CONFLICT_HELP);
         for (label, sets) in [("would miss", lost), ("would select", gained)] {
             if !sets.is_empty() {
-                finding = finding.note(label, self.index.names(sets));
+                problem = problem.note(label, self.index.names(sets));
             }
         }
-        self.with_nearest_miss(finding, rejected)
+        self.with_nearest_miss(problem, rejected)
     }
 
     /// For a selector that can neither change nor stay as it runs.
-    pub(super) fn cannot_be_pinned(&self) -> Option<Finding> {
+    pub(super) fn cannot_be_pinned(&self) -> Option<Problem> {
         let running = self
             .request
             .running_selector()
@@ -49,19 +65,19 @@ impl RenderedConsumer<'_> {
             "`{}` cannot change, and the running one does not select the pods that this one is meant for",
             self.consumer.path
         );
-        let finding = self.finding(Rule::ImmutableField, what).note("running", running);
+        let problem = self.problem(Rule::ImmutableField, what).note("running", running);
         Some(
-            finding
+            problem
                 .with_help("render the running selector; or give the object a new name, or delete it first"),
         )
     }
 
     /// For one that no repair bears on.
-    pub(super) fn unaided_gap(&self, missed: PodSets) -> Option<Finding> {
+    pub(super) fn unaided_gap(&self, missed: PodSets) -> Option<Problem> {
         self.gap(&Translated { missed, ..Translated::default() })
     }
 
-    pub(super) fn gap(&self, translated: &Translated) -> Option<Finding> {
+    pub(super) fn gap(&self, translated: &Translated) -> Option<Problem> {
         let Translated { missed, dropped, not_excluded, rejected, .. } = translated;
         let (path, names) = (&self.consumer.path, |sets| self.index.names(sets));
         let what = if !dropped.is_empty() {
@@ -84,16 +100,16 @@ impl RenderedConsumer<'_> {
         } else {
             return None;
         };
-        let finding = self.finding(Rule::TrafficGap, what).with_help(GAP_HELP);
+        let problem = self.problem(Rule::TrafficGap, what).with_help(GAP_HELP);
         Some(
-            self.with_nearest_miss(finding, rejected.as_ref())
-                .refused_if(self.is_harmed_by_a_repair(&(dropped | not_excluded))),
+            self.with_nearest_miss(problem, rejected.as_ref())
+                .risking(self.risk_of_losing(&(dropped | not_excluded), Risk::certain(Harm::TrafficGap))),
         )
     }
 
     /// Says why the selector that a reader would think of was not used.
-    fn with_nearest_miss(&self, finding: Finding, rejected: Option<&Rejected>) -> Finding {
-        let Some(Rejected { selector, objection }) = rejected else { return finding };
+    fn with_nearest_miss(&self, problem: Problem, rejected: Option<&Rejected>) -> Problem {
+        let Some(Rejected { selector, objection }) = rejected else { return problem };
         let (why, in_the_way) = match objection {
             Objection::DropsTerm(term) => (format!("lacks the term `{term}`"), None),
             Objection::Misses(sets) => {
@@ -104,21 +120,21 @@ impl RenderedConsumer<'_> {
             }
             Objection::Unproved(breach) => (breach.to_string(), None),
         };
-        let finding = finding.note("tried", format_args!("{selector}, but it {why}"));
+        let problem = problem.note("tried", format_args!("{selector}, but it {why}"));
         let is_only_in_a_file =
             |set: &PodSetId| self.index[*set].is_someone_elses() && !self.index[*set].is_observed;
         if in_the_way.is_some_and(|sets| sets.iter().all(is_only_in_a_file)) {
             let help = "the baseline has that workload and the render does not; if it is no longer running, take it out of the baseline, as `selector-guard lock --update` does on the render that is running";
-            return finding.with_help(help);
+            return problem.with_help(help);
         }
-        finding
+        problem
     }
 
     /// For one with no target, which selects pods only because they keep their old labels.
     pub(super) fn gains(
         &self,
         Untargeted { selected_before, gained, may_gain }: &Untargeted,
-    ) -> Option<Finding> {
+    ) -> Option<Problem> {
         let new = gained - selected_before;
         let path = &self.consumer.path;
         let doubt = "if it should not, give it a term that those pods do not meet, or move them to their new selector with `selector-guard migrate`";
@@ -129,9 +145,9 @@ impl RenderedConsumer<'_> {
             );
             // A baseline with no object of this kind may simply not list them, and then it had these pods before.
             return Some(if self.request.role.is_policy() || self.baseline.holds_kind_of(self.id) {
-                self.finding(Rule::ConsumerConflict, what).with_help(CONFLICT_HELP)
+                self.conflict(what).with_help(CONFLICT_HELP)
             } else {
-                self.finding(Rule::ConsumerUncertain, what).with_help(doubt)
+                self.problem(Rule::ConsumerUncertain, what).with_help(doubt)
             });
         }
         if !gained.is_empty() {
@@ -139,13 +155,13 @@ impl RenderedConsumer<'_> {
                 "the render takes the pods of {} out of `{path}`, and the pin would keep them in, since they keep their old labels",
                 self.index.names(gained)
             );
-            let rule = if self.request.role.is_policy() {
-                Rule::ConsumerConflict
+            let problem = if self.request.role.is_policy() {
+                self.conflict(what)
             } else {
-                Rule::ConsumerSelectsNothing
+                self.problem(Rule::ConsumerSelectsNothing, what)
             };
             let help = "if it should select them, write it for their new labels; if not, remove it, or move them to their new selector with `selector-guard migrate`";
-            return Some(self.finding(rule, what).with_help(help));
+            return Some(problem.with_help(help));
         }
         let what = || {
             format!(
@@ -153,10 +169,10 @@ impl RenderedConsumer<'_> {
                 self.index.names(may_gain)
             )
         };
-        (!may_gain.is_empty()).then(|| self.finding(Rule::ConsumerUncertain, what()).with_help(doubt))
+        (!may_gain.is_empty()).then(|| self.problem(Rule::ConsumerUncertain, what()).with_help(doubt))
     }
 
-    pub(super) fn selects_nothing(&self, selected_before: &PodSets) -> Option<Finding> {
+    pub(super) fn selects_nothing(&self, selected_before: &PodSets) -> Option<Problem> {
         let (request, index) = (&self.request, self.index);
         // Pods that were seen running, and whose workload the render lacks, are someone else's: they stay.
         let is_outside = |set: &PodSetId| index[*set].is_someone_elses() && index[*set].is_observed;
@@ -179,19 +195,28 @@ impl RenderedConsumer<'_> {
         let is_repointed = (matches!(request.role, Role::Peer | Role::Grant)
             || selected_before.iter().all(was_pinned_so))
             && request.running_selector() != Some(&request.rendered);
-        let finding = self
-            .finding(Rule::ConsumerSelectsNothing, what)
+        let problem = self
+            .problem(Rule::ConsumerSelectsNothing, what)
             .with_help("point it at the pods' new labels, or remove it");
-        Some(finding.refused_if(self.is_harmed_by_a_repair(selected_before) && !is_repointed))
+        // Only a cluster shows that the Service has pods today. If their workload stays, it is down for good.
+        let has_pods_that_stay = |set: &PodSetId| {
+            let has_live_pods =
+                index[*set].pods.is_some_and(|pods| pods.distinct.iter().any(|pod| !pod.is_terminating));
+            has_live_pods && !index[*set].is_someone_elses() && index[*set].id.group != "batch"
+        };
+        let is_certain =
+            self.consumer.object.kind.is("", "Service") && selected_before.iter().any(has_pods_that_stay);
+        let risk =
+            self.risk_of_losing(selected_before, Risk { is_certain, ..Risk::likely(Harm::ServiceLosesPods) });
+        Some(problem.risking(risk.due_to_repair(risk.is_due_to_repair && !is_repointed)))
     }
 
-    pub(super) fn namespace_unknown(&self, peers: &[AddedPeer]) -> Finding {
+    pub(super) fn namespace_unknown(&self, peers: &[AddedPeer]) -> Problem {
         let what = format!(
             "`{}` reaches other namespaces, and needs a peer beside it for the pods with {}, whose namespace is not known",
             self.consumer.path,
             listed(peers.iter().map(|peer| &peer.selector))
         );
-        self.finding(Rule::ConsumerConflict, what)
-            .with_help("say which with `--namespace`, or `spec.namespace`")
+        self.conflict(what).with_help("say which with `--namespace`, or `spec.namespace`")
     }
 }

@@ -8,9 +8,9 @@ use std::borrow::Cow;
 use indexmap::IndexMap;
 use serde_json::{Map, Value, json};
 
-use crate::finding::{Error, Finding, Rule, first_few};
 use crate::input::Render;
 use crate::model::{Consumer, Form, Id, Labels, Object, Unreadable, labels};
+use crate::problem::{Error, Harm, Problem, Risk, Rule, first_few};
 use crate::repair::workload::Workload;
 use crate::yaml::{self, Path, Step};
 
@@ -57,7 +57,7 @@ fn is_new(workload: &Workload, key: &str, value: &str) -> bool {
         && running.is_some_and(|labels| labels.get(key).is_none_or(|own| own != value))
 }
 
-pub fn selectors_on_changed_labels(workloads: &[Workload], render: &Render) -> Vec<Finding> {
+pub fn selectors_on_changed_labels(workloads: &[Workload], render: &Render) -> Vec<Problem> {
     let mut held = Held::new();
     for workload in workloads.iter().filter(|workload| workload.needs_repair && !workload.object.is_hook()) {
         for (key, value) in workload.rendered.pod_labels.iter().flatten() {
@@ -69,16 +69,16 @@ pub fn selectors_on_changed_labels(workloads: &[Workload], render: &Render) -> V
     if held.is_empty() {
         return Vec::new();
     }
-    let mut findings = Vec::new();
+    let mut problems = Vec::new();
     let has_a_value = |text: &str| words(text).any(|word| held.contains_key(word));
     let is_of_interest = |kind: &str| !WITHOUT_POD_SELECTORS.contains(&kind);
     for stream in render.streams {
         for read in stream.objects_in_no_table(render.kinds, &has_a_value, &is_of_interest) {
             match read {
                 Ok(object) if object.is_ignored() => {}
-                Ok(object) => Search { object: &object, held: &held, findings: &mut findings }
+                Ok(object) => Search { object: &object, held: &held, problems: &mut problems }
                     .walk(&object.body(), &Path::default()),
-                Err(error) => findings.push(unreadable(error)),
+                Err(error) => problems.push(unreadable(error)),
             }
         }
     }
@@ -88,19 +88,23 @@ pub fn selectors_on_changed_labels(workloads: &[Workload], render: &Render) -> V
         .iter()
         .filter(|object| object.kind.consumers.iter().any(|field| field.form == Form::Calico))
     {
+        // Unlike a kind in no table, this is known to be a policy, and the pin would change which pods it has.
+        let risk = Risk::likely(Harm::UneditablePolicyChanges).due_to_repair(!object.is_ignored());
         for Unreadable { path, .. } in Consumer::all_in(object).into_iter().filter_map(|read| read.err()) {
-            Search { object, held: &held, findings: &mut findings }.calico_expression(&path);
+            let mut found = Vec::new();
+            Search { object, held: &held, problems: &mut found }.calico_expression(&path);
+            problems.extend(found.into_iter().map(|problem| problem.risking(risk)));
         }
     }
-    findings
+    problems
 }
 
-fn unreadable(error: Error) -> Finding {
+fn unreadable(error: Error) -> Problem {
     let what = format!(
         "this document has the value of a label that changes, and cannot be searched for selectors: {}",
         error.message
     );
-    Finding { location: error.location, ..Finding::new(Rule::UnknownSelector, what) }
+    Problem { location: error.location, ..Problem::new(Rule::UnknownSelector, what) }
 }
 
 /// The pieces of a text that could be a label's key or value.
@@ -115,18 +119,18 @@ fn is_in_word(character: char) -> bool {
 struct Search<'s> {
     object: &'s Object,
     held: &'s Held<'s>,
-    findings: &'s mut Vec<Finding>,
+    problems: &'s mut Vec<Problem>,
 }
 
 impl Search<'_> {
     /// Unlike any other string this is sure to be a selector, so `has(key)` counts too.
     fn calico_expression(&mut self, path: &Path) {
-        let (expression, found_before) = (self.object.get(path), self.findings.len());
+        let (expression, found_before) = (self.object.get(path), self.problems.len());
         self.walk(&expression, path);
         let text = expression.as_str().unwrap_or_default().replace(' ', "");
         let mut labels =
             self.held.iter().flat_map(|(value, keys)| keys.keys().map(move |key| (*key, *value)));
-        if self.findings.len() == found_before
+        if self.problems.len() == found_before
             && text.contains("has(")
             && let Some((key, value)) = labels.find(|(key, _)| text.contains(&format!("has({key})")))
         {
@@ -244,8 +248,8 @@ impl Search<'_> {
             }
             None => format!("{instead}; if that is a selector over pods, change it to match"),
         };
-        self.findings.push(
-            Finding::about(Rule::UnknownSelector, self.object, path, what)
+        self.problems.push(
+            Problem::about(Rule::UnknownSelector, self.object, path, what)
                 .note("label", format_args!("{key}={value}"))
                 .with_help(help),
         );

@@ -2,8 +2,8 @@
 
 use super::RenderedConsumer;
 use super::injection::Injection;
-use crate::finding::{Finding, Rule, listed};
 use crate::model::{Consumer, IGNORE_ANNOTATION, Role, Term};
+use crate::problem::{Problem, Rule, listed};
 use crate::selection::{Change, Evidence, PodSets, Request, Targets, Translated, Translation};
 
 /// Why a consumer is never edited.
@@ -28,13 +28,10 @@ impl NotEditable {
 
 impl RenderedConsumer<'_> {
     /// All the warnings and refusals that its translation calls for.
-    pub(super) fn findings(&self, translation: &Translation, injection: &Injection) -> Vec<Finding> {
-        let findings = match &translation.change {
+    pub(super) fn problems(&self, translation: &Translation, injection: &Injection) -> Vec<Problem> {
+        let problems = match &translation.change {
             Change::Unaffected { missed } => {
-                vec![
-                    self.unaided_gap(missed.clone()),
-                    self.half_applied(&self.request.rendered, &PodSets::new(), translation),
-                ]
+                vec![self.unaided_gap(missed.clone())]
             }
             Change::NoTarget(untargeted) => {
                 let refusal = self.cannot_be_pinned().or_else(|| self.gains(untargeted));
@@ -46,8 +43,6 @@ impl RenderedConsumer<'_> {
             }
             Change::Translated(translated) => vec![
                 self.gap(translated),
-                self.half_applied(&translated.selector, &translated.cut_off_today, translation)
-                    .filter(|_| translated.added_peers.is_empty()),
                 self.held_back(translated, injection, translation),
                 self.assumed(translated, &translation.targets),
             ],
@@ -57,11 +52,11 @@ impl RenderedConsumer<'_> {
                 })]
             }
         };
-        findings.into_iter().flatten().collect()
+        problems.into_iter().flatten().collect()
     }
 
     /// For one that cannot be edited, if it would have been.
-    pub(super) fn left_as_rendered(&self, translation: &Translation, reason: NotEditable) -> Option<Finding> {
+    pub(super) fn left_as_rendered(&self, translation: &Translation, reason: NotEditable) -> Option<Problem> {
         let is_fine = match &translation.change {
             Change::Unaffected { .. } => true,
             Change::NoTarget(untargeted) => {
@@ -98,29 +93,29 @@ impl RenderedConsumer<'_> {
             "{why}, so `{}` stays as rendered and does not follow the pods of {pods}",
             self.consumer.path
         );
-        Some(self.finding(rule, what).with_help(help))
+        Some(self.problem(rule, what).with_help(help))
     }
 
-    pub(super) fn restored(&self) -> Finding {
+    pub(super) fn restored(&self) -> Problem {
         let what = format!(
             "`{}` points outside the render, and gained only labels that were pinned out of the workloads' selectors; kept its running selector",
             self.consumer.path
         );
-        self.finding(Rule::ConsumerRestored, what)
+        self.problem(Rule::ConsumerRestored, what)
             .with_help("if the pods that it is meant for do get those labels, annotate it selector-guard.dev/ignore: \"true\"")
     }
 
-    pub(super) fn selector_taken_away(&self) -> Finding {
+    pub(super) fn selector_taken_away(&self) -> Problem {
         let what = "took its selector away again: it runs with none, and this one has only labels that were pinned out of the workloads' selectors";
-        self.finding(Rule::ConsumerAdjusted, what)
+        self.problem(Rule::ConsumerAdjusted, what)
     }
 
-    pub(super) fn running_version_unknown(&self) -> Finding {
+    pub(super) fn running_version_unknown(&self) -> Problem {
         let what = format!(
             "cannot tell which of its running rules `{}` belongs to, so it was repaired as a new one, which is stricter",
             self.consumer.path
         );
-        self.finding(Rule::ConsumerUncertain, what)
+        self.problem(Rule::ConsumerUncertain, what)
             .with_help("rules are told apart by their other fields, such as their ports; a lock records those once `selector-guard lock --output` has refreshed it")
     }
 
@@ -137,7 +132,7 @@ impl RenderedConsumer<'_> {
             .collect()
     }
 
-    fn perhaps_meant(&self, translation: &Translation) -> Option<Finding> {
+    fn perhaps_meant(&self, translation: &Translation) -> Option<Problem> {
         let doubted = self.doubted(translation);
         if doubted.is_empty() {
             return None;
@@ -148,13 +143,13 @@ impl RenderedConsumer<'_> {
             quoted(&translation.targets.open_keys)
         );
         Some(
-            self.finding(Rule::ConsumerUncertain, what)
+            self.problem(Rule::ConsumerUncertain, what)
                 .with_help("if it is, select on the labels that those pods keep"),
         )
     }
 
     /// It was changed on the strength of something that the manifests do not show.
-    fn assumed(&self, translated: &Translated, targets: &Targets) -> Option<Finding> {
+    fn assumed(&self, translated: &Translated, targets: &Targets) -> Option<Problem> {
         let (Request { rendered, scope, .. }, running) = (&self.request, self.request.running_selector());
         let is_edited = translated.selector != *rendered;
         let assumption = if targets.evidence == Evidence::Assumed && (is_edited || running.is_some()) {
@@ -172,7 +167,7 @@ impl RenderedConsumer<'_> {
             "took it to be meant for the pods of {}, assuming that they {assumption}",
             self.index.names(&targets.sets)
         );
-        Some(self.finding(Rule::ConsumerUncertain, what).with_help(
+        Some(self.problem(Rule::ConsumerUncertain, what).with_help(
             "`--live` can confirm that; if it is meant for other pods, annotate it selector-guard.dev/ignore: \"true\"",
         ))
     }
@@ -183,7 +178,7 @@ impl RenderedConsumer<'_> {
         translated: &Translated,
         injection: &Injection,
         translation: &Translation,
-    ) -> Option<Finding> {
+    ) -> Option<Problem> {
         let Request { rendered, running, role, .. } = &self.request;
         let lets_pods_in = matches!(role, Role::Peer | Role::Grant);
         let results = || {
@@ -218,7 +213,7 @@ impl RenderedConsumer<'_> {
                 self.consumer.path
             )
         };
-        Some(self.finding(Rule::ConsumerHeldBack, what).with_help("once the rollout has finished, apply the render again with `--live`, or with a dump that has the Pods"))
+        Some(self.problem(Rule::ConsumerHeldBack, what).with_help("once the rollout has finished, apply the render again with `--live`, or with a dump that has the Pods"))
     }
 }
 

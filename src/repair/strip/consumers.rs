@@ -5,9 +5,9 @@ use indexmap::{IndexMap, IndexSet};
 use super::keys::without_proven_keys;
 use super::{Strippable, gained};
 use crate::baseline::Entry;
-use crate::finding::{Finding, Rule};
 use crate::input::SourceObject;
 use crate::model::{Consumer, Object, Selector};
+use crate::problem::{Problem, Rule};
 use crate::repair::workload::Workload;
 use crate::selection::{Phase, PodIndex, PodSetId, PodSets, Request, Targets};
 
@@ -45,7 +45,7 @@ impl<'s> ConsumerStripper<'s> {
         consumer: &Consumer,
         request: &Request,
         running: Option<&Entry>,
-        findings: &mut Vec<Finding>,
+        problems: &mut Vec<Problem>,
     ) -> Option<Selector> {
         let Consumer { object, path, written, form, .. } = consumer;
         if self.strippable.is_empty() || object.is_ignored() {
@@ -53,7 +53,7 @@ impl<'s> ConsumerStripper<'s> {
         }
         let (rendered, source) = (&request.rendered, self.strippable.injected.source_of(object));
         if let Some(restored) =
-            source.and_then(|source| self.with_overwritten_values_back(consumer, request, source, findings))
+            source.and_then(|source| self.with_overwritten_values_back(consumer, request, source, problems))
         {
             return Some(restored);
         }
@@ -119,7 +119,7 @@ impl<'s> ConsumerStripper<'s> {
         consumer: &Consumer,
         request: &Request,
         source: &SourceObject,
-        findings: &mut Vec<Finding>,
+        problems: &mut Vec<Problem>,
     ) -> Option<Selector> {
         let (rendered, path, injected) = (&request.rendered, &consumer.path, &self.strippable.injected);
         let own = consumer.form.template_terms(source.selector(path)?);
@@ -145,8 +145,8 @@ impl<'s> ConsumerStripper<'s> {
                 "an injected label overwrote {overwritten} in `{path}`, which now selects the pods of {}",
                 self.index.names(&selected)
             );
-            let finding = Finding::about(Rule::StripSkipped, consumer.object, path, what);
-            findings.push(finding.with_help("select on a key that is not injected, or inject this one with `labels` and without `includeSelectors`"));
+            let problem = Problem::about(Rule::StripSkipped, consumer.object, path, what);
+            problems.push(problem.with_help("select on a key that is not injected, or inject this one with `labels` and without `includeSelectors`"));
         }
         None
     }

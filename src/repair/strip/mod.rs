@@ -5,10 +5,10 @@ mod keys;
 mod templates;
 
 use crate::baseline::Baseline;
-use crate::finding::{Finding, Rule, listed};
 use crate::input::SourceObject;
 use crate::model::{Scope, Selector};
-use crate::repair::Repairs;
+use crate::problem::{Problem, Rule, listed};
+use crate::repair::Plan;
 use crate::repair::workload::{Workload, index_of};
 use crate::selection::{Phase, PodIndex, PodSetId, PodSets};
 use crate::yaml::Path;
@@ -17,13 +17,13 @@ pub use consumers::ConsumerStripper;
 pub use keys::Strippable;
 pub use templates::strip_templates;
 
-/// Strips the selectors of the workloads that the baseline lacks. Returns a finding for each that it had to leave.
+/// Strips the selectors of the workloads that the baseline lacks. Returns a problem for each that it had to leave.
 pub fn strip_workloads(
     workloads: &mut [Workload],
     baseline: &Baseline,
     strippable: &Strippable,
-    repairs: &mut Repairs,
-) -> Vec<Finding> {
+    plan: &mut Plan,
+) -> Vec<Problem> {
     let mut skipped = Vec::new();
     if strippable.is_empty() {
         return skipped;
@@ -50,8 +50,8 @@ pub fn strip_workloads(
         if stripped == *rendered {
             skipped.extend(obstacle);
         } else {
-            stripping.record(&stripped, repairs);
-            repairs.findings.extend(obstacle);
+            stripping.record(&stripped, plan);
+            plan.problems.extend(obstacle);
             results.push((own, stripped));
         }
     }
@@ -70,11 +70,11 @@ struct Stripping<'s> {
 
 impl Stripping<'_> {
     /// The selector, and why it still has a key that was meant to go.
-    fn decide(&self, strippable: &Strippable, index: &PodIndex) -> (Selector, Option<Finding>) {
+    fn decide(&self, strippable: &Strippable, index: &PodIndex) -> (Selector, Option<Problem>) {
         let Self { workload, rendered, source, path, .. } = self;
         let skip = |kept: String, because: String, help| {
             Some(
-                Finding::about(
+                Problem::about(
                     Rule::StripSkipped,
                     workload.object,
                     path,
@@ -111,17 +111,18 @@ impl Stripping<'_> {
         (stripped, obstacle)
     }
 
-    fn record(&self, stripped: &Selector, repairs: &mut Repairs) {
+    fn record(&self, stripped: &Selector, plan: &mut Plan) {
         let Self { workload, rendered, source, path, .. } = self;
-        let about = |rule, what: String| Finding::about(rule, workload.object, path, what);
-        let finding =
+        let about = |rule, what: String| Problem::about(rule, workload.object, path, what);
+        let problem =
             about(Rule::SelectorKeyStripped, format!("{} its selector", change_in_words(rendered, stripped)));
+        plan.has_stripped_a_key = true;
         let value = stripped.written_over(&workload.object.get(path));
-        repairs.propose(
+        plan.propose(
             workload.position,
             path.clone(),
             &value,
-            finding.note("rendered", rendered).note("now", stripped),
+            problem.note("rendered", rendered).note("now", stripped),
         );
         let Some(source) = source else { return };
         let injected = rendered.filtered(|key| source.layer_of(key).is_some());
@@ -130,7 +131,7 @@ impl Stripping<'_> {
                 "{maker} cannot be read, so {} was taken for injected; it may be the selector's own",
                 removed_keys(&injected, stripped)
             );
-            repairs.findings.push(
+            plan.problems.push(
                 about(Rule::StripUnconfirmed, what).with_help("a baseline or `pins` would settle that"),
             );
         }
@@ -145,7 +146,7 @@ impl Stripping<'_> {
                     twin.name
                 );
                 let help = "if both run in one namespace, write that label into the selectors with a patch, or list only other keys in `strip.keys`";
-                repairs.findings.push(about(Rule::OverlaysMerged, what).with_help(help));
+                plan.problems.push(about(Rule::OverlaysMerged, what).with_help(help));
             }
         }
     }

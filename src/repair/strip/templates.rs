@@ -5,10 +5,10 @@ use serde_json::{Value, json};
 
 use super::{ConsumerStripper, Strippable, change_in_words, removed_keys};
 use crate::baseline::Baseline;
-use crate::finding::{Finding, Rule};
 use crate::input::SourceObject;
 use crate::model::{Consumer, Labels, Object, labels};
-use crate::repair::Repairs;
+use crate::problem::{Problem, Rule};
+use crate::repair::Plan;
 use crate::repair::workload::{Workload, index_of};
 use crate::selection::{PodSetId, Request, Targets};
 use crate::yaml::{Node, Path, Step};
@@ -18,7 +18,7 @@ pub fn strip_templates(
     render: &[Object],
     baseline: &Baseline,
     strippable: &Strippable,
-    repairs: &mut Repairs,
+    plan: &mut Plan,
 ) {
     if strippable.is_empty() {
         return;
@@ -35,7 +35,7 @@ pub fn strip_templates(
             workload.selector().is_some_and(|selector| selector.match_labels.get(key) == Some(value))
                 || identities.contains(&(key.clone(), value.clone()))
         };
-        strip_claims(workload, source, strippable, &stays, repairs);
+        strip_claims(workload, source, strippable, &stays, plan);
         let Some(rendered) = workload.rendered.pod_labels.as_ref().filter(|_| workload.object.kind.is_job())
         else {
             continue;
@@ -53,7 +53,7 @@ pub fn strip_templates(
         }
     }
     if !jobs.is_empty() {
-        keep_what_is_selected_on(&mut jobs, workloads, render, baseline, strippable, repairs);
+        keep_what_is_selected_on(&mut jobs, workloads, render, baseline, strippable, plan);
     }
     for (PodSetId(own), stripped) in jobs {
         let job = &mut workloads[own];
@@ -63,8 +63,9 @@ pub fn strip_templates(
         ) else {
             continue;
         };
-        repairs.relabel(job.position, &path, rendered, &stripped);
-        repairs.findings.push(
+        plan.has_stripped_a_key = true;
+        plan.relabel(job.position, &path, rendered, &stripped);
+        plan.problems.push(
             taken_out(job.object, &path, "pod template", rendered, &stripped)
                 .proposing(Node::from(&json!(stripped))),
         );
@@ -91,7 +92,7 @@ fn strip_claims(
     source: Option<&SourceObject>,
     strippable: &Strippable,
     stays: Stays,
-    repairs: &mut Repairs,
+    plan: &mut Plan,
 ) {
     let (Some(claims), Some(path)) =
         (&workload.rendered.volume_claim_templates, &workload.object.kind.claims)
@@ -109,8 +110,9 @@ fn strip_claims(
             } else {
                 labels::written_over(&stripped, &workload.object.get(&path))
             };
-            let finding = taken_out(workload.object, &path, &field, &claim.labels, &stripped);
-            repairs.propose(workload.position, path, &value, finding);
+            let problem = taken_out(workload.object, &path, &field, &claim.labels, &stripped);
+            plan.has_stripped_a_key = true;
+            plan.propose(workload.position, path, &value, problem);
         }
     }
 }
@@ -144,7 +146,7 @@ fn keep_what_is_selected_on(
     render: &[Object],
     baseline: &Baseline,
     strippable: &Strippable,
-    repairs: &mut Repairs,
+    plan: &mut Plan,
 ) {
     let index = index_of(workloads, baseline);
     let stripper = ConsumerStripper::new(strippable, &index, workloads, render);
@@ -165,8 +167,7 @@ fn keep_what_is_selected_on(
                 if let Some(path) = job.pod_labels_path().filter(|_| !needed.is_empty()) {
                     let help =
                         format!("{} selects its pods on that; give both a label of their own", object.id);
-                    repairs
-                        .findings
+                    plan.problems
                         .push(left_in(job, &path, "pod template", &needed, &Labels::new()).with_help(help));
                     labels.extend(needed);
                 }
@@ -175,14 +176,14 @@ fn keep_what_is_selected_on(
     }
 }
 
-fn taken_out(object: &Object, path: &Path, field: &str, rendered: &Labels, stripped: &Labels) -> Finding {
+fn taken_out(object: &Object, path: &Path, field: &str, rendered: &Labels, stripped: &Labels) -> Problem {
     let change = change_in_words(&rendered.clone().into(), &stripped.clone().into());
-    Finding::about(Rule::SelectorKeyStripped, object, path, format_args!("{change} its {field}"))
+    Problem::about(Rule::SelectorKeyStripped, object, path, format_args!("{change} its {field}"))
 }
 
-fn left_in(object: &Object, path: &Path, field: &str, rendered: &Labels, stripped: &Labels) -> Finding {
+fn left_in(object: &Object, path: &Path, field: &str, rendered: &Labels, stripped: &Labels) -> Problem {
     let keys = removed_keys(&rendered.clone().into(), &stripped.clone().into());
-    Finding::about(
+    Problem::about(
         Rule::StripSkipped,
         object,
         path,

@@ -17,8 +17,8 @@ use std::time::{Duration, SystemTime};
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use crate::finding::{Finding, Result, Rule};
 use crate::model::{HoldMark, Id, Kind, Kinds, Object, Role, Selector};
+use crate::problem::{Problem, Result};
 use crate::yaml::{Path, Step};
 
 pub use holds::{JUST_ENDED, PATCH_IN_FLIGHT};
@@ -61,20 +61,22 @@ pub trait ClusterReader {
 pub struct Decision {
     /// What to store. `None` lets the object through as it came.
     pub object: Option<Value>,
-    pub findings: Vec<Finding>,
+    /// What the client is told. An error among these denies nothing, because it is one for which the API server
+    /// refuses the object by itself. If the guard is wrong about that, the request still gets through.
+    pub problems: Vec<Problem>,
+    /// What only the webhook can prevent. An error among these denies the request.
+    pub objections: Vec<Problem>,
     /// It only repeats what was decided before, as when an operator applies in a loop.
     pub is_repeated: bool,
 }
 
 impl Decision {
-    /// Any other error is one that the API server refuses by itself. It is left to, in case the finding is wrong.
-    pub fn denials(&self) -> impl Iterator<Item = &Finding> {
-        let denies = |rule| matches!(rule, Rule::PolicyDefeated | Rule::RequestUnclear);
-        self.findings.iter().filter(move |finding| denies(finding.rule) && finding.is_error())
+    fn objecting(objections: Vec<Problem>) -> Self {
+        Self { objections, ..Self::default() }
     }
 
-    fn unchanged(findings: Vec<Finding>) -> Self {
-        Self { findings, ..Self::default() }
+    fn unchanged(problems: Vec<Problem>) -> Self {
+        Self { problems, ..Self::default() }
     }
 }
 

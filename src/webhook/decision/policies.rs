@@ -7,8 +7,8 @@ use indexmap::IndexMap;
 
 use super::{Arrival, ClusterReader, Decision, GUARD_LABEL};
 use crate::baseline::namespace_labels;
-use crate::finding::{Finding, Result, Rule, Severity};
 use crate::model::{Consumer, Id, Labels, Object, PinMark, Role, Scope, Selector, Unreadable, labels};
+use crate::problem::{Problem, Result, Risk, Rule};
 use crate::selection::{OwnPods, Selection, Versions, prove};
 use crate::yaml::Path;
 
@@ -106,14 +106,14 @@ impl Pinned {
         selectors.iter().filter_map(remainder).collect()
     }
 
-    fn finding(&self, policy: &Object, Difference { path, selector, effect }: &Difference) -> Finding {
+    fn problem(&self, policy: &Object, Difference { path, selector, effect }: &Difference) -> Problem {
         let mut pinned = self.kept.clone();
         pinned.retain(|key, value| self.asked.get(key) != Some(value));
-        let (verb, severity) = match effect {
-            Effect::TakesThemOut => ("would not select", Severity::Error),
-            Effect::LetsThemIn => ("would begin to select", Severity::Error),
-            Effect::KeepsThemOut => ("goes on leaving out", Severity::Warning),
-            Effect::KeepsThemIn => ("goes on selecting", Severity::Warning),
+        let (verb, is_certain) = match effect {
+            Effect::TakesThemOut => ("would not select", true),
+            Effect::LetsThemIn => ("would begin to select", true),
+            Effect::KeepsThemOut => ("goes on leaving out", false),
+            Effect::KeepsThemIn => ("goes on selecting", false),
         };
         let what = format!(
             "`{path}` is {selector}, and {verb} the pods of {} only because a pin keeps {} on them",
@@ -121,11 +121,12 @@ impl Pinned {
             Selector::from(pinned)
         );
         let help = "make the policy treat the old and the new labels alike; or `selector-guard migrate` the workload";
-        Finding { severity, ..Finding::about(Rule::PolicyDefeated, policy, path, what).with_help(help) }
+        let risk = Risk { is_certain, ..Rule::PolicyDefeated.usual_risk() };
+        Problem::about(Rule::PolicyDefeated, policy, path, what).risking(risk).with_help(help)
     }
 
     /// For a Calico expression that says more than a label selector can.
-    fn doubt(&self, policy: &Object, path: &Path) -> Option<Finding> {
+    fn doubt(&self, policy: &Object, path: &Path) -> Option<Problem> {
         let text = policy.get(path).to_string();
         let mut keys = self.asked.keys().chain(self.kept.keys());
         let key =
@@ -134,7 +135,7 @@ impl Pinned {
             "`{path}` cannot be read here, and may select on `{key}`, which is pinned on {}",
             self.id
         );
-        Some(Finding::about(Rule::ConsumerUncertain, policy, path, what))
+        Some(Problem::about(Rule::ConsumerUncertain, policy, path, what))
     }
 }
 
@@ -159,23 +160,23 @@ pub fn defeated_by(
     pinned: &Pinned,
     before: Option<&Pinned>,
     cluster: &dyn ClusterReader,
-) -> Result<Vec<Finding>> {
+) -> Result<Vec<Problem>> {
     let policies = cluster.policies(pinned.id.namespace.as_deref().unwrap_or_default())?;
     if policies.is_empty() {
         return Ok(Vec::new());
     }
     let its_labels = labels_of_namespace(pinned, cluster)?;
-    let mut findings = Vec::new();
+    let mut problems = Vec::new();
     for policy in policies.iter().filter(|policy| !policy.is_ignored()) {
         let known = before.map(|before| before.differences(policy, Some(&its_labels))).unwrap_or_default();
         let differences = pinned.differences(policy, Some(&its_labels));
         let new = differences.iter().filter(|difference| !difference.is_among(&known));
-        findings.extend(new.map(|difference| pinned.finding(policy, difference)));
+        problems.extend(new.map(|difference| pinned.problem(policy, difference)));
         for Unreadable { path, .. } in Consumer::all_in(policy).into_iter().filter_map(|read| read.err()) {
-            findings.extend(pinned.doubt(policy, &path));
+            problems.extend(pinned.doubt(policy, &path));
         }
     }
-    Ok(findings)
+    Ok(problems)
 }
 
 /// For an arriving policy. One that is written for the labels that the pods really have means just that.
@@ -185,7 +186,7 @@ pub fn decide(arrival: &Arrival, cluster: &dyn ClusterReader) -> Result<Decision
     if is_unchanged || writer.is_migration() {
         return Ok(Decision::default());
     }
-    let mut findings = Vec::new();
+    let mut problems = Vec::new();
     for pinned in cluster.pinned_workloads(None)?.iter().filter_map(Pinned::of) {
         // Its namespace's labels cost a request, and most pins have nothing to do with this policy.
         if !pinned.misleads(policy) {
@@ -200,9 +201,9 @@ pub fn decide(arrival: &Arrival, cluster: &dyn ClusterReader) -> Result<Decision
             stored.as_ref().map(|stored| pinned.differences(stored, Some(&its_labels))).unwrap_or_default();
         let differences = pinned.differences(policy, Some(&its_labels));
         let new = differences.iter().filter(|one| one.effect != Effect::KeepsThemIn && !one.is_among(&known));
-        findings.extend(new.map(|difference| pinned.finding(policy, difference)));
+        problems.extend(new.map(|difference| pinned.problem(policy, difference)));
     }
-    Ok(Decision::unchanged(findings))
+    Ok(Decision::objecting(problems))
 }
 
 fn labels_of_namespace(pinned: &Pinned, cluster: &dyn ClusterReader) -> Result<Labels> {

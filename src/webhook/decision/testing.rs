@@ -16,7 +16,7 @@ pub struct Shop {
     pub objects: Vec<Object>,
     pub now: SystemTime,
     pub is_set_to_warn: bool,
-    /// The rule of every finding so far.
+    /// The rule of every problem so far.
     pub said: Vec<&'static str>,
 }
 
@@ -86,7 +86,7 @@ impl Shop {
         self.objects.retain(|object| object.id.name != name);
     }
 
-    /// Gives the rules of the findings.
+    /// Gives the rules of the problems.
     pub fn send(&mut self, writer: &str, body: Value) -> Vec<&'static str> {
         let object = self.read(&body);
         let stored = self.objects.iter().find(|stored| stored.id == object.id).cloned();
@@ -106,10 +106,11 @@ impl Shop {
             may_begin_a_hold: !self.is_set_to_warn,
         };
         let decision = decide(&arrival, self).unwrap();
-        if decision.denials().next().is_none() {
+        if !decision.objections.iter().any(|objection| objection.is_blocking()) {
             self.store(decision.object.as_ref().unwrap_or(&body));
         }
-        let rules: Vec<_> = decision.findings.iter().map(|finding| finding.rule.name()).collect();
+        let rules: Vec<_> =
+            decision.problems.iter().chain(&decision.objections).map(|problem| problem.rule.name()).collect();
         self.said.extend(&rules);
         rules
     }

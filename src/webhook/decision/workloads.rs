@@ -3,20 +3,21 @@
 use super::policies::{self, Pinned};
 use super::{Arrival, ClusterReader, Decision, with_mark};
 use crate::baseline::{Baseline, Rank, Snapshot};
-use crate::finding::{Finding, Result, Rule};
 use crate::input::Render;
 use crate::model::{Consumer, Labels, Object, PinMark, Record, Selector};
-use crate::repair::{Strippable, plan};
+use crate::problem::{Problem, Result};
+use crate::repair::{PinnedField, Purpose, Strippable, plan};
 use crate::yaml::Path;
 
 pub fn decide(arrival: &Arrival, cluster: &dyn ClusterReader) -> Result<Decision> {
     let Arrival { object, stored, .. } = arrival;
-    let (repaired, mut findings) = repair(arrival, cluster)?;
-    if findings.iter().any(Finding::is_error) {
-        return Ok(Decision::unchanged(findings));
+    let Repaired { object: repaired, problems, has_pinned_claims } = repair(arrival, cluster)?;
+    let mut objections = Vec::new();
+    if problems.iter().any(Problem::is_blocking) {
+        return Ok(Decision::unchanged(problems));
     }
     let earlier = stored.as_ref().and_then(PinMark::of);
-    let (asked_labels, mark) = what_was_asked(arrival, &repaired, earlier.as_ref(), &findings);
+    let (asked_labels, mark) = what_was_asked(arrival, &repaired, earlier.as_ref(), has_pinned_claims);
     let kept_labels = repaired.pod_labels().unwrap_or_default();
     let is_repeated =
         mark == earlier && stored.as_ref().and_then(Object::pod_labels).as_ref() == Some(&kept_labels);
@@ -24,17 +25,24 @@ pub fn decide(arrival: &Arrival, cluster: &dyn ClusterReader) -> Result<Decision
         let today = stored.as_ref().and_then(Object::pod_labels).unwrap_or_else(|| asked_labels.clone());
         let pinned = Pinned { id: object.id.clone(), today, asked: asked_labels, kept: kept_labels };
         let before = stored.as_ref().and_then(Pinned::of);
-        findings.extend(policies::defeated_by(&pinned, before.as_ref(), cluster)?);
+        objections.extend(policies::defeated_by(&pinned, before.as_ref(), cluster)?);
     }
     Ok(Decision {
         object: Some(with_mark(repaired.body(), PinMark::KEY, mark.as_ref())),
-        findings,
+        problems,
+        objections,
         is_repeated,
     })
 }
 
+struct Repaired {
+    object: Object,
+    problems: Vec<Problem>,
+    has_pinned_claims: bool,
+}
+
 /// The arriving workload is the render, and the stored one its baseline.
-fn repair(arrival: &Arrival, cluster: &dyn ClusterReader) -> Result<(Object, Vec<Finding>)> {
+fn repair(arrival: &Arrival, cluster: &dyn ClusterReader) -> Result<Repaired> {
     let Arrival { object, stored, kinds, .. } = arrival;
     let (mut objects, mut running) = (vec![object.clone()], Vec::from_iter(stored.clone()));
     // A new placement term may be about another workload's pods, which a pin keeps from getting its labels.
@@ -45,15 +53,17 @@ fn repair(arrival: &Arrival, cluster: &dyn ClusterReader) -> Result<(Object, Vec
         running.extend(others);
     }
     let snapshot = Snapshot::of_objects("the cluster", Rank::Cluster, &running, kinds);
-    let baseline = Baseline::merge(&objects, vec![snapshot], None)?;
+    let baseline = Baseline::merge(&objects, vec![snapshot], None, false)?;
     let render = Render { streams: &[], kinds, total: objects.len(), objects, slots: Vec::new() };
-    let repairs = plan(&render, &baseline, &Strippable::default(), crate::audit::new_in_render).repairs;
-    let repaired = repairs.edited(0, object).into_owned();
+    let mut plan = plan(&render, &baseline, &Strippable::default(), Purpose::Repair);
+    let repaired = plan.edited(0, object).into_owned();
     // What is so already, such as a version in the selector, was said when the workload was created.
-    let is_news = stored.is_none() || repairs.edits.contains_key(&0);
-    let mut findings = repairs.findings;
-    findings.retain(|finding| finding.is_error() || (is_news && finding.object_id() == Some(&object.id)));
-    Ok((repaired, findings))
+    let is_news = stored.is_none() || plan.edits.contains_key(&0);
+    let has_pinned_claims =
+        plan.pins.iter().any(|pin| pin.position == 0 && pin.field == PinnedField::ClaimMetadata);
+    let mut problems = plan.take_problems();
+    problems.retain(|problem| problem.is_blocking() || (is_news && problem.object_id() == Some(&object.id)));
+    Ok(Repaired { object: repaired, problems, has_pinned_claims })
 }
 
 /// The pod labels that were asked for, and the mark if anything was pinned.
@@ -61,11 +71,11 @@ fn what_was_asked(
     arrival: &Arrival,
     repaired: &Object,
     earlier: Option<&PinMark>,
-    findings: &[Finding],
+    claim_templates: bool,
 ) -> (Labels, Option<PinMark>) {
     let Arrival { object, stored, writer, .. } = arrival;
     let ((mut selector, mut labels), (kept_selector, kept_labels)) = (identity(object), identity(repaired));
-    let claim_templates = findings.iter().any(|finding| finding.rule == Rule::ClaimMetadataPinned);
+
     if let (Some(earlier), Some(stored)) = (earlier, stored) {
         let needed_no_pin = selector == kept_selector && labels == kept_labels && !claim_templates;
         if needed_no_pin && writer.name != earlier.by {

@@ -27,7 +27,7 @@ use self::credentials::Credentials;
 use self::reader::Reader;
 use self::telemetry::Telemetry;
 use crate::cluster::{Cluster, Target};
-use crate::finding::Accept;
+use crate::input::Accept;
 
 /// Of the Secret, the webhook configuration and all else that is installed, and by default of their namespace.
 pub const NAME: &str = "selector-guard";

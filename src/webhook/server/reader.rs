@@ -11,8 +11,8 @@ use serde_json::{Value, json};
 
 use super::review::Request;
 use crate::cluster::{Cluster, NOT_ENDED, Resource};
-use crate::finding::{Error, Result};
 use crate::model::{Id, Kind, Kinds, Object, Selector};
+use crate::problem::{Error, Result};
 use crate::webhook::decision::{ClusterReader, HELD, is_access_policy};
 
 pub struct Reader {

@@ -8,9 +8,11 @@ use kube::core::admission::{AdmissionRequest, AdmissionResponse};
 use serde_json::{Value, json};
 
 use super::{Mode, Server, TIMEOUT};
-use crate::finding::{Accept, Finding, Rule, Severity};
+use crate::finding::{self, ACCEPT_NOTE, Finding};
+use crate::input::Spec;
 use crate::model::{HoldMark, Object, Origin, Place};
 use crate::output::inert;
+use crate::problem::{Harm, Problem, Rule};
 use crate::webhook::decision::{Arrival, Decision, HELD, Writer, decide};
 use crate::yaml::Node;
 
@@ -86,27 +88,39 @@ fn judge(server: &Server, mode: Mode, request: &Request, deadline: Instant) -> O
         }
         Err(error) => {
             let what = format!("{}: let through unchecked: {error}", arrival.object.id);
-            Decision { findings: vec![Finding::new(Rule::NotCompared, what)], ..Decision::default() }
+            Decision { problems: vec![Problem::new(Rule::NotCompared, what)], ..Decision::default() }
         }
     };
 
-    for finding in decision.findings.iter_mut().filter(|finding| finding.rule == Rule::PolicyDefeated) {
-        finding.apply_accepts(&server.options.accepted);
+    if request.dry_run {
         // A dry run is compared with what is stored, and the rest of its release may put the policy right.
-        if request.dry_run {
-            finding.severity = Severity::Warning;
+        for objection in decision.objections.iter_mut().filter(|one| one.risk.harm == Harm::PolicyChanges) {
+            objection.risk.is_certain = false;
         }
+    }
+    let mut spec = Spec::default();
+    spec.accept.clone_from(&server.options.accepted);
+    let [told, objected] =
+        [decision.problems, decision.objections].map(|problems| finding::judge(problems, &spec));
+    if acts && objected.is_refused {
+        let errors: Vec<_> = objected.findings.iter().filter(|finding| finding.is_error()).collect();
+        return Some(Reviewed {
+            denial: Some(errors.iter().map(|error| line(error)).collect::<Vec<_>>().join("\n")),
+            warnings: errors
+                .iter()
+                .map(|error| (error.rule, format!("selector-guard: {}", line(error))))
+                .collect(),
+            ..Reviewed::default()
+        });
     }
 
     let prefix =
         if acts { "selector-guard" } else { "selector-guard would act, but this namespace is set to warn" };
-    let warnings =
-        decision.findings.iter().map(|finding| (finding.rule, format!("{prefix}: {}", line(finding))));
+    let findings = told.findings.iter().chain(&objected.findings);
+    let warnings = findings.map(|finding| (finding.rule, format!("{prefix}: {}", line(finding))));
     let mut reviewed =
         Reviewed { warnings: warnings.collect(), is_repeated: decision.is_repeated, ..Reviewed::default() };
     if acts {
-        let denials: Vec<_> = decision.denials().map(line).collect();
-        reviewed.denial = (!denials.is_empty()).then(|| denials.join("\n"));
         reviewed.patch = decision.object.map(|wanted| json_patch::diff(&body, &wanted)).unwrap_or_default();
     }
     Some(reviewed)
@@ -119,8 +133,7 @@ fn writer_of(request: &Request) -> String {
 }
 
 fn line(finding: &Finding) -> String {
-    let facts =
-        finding.notes.iter().filter(|(label, _)| !["baseline", "since", Accept::NOTE].contains(label));
+    let facts = finding.notes.iter().filter(|(label, _)| !["baseline", "since", ACCEPT_NOTE].contains(label));
     let facts = facts.map(|(label, fact)| format!("{label}: {fact}"));
     let parts: Vec<_> =
         [finding.message.clone()].into_iter().chain(facts).chain(finding.help().map(String::from)).collect();

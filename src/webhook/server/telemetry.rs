@@ -15,7 +15,7 @@ use tracing::Level;
 
 use super::NAME;
 use super::review::{Request, Reviewed};
-use crate::finding::{Rule, Severity};
+use crate::problem::{Rule, Severity};
 
 /// The API server refuses an Event with a longer note.
 const LONGEST_NOTE: usize = 1024;
@@ -96,11 +96,7 @@ impl Telemetry {
         if *dry_run || reviewed.is_repeated {
             return;
         }
-        // A denied request has repaired nothing.
-        let has_happened = |rule: Rule| {
-            reviewed.denial.is_none() || matches!(rule, Rule::PolicyDefeated | Rule::RequestUnclear)
-        };
-        for (rule, line) in reviewed.warnings.iter().filter(|(rule, _)| has_happened(*rule)) {
+        for (rule, line) in &reviewed.warnings {
             self.findings.get_or_create(&[("rule", rule.name())]).inc();
             tracing::info!(kind = kind.kind, namespace, name, outcome, rule = rule.name(), "{line}");
             self.publish(request, *rule, line);

@@ -18,8 +18,8 @@ use self::observer::Observer;
 use self::request::{Meaning, Update};
 use self::state::{Clock, Ending, Event, Hold, Pods, transition};
 use super::{Arrival, ClusterReader, Decision, with_mark};
-use crate::finding::{Finding, Result, Rule, listed};
 use crate::model::{Applied, Consumer, HoldMark, Object, Selector};
+use crate::problem::{Problem, Result, Rule, listed};
 use crate::selection::{Request, Selection};
 use crate::yaml::{Path, Step};
 
@@ -124,12 +124,12 @@ impl Review<'_> {
             (Hold::Off(selector), ending) => self.release(&selector, &self.explain(ending)),
             (next, _) => self.keep(&next),
         };
-        decision.findings.extend(conflict);
+        decision.problems.extend(conflict);
         Ok(decision)
     }
 
-    /// With a finding if a pin leaves no selector that would do.
-    fn observe(&self, asked: &Selector, cluster: &dyn ClusterReader) -> Result<(Pods, Option<Finding>)> {
+    /// With a problem if a pin leaves no selector that would do.
+    fn observe(&self, asked: &Selector, cluster: &dyn ClusterReader) -> Result<(Pods, Option<Problem>)> {
         let Arrival { object, kinds, .. } = self.arrival;
         let home = self.arrival.namespace();
         let mut observer = Observer::new(cluster, kinds, home)?;
@@ -146,7 +146,7 @@ impl Review<'_> {
             let what = format!(
                 "no selector picks out the pods that {asked} is meant for while a pin is on {pinned}"
             );
-            self.finding(Rule::ConsumerConflict, what).with_help("`selector-guard migrate` ends the pin")
+            self.problem(Rule::ConsumerConflict, what).with_help("`selector-guard migrate` ends the pin")
         });
         Ok((pods, conflict))
     }
@@ -163,15 +163,16 @@ impl Review<'_> {
             since: timestamp(next.since().unwrap_or(self.arrival.now)),
             by: self.asker(next),
         };
-        let mut finding = crate::audit::marked::held(&self.arrival.object, &mark);
+        let mut problem = crate::audit::marked::held(&self.arrival.object, &mark);
         if let Hold::Waiting { .. } = next {
             let wait = humantime::format_duration(self.arrival.longest_wait);
-            finding = finding.with_help(format!("it is let go when the pods follow, or after {wait}"));
+            problem = problem.with_help(format!("it is let go when the pods follow, or after {wait}"));
         }
         Decision {
             object: Some(self.body_with(&mark.held, Some(&mark), None)),
-            findings: vec![finding],
+            problems: vec![problem],
             is_repeated: *next == self.hold,
+            ..Decision::default()
         }
     }
 
@@ -199,16 +200,16 @@ impl Review<'_> {
             }
             _ => self.just_ended().filter(|_| selector == self.hold.stored()),
         };
-        let finding = |_| {
-            self.finding(
+        let problem = |_| {
+            self.problem(
                 Rule::HoldEnded,
                 format!("its hold has ended with the selector {selector}, as {why}"),
             )
         };
         Decision {
             object: Some(self.body_with(selector, None, ended)),
-            findings: self.mark.iter().map(finding).collect(),
-            is_repeated: false,
+            problems: self.mark.iter().map(problem).collect(),
+            ..Decision::default()
         }
     }
 
@@ -238,7 +239,7 @@ impl Review<'_> {
         );
         let wait = humantime::format_duration(PATCH_IN_FLIGHT);
         let help = format!("apply it again; if you do mean to remove these keys, wait {wait} first");
-        Decision::unchanged(vec![self.finding(Rule::RequestUnclear, what).with_help(help)])
+        Decision::objecting(vec![self.problem(Rule::RequestUnclear, what).with_help(help)])
     }
 
     fn deny_as_ambiguous(&self) -> Decision {
@@ -247,7 +248,7 @@ impl Review<'_> {
             "it is held on {held} until {asked} has pods, and this request changes nothing, so it may or may not be a rollback"
         );
         let help = format!("to stay on {held}, remove the annotation {}", HoldMark::KEY);
-        Decision::unchanged(vec![self.finding(Rule::RequestUnclear, what).with_help(help)])
+        Decision::objecting(vec![self.problem(Rule::RequestUnclear, what).with_help(help)])
     }
 
     fn body_with(
@@ -268,8 +269,8 @@ impl Review<'_> {
         with_mark(body, HoldMark::KEY, mark)
     }
 
-    fn finding(&self, rule: Rule, what: String) -> Finding {
-        Finding::about(rule, &self.arrival.object, &Path::dotted("spec.selector"), what)
+    fn problem(&self, rule: Rule, what: String) -> Problem {
+        Problem::about(rule, &self.arrival.object, &Path::dotted("spec.selector"), what)
     }
 }
 

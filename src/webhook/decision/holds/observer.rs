@@ -4,8 +4,8 @@ use indexmap::{IndexMap, IndexSet};
 
 use super::state::{Backing, Hold, Pods, Translation, Workload};
 use crate::baseline::{Namespaces, Rank, Snapshot, workload_of};
-use crate::finding::Result;
 use crate::model::{Id, Kinds, Labels, Object, PinMark, Selector};
+use crate::problem::Result;
 use crate::selection::{Change, PodIndex, PodSet, Request, translate};
 use crate::webhook::decision::{ClusterReader, Pinned, WORKLOADS};
 

@@ -17,20 +17,22 @@ use std::borrow::Cow;
 use indexmap::IndexSet;
 
 use crate::baseline::{Baseline, Entry};
-use crate::finding::Finding;
 use crate::input::Render;
 use crate::model::{Labels, Object, Selector, labels};
-use crate::repair::{Repaired, Repairs, Workload};
-use crate::selection::{PodIndex, PodSetId};
+use crate::problem::Problem;
+use crate::repair::{Plan, Workload};
+use crate::selection::{PodIndex, PodSetId, PodSets};
 use crate::yaml::Path;
 
 /// The objects as they will be applied, and what was there before them.
 pub struct Survey<'s> {
     pub objects: &'s [Object],
     pub workloads: &'s [Workload<'s>],
-    pub repairs: &'s Repairs,
+    pub plan: &'s Plan,
     pub baseline: &'s Baseline,
     pub index: &'s PodIndex<'s>,
+    /// The workloads whose selector a repair has made overlap with another's. The plan has reported those.
+    pub widened: &'s PodSets,
     /// Report the problems that the baseline has too.
     pub is_audit: bool,
 }
@@ -38,16 +40,21 @@ pub struct Survey<'s> {
 /// Those that a repaired render has, and its baseline has not.
 pub fn new_in_render(
     render: &Render,
-    Repaired { workloads, repairs, baseline, index }: &Repaired,
-) -> Vec<Finding> {
-    let survey = Survey { objects: &render.objects, workloads, repairs, baseline, index, is_audit: false };
+    workloads: &[Workload],
+    plan: &Plan,
+    baseline: &Baseline,
+    index: &PodIndex,
+    widened: &PodSets,
+) -> Vec<Problem> {
+    let survey =
+        Survey { objects: &render.objects, workloads, plan, baseline, index, widened, is_audit: false };
     let rendered: Vec<_> =
         render.streams.iter().flat_map(|stream| stream.service_monitors(render.kinds)).collect();
     let related: Vec<_> =
         render.streams.iter().flat_map(|stream| stream.related_objects(render.kinds)).collect();
     let of_monitors =
         [monitors::find(&survey, &rendered, |_| false), prometheus::find(&survey, &rendered, &related)];
-    [survey.findings(), of_monitors.concat(), charts::changed(&related, baseline)].concat()
+    [survey.problems(), of_monitors.concat(), charts::changed(&related, baseline)].concat()
 }
 
 /// A Service that has a selector, after the repair.
@@ -61,21 +68,21 @@ struct Service<'s> {
 
 impl<'s> Survey<'s> {
     /// All but those of ServiceMonitors, which are not among the objects.
-    pub fn findings(&self) -> Vec<Finding> {
+    pub fn problems(&self) -> Vec<Problem> {
         let own_releases = self.own_releases();
-        let mut findings = shared_pods::find(self, &own_releases);
+        let mut problems = shared_pods::find(self, &own_releases);
         let may_be_too_wide = wide_services::are_possible(self);
         for service in self.services() {
-            findings.extend(
+            problems.extend(
                 may_be_too_wide.then(|| wide_services::find(self, &service, &own_releases)).flatten(),
             );
-            findings.extend(volatile::in_service(&service));
-            findings.extend(endpoints::lost_port(self, &service));
-            findings.extend(endpoints::changed_run_time_value(self, &service));
+            problems.extend(volatile::in_service(&service));
+            problems.extend(endpoints::lost_port(self, &service));
+            problems.extend(endpoints::changed_run_time_value(self, &service));
         }
-        findings.extend(budgets::find(self, &own_releases));
-        findings.extend(self.workloads.iter().filter_map(|workload| volatile::in_claims(self, workload)));
-        findings
+        problems.extend(budgets::find(self, &own_releases));
+        problems.extend(self.workloads.iter().filter_map(|workload| volatile::in_claims(self, workload)));
+        problems
     }
 
     fn services(&self) -> impl Iterator<Item = Service<'s>> {
@@ -95,7 +102,7 @@ impl<'s> Survey<'s> {
     }
 
     fn edited(&self, position: usize) -> Cow<'s, Object> {
-        self.repairs.edited(position, &self.objects[position])
+        self.plan.edited(position, &self.objects[position])
     }
 
     /// What the baseline has of an object, for telling whether a problem is new.

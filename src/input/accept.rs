@@ -3,7 +3,6 @@
 use serde::Deserialize;
 use wildmatch::WildMatch;
 
-use super::{Finding, Rule, Severity};
 use crate::model::Id;
 
 /// `KIND/NAME` or `KIND/NAMESPACE/NAME`, each part a glob; or `*` for every error.
@@ -37,10 +36,9 @@ impl TryFrom<String> for Accept {
 }
 
 impl Accept {
-    /// The label of the note that says how to accept an error.
-    pub const NOTE: &str = "accept";
-
-    pub fn covers(&self, id: &Id) -> bool {
+    /// `None` stands for a problem that is about no object, which only `*` covers.
+    pub fn covers(&self, id: Option<&Id>) -> bool {
+        let Some(id) = id else { return self.is_everything };
         self.kind.matches(&id.kind.to_ascii_lowercase())
             && self.name.matches(&id.name)
             && self
@@ -56,27 +54,6 @@ impl Accept {
     }
 }
 
-impl Finding {
-    /// Makes an accepted error a warning, and has any other error say how to accept it.
-    pub(crate) fn apply_accepts(&mut self, accepts: &[Accept]) {
-        if !self.is_error() || matches!(self.rule, Rule::UnusableInput | Rule::InternalFault) {
-            return;
-        }
-        if accepts
-            .iter()
-            .any(|accept| accept.is_everything || self.object_id().is_some_and(|id| accept.covers(id)))
-        {
-            self.severity = Severity::Warning;
-            self.notes.push(("accepted", "yes; this would otherwise be an error".into()));
-        } else if let Some(option) = self.object_id().map(Accept::option_for) {
-            self.notes.push((
-                Accept::NOTE,
-                format!("to go ahead anyway, pass `{option}`, or list that in `spec.accept`"),
-            ));
-        }
-    }
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -89,7 +66,8 @@ mod tests {
             name: "web-a".into(),
             namespace: Some("shop".into()),
         };
-        let covers = |text: &str| Accept::try_from(text.to_owned()).map(|accept| accept.covers(&id)).ok();
+        let covers =
+            |text: &str| Accept::try_from(text.to_owned()).map(|accept| accept.covers(Some(&id))).ok();
         for text in ["*", "service/web-a", "Service/web-*", "*/web-a", "Service/shop/web-a"] {
             assert_eq!(covers(text), Some(true), "{text}");
         }

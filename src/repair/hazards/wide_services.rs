@@ -4,8 +4,8 @@ use indexmap::IndexSet;
 use serde_json::Value;
 
 use super::{Service, Survey, selector_path};
-use crate::finding::{Finding, Rule};
 use crate::model::{Labels, Object, Scope};
+use crate::problem::{Problem, Rule};
 use crate::selection::{Phase, PodSetId, PodSets};
 
 const INSTANCE: &str = "app.kubernetes.io/instance";
@@ -19,7 +19,7 @@ pub(super) fn are_possible(survey: &Survey) -> bool {
         || survey.baseline.outside_the_render().any(|(_, entry)| entry.is_observed)
 }
 
-pub(super) fn find(survey: &Survey, service: &Service, own_releases: &IndexSet<&str>) -> Option<Finding> {
+pub(super) fn find(survey: &Survey, service: &Service, own_releases: &IndexSet<&str>) -> Option<Problem> {
     let scope = Scope::only(survey.baseline.ids[service.position].namespace.as_deref());
     let (mut jobs, mut of_other_releases) = (PodSets::new(), PodSets::new());
     let mut own_installs = IndexSet::new();
@@ -62,8 +62,8 @@ pub(super) fn find(survey: &Survey, service: &Service, own_releases: &IndexSet<&
         (false, false) => (&jobs | &of_other_releases, ", of Jobs and other releases"),
     };
     let what = format!("it also sends traffic to the pods of {}{which}", survey.index.names(&unintended));
-    let finding = Finding::about(Rule::ServiceTooWide, service.object, &selector_path(), what);
-    Some(finding.note("selector", &service.selector).with_help(
+    let problem = Problem::about(Rule::ServiceTooWide, service.object, &selector_path(), what);
+    Some(problem.note("selector", &service.selector).with_help(
         "select on a label that only the serving pods have, such as `app.kubernetes.io/component`; or take the shared labels off the other pods",
     ))
 }

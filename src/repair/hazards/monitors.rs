@@ -3,9 +3,9 @@
 use indexmap::{IndexMap, IndexSet};
 
 use super::Survey;
-use crate::finding::{Finding, Rule};
 use crate::model::Applied;
 use crate::model::{Consumer, Id, Labels, Object, Scope, Selector, labels};
+use crate::problem::{Problem, Rule};
 use crate::selection::ByLabels;
 
 pub struct Monitor<'m> {
@@ -29,9 +29,9 @@ impl<'m> Monitor<'m> {
         services.select(&self.selector).copied().find(|id| self.scope.reaches(id.namespace.as_deref(), None))
     }
 
-    fn finding(&self, cause: &str) -> Finding {
+    fn problem(&self, cause: &str) -> Problem {
         let what = format!("it selects no Service{cause}");
-        Finding::about(Rule::MonitorSelectsNothing, self.object, &super::selector_path(), what)
+        Problem::about(Rule::MonitorSelectsNothing, self.object, &super::selector_path(), what)
             .note("selector", &self.selector)
             .with_help(
                 "it selects on the labels in a Service's own `metadata`; make the two agree, or remove it",
@@ -45,7 +45,7 @@ pub fn find(
     survey: &Survey,
     rendered: &[Object],
     mut has_nowhere_else_to_look: impl FnMut(&Monitor) -> bool,
-) -> Vec<Finding> {
+) -> Vec<Problem> {
     let baseline = survey.baseline;
     if rendered.is_empty() && baseline.service_monitors.is_empty() {
         return Vec::new();
@@ -65,7 +65,7 @@ pub fn find(
     let (before, after, selectors) = (labels_before(survey), labels_after(survey), pod_selectors(survey));
     let names: IndexSet<_> = selectors.iter().map(|(id, _)| (&id.name, id.namespace.as_deref())).collect();
     let [before, after, selectors] = [&before, &after, &selectors].map(|services| ByLabels::new(services));
-    let mut findings = Vec::new();
+    let mut problems = Vec::new();
     for (object, earlier) in pairs {
         let Some(monitor) = Monitor::of(object, survey).filter(|monitor| monitor.first_of(&after).is_none())
         else {
@@ -75,23 +75,23 @@ pub fn find(
         let lost = earlier.as_ref().unwrap_or(&monitor).first_of(&before);
         let home = baseline.namespace_of(object);
         if let Some(service) = lost.filter(|id| monitor.scope.reaches(id.namespace.as_deref(), None)) {
-            findings.push(
-                monitor.finding(&format!(" any more; in the baseline it selects Service {}", service.name)),
+            problems.push(
+                monitor.problem(&format!(" any more; in the baseline it selects Service {}", service.name)),
             );
         } else if earlier.is_some_and(|earlier| earlier.selector == monitor.selector) {
             continue;
         } else if let Some(service) = monitor.first_of(&selectors) {
-            findings.push(monitor.finding(&format!(
+            problems.push(monitor.problem(&format!(
                 "; Service {} has these labels only in its `spec.selector`",
                 service.name
             )));
         } else if names.contains(&(&object.id.name, home)) && monitor.scope.reaches(home, None) {
-            findings.push(monitor.finding(&format!("; Service {} has other labels", object.id.name)));
+            problems.push(monitor.problem(&format!("; Service {} has other labels", object.id.name)));
         } else if has_nowhere_else_to_look(&monitor) {
-            findings.push(monitor.finding(""));
+            problems.push(monitor.problem(""));
         }
     }
-    findings
+    problems
 }
 
 fn rendered_services<'s>(survey: &Survey<'s>) -> impl Iterator<Item = (usize, &'s Object)> {

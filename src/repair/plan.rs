@@ -1,13 +1,16 @@
-//! The changes that a repair makes, and the findings that go with them.
+//! What a run has decided: the edits, the pins and the problems.
+//!
+//! Every command makes one plan and acts on it. The filter splices its edits into the render, `patches` writes
+//! them as patches, and `check` reports its pins as the changes that the API server would refuse.
 
 use std::borrow::Cow;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::{Value, json};
 
 use super::pin::Pin;
-use crate::finding::{Finding, WorkloadSummary};
 use crate::model::{Labels, Object};
+use crate::problem::{Problem, WorkloadSummary};
 use crate::yaml::{Node, Path, Step};
 
 const MANY_EDITS: usize = 100;
@@ -15,22 +18,49 @@ const MANY_EDITS: usize = 100;
 /// Sets one field. Null removes it, and the position just past the end of a list adds an item.
 pub struct Edit {
     pub path: Path,
-    /// A node, which is smaller than a value, and which the finding that proposes it shares.
+    /// A node, which is smaller than a value, and which the problem that proposes it shares.
     pub value: Node,
 }
 
+/// Objects are named by their positions in the render.
 #[derive(Default)]
-pub struct Repairs {
-    /// By the object's position in the render.
+pub struct Plan {
     pub edits: BTreeMap<usize, Vec<Edit>>,
-    pub findings: Vec<Finding>,
     pub pins: Vec<Pin>,
+    pub problems: Vec<Problem>,
+    /// Changes to immutable fields that no pin can undo, as far as that can be told without the API server.
+    /// They are kept apart from the other problems, because the answer to a dry run replaces them.
+    pub predicted_refusals: Vec<Problem>,
+    /// Selectors in the cluster that still have a key from a failed upgrade, with the value that they need.
+    /// A client-side apply removes only what the last successful one wrote, so it would leave that key.
+    pub leftover_keys: Vec<(usize, Edit)>,
+    /// The workloads that have a counterpart in the baseline.
+    pub compared: Vec<usize>,
+    /// The workloads that the baseline should have, since it is a lock, and does not.
+    pub unlocked: Vec<usize>,
+    /// The workloads that the API server would refuse as they are rendered.
+    pub repaired: BTreeSet<usize>,
+    /// The workloads whose repair an error stands in the way of.
+    pub blocked: BTreeSet<usize>,
+    /// For each workload whose pod labels were made to fit its selector, what the API server would have said.
+    pub mismatches: Vec<(usize, Problem)>,
+    pub has_stripped_a_key: bool,
     pub workloads: Vec<WorkloadSummary>,
-    /// How many workloads have a counterpart in the baseline.
-    pub compared: usize,
 }
 
-impl Repairs {
+impl Plan {
+    /// Whether the upgrade gets past the API server only with this plan's edits.
+    pub fn repairs_a_selector(&self) -> bool {
+        !self.pins.is_empty() || !self.mismatches.is_empty()
+    }
+
+    /// Takes all the problems out, for the report.
+    pub fn take_problems(&mut self) -> Vec<Problem> {
+        let mut problems = std::mem::take(&mut self.problems);
+        problems.append(&mut self.predicted_refusals);
+        problems
+    }
+
     /// The object at this position as it will be applied.
     pub fn edited<'o>(&self, position: usize, object: &'o Object) -> Cow<'o, Object> {
         let Some(edits) = self.edits.get(&position) else { return Cow::Borrowed(object) };
@@ -70,10 +100,10 @@ impl Repairs {
         self.edits.entry(object).or_default().push(Edit { path, value: value.into() });
     }
 
-    /// Makes the change that the finding is about, and records the finding.
-    pub(super) fn propose(&mut self, object: usize, path: Path, value: &Value, finding: Finding) {
+    /// Makes the change that the problem is about, and records the problem.
+    pub(super) fn propose(&mut self, object: usize, path: Path, value: &Value, problem: Problem) {
         let value = Node::from(value);
-        self.findings.push(finding.proposing(value.clone()));
+        self.problems.push(problem.proposing(value.clone()));
         self.edits.entry(object).or_insert_with(|| Vec::with_capacity(2)).push(Edit { path, value });
     }
 

@@ -1,9 +1,8 @@
 //! One row of the table that sums a run up.
 
-use indexmap::IndexMap;
 use serde::ser::{Serialize, SerializeMap, Serializer};
 
-use super::{Finding, Rule};
+use super::Rule;
 use crate::model::Id;
 
 /// What becomes of a workload that the repair changes.
@@ -16,23 +15,6 @@ pub struct WorkloadSummary {
     pub restarts: Option<bool>,
     /// The consumers that were edited to go on selecting its pods.
     pub consumers: Vec<Id>,
-}
-
-/// Gives each row the rules of its findings, and drops those that have none.
-pub fn with_rules_of(findings: &[Finding], mut rows: Vec<WorkloadSummary>) -> Vec<WorkloadSummary> {
-    let mut by_object = IndexMap::<&Id, Vec<Rule>>::new();
-    for finding in findings {
-        let Some(id) = finding.object_id() else { continue };
-        let rules = by_object.entry(id).or_default();
-        if !rules.contains(&finding.rule) {
-            rules.push(finding.rule);
-        }
-    }
-    for row in &mut rows {
-        row.rules = by_object.swap_remove(&row.id).unwrap_or_default();
-    }
-    rows.retain(|row| !row.rules.is_empty());
-    rows
 }
 
 impl Serialize for WorkloadSummary {

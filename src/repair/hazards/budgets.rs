@@ -5,11 +5,11 @@ use indexmap::{IndexMap, IndexSet};
 
 use super::{Survey, stays};
 use crate::baseline::Entry;
-use crate::finding::{Finding, Rule};
 use crate::model::{Id, Labels, Scope, Selector};
+use crate::problem::{Problem, Rule};
 use crate::selection::PodSetId;
 
-pub(super) fn find(survey: &Survey, own_releases: &IndexSet<&str>) -> Vec<Finding> {
+pub(super) fn find(survey: &Survey, own_releases: &IndexSet<&str>) -> Vec<Problem> {
     let is_budget = |id: &Id| id.kind == "PodDisruptionBudget" && id.group == "policy";
     let selector_in = |entry: &Entry| Some(entry.selectors.as_ref()?.get("spec.selector")?.written.clone());
     let rendered = survey.baseline.ids.iter().enumerate().filter(|(_, id)| is_budget(id)).filter_map(
@@ -32,7 +32,7 @@ pub(super) fn find(survey: &Survey, own_releases: &IndexSet<&str>) -> Vec<Findin
     });
     let earlier = budgets.iter().filter_map(|(id, _, earlier)| Some((*id, earlier.as_ref()?)));
     let before = first_two_budgets(survey, earlier, |set| survey.earlier_pod_labels(set));
-    let finding = |(set, budgets): (PodSetId, Vec<&Id>)| {
+    let problem = |(set, budgets): (PodSetId, Vec<&Id>)| {
         let workload = survey.workloads[set.0].object;
         let is_new = before.get(&set).is_none_or(|budgets| budgets.len() < 2);
         let [one, other] = budgets[..] else { return None };
@@ -44,11 +44,11 @@ pub(super) fn find(survey: &Survey, own_releases: &IndexSet<&str>) -> Vec<Findin
             one.name, other.name
         );
         Some(
-            Finding::about(Rule::BudgetsOverlap, workload, &path, what)
+            Problem::about(Rule::BudgetsOverlap, workload, &path, what)
                 .with_help("remove one budget, or narrow its selector"),
         )
     };
-    after.into_iter().filter_map(finding).collect()
+    after.into_iter().filter_map(problem).collect()
 }
 
 /// For each workload, the first two budgets that select its pods. Two are enough to show the overlap.

@@ -1,13 +1,13 @@
 //! Services that lose their endpoints although no template's labels stand in the way.
 
 use super::{Service, Survey, selector_path};
-use crate::finding::{Finding, Rule};
 use crate::model::Scope;
+use crate::problem::{Harm, Problem, Risk, Rule};
 use crate::selection::Phase;
 use crate::yaml::Path;
 
 /// `targetPort: http`, where the containers' port has another name.
-pub(super) fn lost_port(survey: &Survey, service: &Service) -> Option<Finding> {
+pub(super) fn lost_port(survey: &Survey, service: &Service) -> Option<Problem> {
     let targets = service.object.port_names().filter(|names| !names.is_empty())?;
     let scope = Scope::only(survey.baseline.ids[service.position].namespace.as_deref());
     let mut sets = survey.index.select(&service.selector, &scope, Phase::Repaired);
@@ -33,12 +33,12 @@ pub(super) fn lost_port(survey: &Survey, service: &Service) -> Option<Finding> {
         "it targets the port `{name}`, which the pods of {} do not declare",
         survey.index.names(&sets)
     );
-    let finding = Finding::about(Rule::PortNotFound, service.object, &Path::dotted("spec.ports"), what);
-    Some(finding.with_help("use the name that the container's port has, or its number"))
+    let problem = Problem::about(Rule::PortNotFound, service.object, &Path::dotted("spec.ports"), what);
+    Some(problem.with_help("use the name that the container's port has, or its number"))
 }
 
 /// `role: master` becomes `role: primary`, and the agent that labels the pods still sets the old value.
-pub(super) fn changed_run_time_value(survey: &Survey, service: &Service) -> Option<Finding> {
+pub(super) fn changed_run_time_value(survey: &Survey, service: &Service) -> Option<Problem> {
     let earlier = service.earlier.filter(|earlier| **earlier != service.selector)?;
     let is_changed = |(key, value): &(&String, &String)| {
         earlier.match_labels.get(*key).is_some_and(|old| old != *value) && !survey.index.is_in_a_template(key)
@@ -53,10 +53,11 @@ pub(super) fn changed_run_time_value(survey: &Survey, service: &Service) -> Opti
         "it asks for {key}={value}, which is set while pods run, and which no pod of {} has yet",
         survey.index.names(&today)
     );
-    let finding =
-        Finding::about(Rule::TrafficGap, service.object, &selector_path(), what).note("running", earlier);
-    let finding = finding.with_help(
+    let problem =
+        Problem::about(Rule::TrafficGap, service.object, &selector_path(), what).note("running", earlier);
+    let problem = problem.with_help(
         "have the pods labelled with the new value first, and change the Service in a later release",
     );
-    Some(finding.refused_if(today.iter().any(|set| survey.index[*set].is_repaired)))
+    let is_repaired = today.iter().any(|set| survey.index[*set].is_repaired);
+    Some(problem.risking(Risk::certain(Harm::TrafficGap).due_to_repair(is_repaired)))
 }

@@ -3,13 +3,13 @@
 use indexmap::IndexMap;
 
 use super::Survey;
-use crate::finding::{Finding, Rule};
 use crate::model::{Object, Selector};
+use crate::problem::{Problem, Rule};
 use crate::yaml::Path;
 
 /// `related` has the Prometheus objects beside `monitors`. One elsewhere may pick a monitor up too, so this
 /// names only one that is beside a Prometheus, or that such a Prometheus has picked up so far.
-pub fn find(survey: &Survey, monitors: &[Object], related: &[Object]) -> Vec<Finding> {
+pub fn find(survey: &Survey, monitors: &[Object], related: &[Object]) -> Vec<Problem> {
     let baseline = survey.baseline;
     let (after, before) = (selectors_in(related), selectors_in(&baseline.related));
     let before = if before.is_empty() { &after } else { &before };
@@ -19,7 +19,7 @@ pub fn find(survey: &Survey, monitors: &[Object], related: &[Object]) -> Vec<Fin
     let picking = |all: &[(&Object, Selector)], monitor: &Object| {
         all.iter().any(|(_, selector)| selector.matches(&monitor.labels()))
     };
-    let finding = |monitor: &Object| {
+    let problem = |monitor: &Object| {
         let is_beside = |(prometheus, _): &&(&Object, Selector)| {
             baseline.namespace_of(prometheus) == baseline.namespace_of(monitor)
         };
@@ -29,14 +29,14 @@ pub fn find(survey: &Survey, monitors: &[Object], related: &[Object]) -> Vec<Fin
             None => after.iter().find(is_beside),
         }?;
         let what = format!("{} does not pick it up, so its metrics are not scraped", prometheus.id);
-        let finding =
-            Finding::about(Rule::MonitorNotPickedUp, monitor, &Path::dotted("metadata.labels"), what);
-        Some(finding.note("it asks for", selector).with_help("give the monitor those labels"))
+        let problem =
+            Problem::about(Rule::MonitorNotPickedUp, monitor, &Path::dotted("metadata.labels"), what);
+        Some(problem.note("it asks for", selector).with_help("give the monitor those labels"))
     };
     monitors
         .iter()
         .filter(|monitor| monitor.id.kind == "ServiceMonitor" && !monitor.is_ignored())
-        .filter_map(finding)
+        .filter_map(problem)
         .collect()
 }
 

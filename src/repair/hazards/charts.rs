@@ -3,29 +3,29 @@
 use indexmap::IndexMap;
 
 use crate::baseline::Baseline;
-use crate::finding::{Finding, Rule};
 use crate::model::Object;
+use crate::problem::{Problem, Rule};
 use crate::yaml::Path;
 
-pub(super) fn changed(rendered: &[Object], baseline: &Baseline) -> Vec<Finding> {
+pub(super) fn changed(rendered: &[Object], baseline: &Baseline) -> Vec<Problem> {
     let id_of = |object: &Object| object.id.in_namespace(baseline.namespace_of(object));
     let running: IndexMap<_, _> = baseline.related.iter().map(|object| (id_of(object), object)).collect();
-    let finding = |object: &Object| {
+    let problem = |object: &Object| {
         let earlier = running.get(&id_of(object))?;
         let field =
             fields_that_render(object).iter().find(|field| object.field(field) != earlier.field(field))?;
         let what = format!(
             "`{field}` changed, and the workloads of its chart are not in this render, so they are not compared"
         );
-        let finding = Finding::about(Rule::NotCompared, object, &Path::dotted("metadata.name"), what);
+        let problem = Problem::about(Rule::NotCompared, object, &Path::dotted("metadata.name"), what);
         Some(
-            finding.with_help(format!(
+            problem.with_help(format!(
                 "to compare them, with its values in values.yaml: {}",
                 command_for(object)
             )),
         )
     };
-    rendered.iter().filter_map(finding).collect()
+    rendered.iter().filter_map(problem).collect()
 }
 
 fn fields_that_render(object: &Object) -> &'static [&'static str] {

@@ -3,20 +3,17 @@
 use indexmap::{IndexMap, IndexSet};
 
 use super::{Survey, stays};
-use crate::finding::{Finding, Rule, first_few};
 use crate::model::{Scope, Selector};
+use crate::problem::{Problem, Rule, first_few};
 use crate::repair::Workload;
 use crate::selection::{Phase, PodSetId};
 
 const HELP: &str = "give each workload a selector label that the other's pods lack; for running ones, see `selector-guard migrate`";
 
-pub(super) fn find(survey: &Survey, own_releases: &IndexSet<&str>) -> Vec<Finding> {
-    // Where a repair widened the selector, that has been reported.
-    let reported = survey.repairs.findings.iter().filter(|finding| finding.rule == Rule::SelectorOverlap);
-    let reported: IndexSet<_> = reported.filter_map(Finding::object_id).collect();
+pub(super) fn find(survey: &Survey, own_releases: &IndexSet<&str>) -> Vec<Problem> {
     // Many workloads may have one selector, and then it has the same matches for each.
     let mut known = IndexMap::new();
-    let mut findings = Vec::new();
+    let mut problems = Vec::new();
     let is_anything_new = survey.workloads.iter().enumerate().any(|(position, workload)| {
         survey.earlier_pod_labels(PodSetId(position)) != workload.pod_labels()
             || workload.selector() != workload.selector_in_baseline()
@@ -27,7 +24,7 @@ pub(super) fn find(survey: &Survey, own_releases: &IndexSet<&str>) -> Vec<Findin
         };
         if !keeps_pods_running(workload)
             || workload.object.is_ignored()
-            || reported.contains(&workload.object.id)
+            || survey.widened.contains(&PodSetId(own))
         {
             continue;
         }
@@ -41,12 +38,12 @@ pub(super) fn find(survey: &Survey, own_releases: &IndexSet<&str>) -> Vec<Findin
         if count > 0 {
             let names = first_few(others.map(|id| format!("{} {}", id.kind, id.name)), count);
             let what = format!("its selector also matches the pods of {names}");
-            let finding = Finding::about(Rule::SelectorOverlap, workload.object, &path, what);
-            findings.push(finding.note("selector", selector).with_help(HELP));
+            let problem = Problem::about(Rule::SelectorOverlap, workload.object, &path, what);
+            problems.push(problem.note("selector", selector).with_help(HELP));
         }
     }
-    findings.extend(matched_from_outside(survey, own_releases));
-    findings
+    problems.extend(matched_from_outside(survey, own_releases));
+    problems
 }
 
 /// A Job's selector is generated, and a Rollout with `workloadRef` is meant to match its lender's pods.
@@ -87,8 +84,8 @@ fn newly_matched(
 }
 
 /// The render's workloads whose new pods a workload outside it will match.
-fn matched_from_outside(survey: &Survey, own_releases: &IndexSet<&str>) -> Vec<Finding> {
-    let mut findings = IndexMap::new();
+fn matched_from_outside(survey: &Survey, own_releases: &IndexSet<&str>) -> Vec<Problem> {
+    let mut problems = IndexMap::new();
     for (id, entry) in survey.baseline.outside_the_render() {
         let Some(selector) =
             entry.selector().filter(|_| stays(entry, own_releases) && !entry.is_scaled_to_zero)
@@ -101,17 +98,17 @@ fn matched_from_outside(survey: &Survey, own_releases: &IndexSet<&str>) -> Vec<F
                 survey.earlier_pod_labels(set).is_some_and(|labels| selector.matches(labels));
             let Some(path) = workload.object.pod_labels_path() else { continue };
             if keeps_pods_running(workload) && !matched_before && !workload.object.is_ignored() {
-                findings.entry(set).or_insert_with(|| {
+                problems.entry(set).or_insert_with(|| {
                     let what = format!(
                         "its pods also match the selector of {} {}, which is not in the render",
                         id.kind, id.name
                     );
-                    Finding::about(Rule::SelectorOverlap, workload.object, &path, what)
+                    Problem::about(Rule::SelectorOverlap, workload.object, &path, what)
                         .note("selector", selector)
                         .with_help(HELP)
                 });
             }
         }
     }
-    findings.into_values().collect()
+    problems.into_values().collect()
 }
