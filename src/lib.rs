@@ -11,7 +11,7 @@
 //!
 //! ```text
 //! yaml, model, problem, input, immutable, baseline, selection, repair, audit, finding, output, guard
-//! system, cluster, helm, migrate, webhook, cli, wasm
+//! system, cluster, run, render, helm, pull_request, mend, migrate, webhook, cli, wasm
 //! ```
 
 // A feature is switched on at its folder, so a build without it leaves some of the core's items unused.
@@ -34,11 +34,18 @@ mod helm;
 mod immutable;
 mod input;
 #[cfg(feature = "cluster")]
+mod mend;
+#[cfg(feature = "cluster")]
 mod migrate;
 mod model;
 mod output;
 mod problem;
+#[cfg(feature = "cluster")]
+mod pull_request;
+#[cfg(feature = "cluster")]
+mod render;
 mod repair;
+mod run;
 mod selection;
 mod system;
 #[cfg(target_family = "wasm")]

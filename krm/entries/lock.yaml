@@ -1,4 +1,4 @@
-# Keeps the selectors that a lock records. List it last under `transformers:`.
+# Keeps the selectors that a lock records. It belongs last under `transformers:`.
 apiVersion: selector-guard.dev/v1alpha1
 kind: SelectorGuard
 metadata:
@@ -9,3 +9,17 @@ metadata:
         path: selector-guard
 spec:
   baseline: [selectors.lock.yaml]
+  proveRun: true
+---
+# Without --enable-exec, kustomize skips the function above and says nothing. This patch then fails the build,
+# because the ConfigMap that it deletes is one that the function adds.
+apiVersion: builtin
+kind: PatchTransformer
+metadata:
+  name: selector-guard-has-run
+patch: |
+  apiVersion: v1
+  kind: ConfigMap
+  metadata:
+    name: selector-guard-was-skipped-so-pass-enable-exec
+  $patch: delete

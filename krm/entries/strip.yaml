@@ -10,3 +10,17 @@ metadata:
 spec:
   strip:
     commonLabels: true
+  proveRun: true
+---
+# Without --enable-exec, kustomize skips the function above and says nothing. This patch then fails the build,
+# because the ConfigMap that it deletes is one that the function adds.
+apiVersion: builtin
+kind: PatchTransformer
+metadata:
+  name: selector-guard-has-run
+patch: |
+  apiVersion: v1
+  kind: ConfigMap
+  metadata:
+    name: selector-guard-was-skipped-so-pass-enable-exec
+  $patch: delete

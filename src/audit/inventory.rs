@@ -2,9 +2,9 @@
 
 use indexmap::IndexSet;
 
-use super::{HELM_SECRET_TYPE, HelmRevision, ReadRevision};
+use super::{HELM_SECRET_TYPE, HelmRevision};
 use crate::input::{Render, Stream};
-use crate::model::{Kinds, Object};
+use crate::model::{Host, Kinds, Object};
 use crate::problem::{Problem, Result, Rule};
 
 #[derive(Default)]
@@ -34,9 +34,11 @@ pub enum Coverage {
 }
 
 impl Inventory {
-    pub fn of_files(streams: &[Stream], kinds: &Kinds, read_revision: ReadRevision) -> Result<Self> {
-        let mut inventory =
-            Self { objects: Render::of(streams, kinds)?.unless_empty()?.objects, ..Self::default() };
+    pub fn of_files(streams: &[Stream], kinds: &Kinds) -> Result<Self> {
+        let mut inventory = Self {
+            objects: Render::of(streams, kinds, Host::default())?.unless_empty()?.objects,
+            ..Self::default()
+        };
         let is_needed =
             |kind: &str| !["CustomResourceDefinition", "ConfigMap", "ClusterRole"].contains(&kind);
         for stream in streams {
@@ -44,7 +46,7 @@ impl Inventory {
             inventory.prometheuses.extend(stream.related_objects(kinds));
             for read in stream.objects_in_no_table(kinds, &|_| true, &is_needed) {
                 match read {
-                    Ok(object) => inventory.add_other(&object, read_revision),
+                    Ok(object) => inventory.add_other(&object),
                     Err(error) => {
                         let what =
                             format!("this document cannot be read, so it is not audited: {}", error.message);
@@ -61,13 +63,13 @@ impl Inventory {
         Ok(inventory)
     }
 
-    fn add_other(&mut self, object: &Object, read_revision: ReadRevision) {
+    fn add_other(&mut self, object: &Object) {
         let group = &object.id.group;
         let is_custom =
             group.contains('.') && (!group.ends_with(".k8s.io") || group == "gateway.networking.k8s.io");
         let is_helms = object.kind.is("", "Secret") && object.text("type") == Some(HELM_SECRET_TYPE);
         if is_helms && object.label("status") != Some("superseded") {
-            self.add_helm_revision(read_revision(object));
+            self.add_helm_revision(HelmRevision::read(object));
         } else if is_custom && may_have_pods(object) {
             self.custom_resources.extend([object.id.name.clone(), object.id.kind.to_ascii_lowercase()]);
         }

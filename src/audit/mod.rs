@@ -4,7 +4,7 @@ mod drift;
 
 mod inventory;
 pub mod marked;
-pub mod mend;
+
 mod revision;
 mod visibility;
 mod without_pods;
@@ -20,7 +20,7 @@ use crate::repair::{Plan, Strippable, Workload, index_of, validate};
 use crate::selection::PodSets;
 
 pub use inventory::{Coverage, Inventory};
-pub use revision::{HELM_SECRET_TYPE, HelmRevision, ReadRevision};
+pub use revision::{HELM_SECRET_TYPE, HelmRevision};
 
 pub struct Audit {
     /// Each with the Helm release of its object.

@@ -20,6 +20,10 @@ pub struct Entry {
     pub is_observed: bool,
     /// The Helm release that it belongs to, where a cluster shows that.
     pub release: Option<String>,
+    /// See [`Object::owner`].
+    pub owner: Option<String>,
+    /// The PersistentVolumeClaims that its pods mount by name. `None` in a lock.
+    pub mounted_claims: Option<Box<[String]>>,
     pub is_scaled_to_zero: bool,
     /// The selector that was asked for, where a mark says that it is pinned.
     pub asked: Option<Box<Selector>>,
@@ -41,6 +45,8 @@ impl Entry {
             pods: None,
             is_observed: false,
             release: None,
+            owner: None,
+            mounted_claims: None,
             is_scaled_to_zero: false,
             asked: None,
             port_names: None,
@@ -59,6 +65,8 @@ impl Entry {
             selectors: Some(selectors),
             is_observed,
             release: object.helm_release().map(String::from),
+            owner: object.owner(),
+            mounted_claims: object.mounted_claims().map(Into::into),
             is_scaled_to_zero: object.is_scaled_to_zero(),
             asked: PinMark::of(object).map(|mark| Box::new(mark.selector)),
             port_names: object.port_names().map(Into::into),

@@ -8,8 +8,8 @@ use serde::de::IgnoredAny;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::Entry;
 use super::snapshot::origins_of_items;
+use super::{DataHolder, Entry, Membership};
 use crate::immutable::{self, FieldValues, RunningObject};
 use crate::input::{API_VERSION, own_files};
 use crate::model::{Consumer, Id, Kind, Kinds, Object, Origin, Record, RunningSelector, Scope, Selector};
@@ -143,6 +143,39 @@ impl Lock {
         self.objects.iter().flatten().zip(origins_of_items(origin, "objects")).filter_map(running).collect()
     }
 
+    /// Its PersistentVolumeClaims, and its StatefulSets that have volume claim templates.
+    pub(super) fn data_holders(&self, origin: &Origin) -> Vec<DataHolder> {
+        let holder = |kind: Kind, api_version, name: &String, namespace: &Option<String>, origin| {
+            let id = Id::of(&kind, name.clone(), namespace.clone());
+            let object = Object { id, ..Object::new(kind.into(), api_version, origin) };
+            DataHolder { object, membership: Membership::Lock { may_be_shared: false } }
+        };
+        let mut holders = Vec::new();
+        for (listed, origin) in self.objects.iter().flatten().zip(origins_of_items(origin, "objects")) {
+            if listed.kind == "PersistentVolumeClaim" && listed.group.is_empty() {
+                holders.push(holder(
+                    Kind::new("", &listed.kind),
+                    "v1",
+                    &listed.name,
+                    &listed.namespace,
+                    origin,
+                ));
+            }
+        }
+        for (record, origin) in self.workloads.iter().zip(origins_of_items(origin, "workloads")) {
+            if record.volume_claim_templates.as_ref().is_some_and(|claims| !claims.is_empty()) {
+                holders.push(holder(
+                    Kind::new("apps", &record.kind),
+                    "apps/v1",
+                    &record.name,
+                    &record.namespace,
+                    origin,
+                ));
+            }
+        }
+        holders
+    }
+
     /// Of these objects, whose ids have their namespaces filled in.
     pub fn of(objects: &[Object], kinds: &Kinds) -> Self {
         let mut lock = Self::default();
@@ -154,7 +187,8 @@ impl Lock {
             immutables.extend(Immutables::of(object, kinds));
             let Id { kind, name, namespace, group } = object.id.clone();
             let group = (kinds.built_in_group(&kind) != Some(&group)).then_some(group);
-            lock.workloads.extend(Record::of(object).map(|record| Record { group: group.clone(), ..record }));
+            lock.workloads
+                .extend(Record::for_lock(object).map(|record| Record { group: group.clone(), ..record }));
             let running = Consumer::selectors_of(object);
             let namespaces = running
                 .iter()

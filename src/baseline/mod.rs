@@ -1,8 +1,10 @@
 //! What is running: locks, earlier renders, dumps, pins and the cluster, merged by rank.
 
+mod data_holders;
 mod entry;
 mod lock;
 mod lock_check;
+mod missing;
 mod namespaces;
 mod ownership;
 mod placement;
@@ -17,8 +19,10 @@ use crate::immutable::RunningObjects;
 use crate::model::{Id, Object, Selector};
 use crate::problem::{Error, Harm, Problem, Result, Risk, Rule, listed};
 
+pub use data_holders::{DataHolder, Membership};
 pub use entry::Entry;
 pub use lock::Lock;
+pub use missing::{Missing, NeededFor};
 pub use namespaces::{Namespaces, namespace_labels};
 pub use ownership::workload_of;
 pub use snapshot::{Rank, Snapshot};
@@ -36,14 +40,15 @@ pub struct Baseline {
     pub related: Vec<Object>,
     /// The namespace of objects that name none, if it is known.
     pub default_namespace: Option<String>,
-    /// The config says that the host recreates every object that it cannot update.
-    pub host_recreates: bool,
+    /// What holds data and belongs with this render, whether or not the render still has it.
+    pub data_holders: Vec<DataHolder>,
     /// False if there was no baseline at all, as opposed to one with nothing in it.
     pub is_given: bool,
     pub has_lock: bool,
 
     /// Doubts about the baseline itself.
     pub problems: Vec<Problem>,
+    pub missing: Vec<Missing>,
     kinds_held: IndexSet<(String, String)>,
     /// The positions in `entries` of those that the render lacks.
     outside: Vec<usize>,
@@ -68,6 +73,9 @@ impl Baseline {
             namespace_labels(snapshots.iter().flat_map(|snapshot| &snapshot.namespaces).chain(render));
         let sources = snapshots.iter().map(|snapshot| (snapshot.rank as usize, &snapshot.immutable[..]));
         let immutable = RunningObjects::new(sources, namespace);
+        let missing = snapshots.iter().flat_map(|snapshot| snapshot.missing.clone()).collect();
+        let data_holders = data_holders::belonging_to(&rendered, &snapshots, namespace);
+
         let mut merged = IndexMap::<Id, (Rank, Arc<Entry>)>::new();
         let (mut hook_jobs, mut service_monitors, mut related) = (Vec::new(), Vec::new(), Vec::new());
         for snapshot in snapshots {
@@ -115,10 +123,11 @@ impl Baseline {
             service_monitors,
             related,
             default_namespace: namespace.map(String::from),
-            host_recreates: false,
+            data_holders,
             is_given,
             has_lock,
             problems,
+            missing,
             kinds_held,
             outside,
         })
@@ -132,11 +141,6 @@ impl Baseline {
     /// For an object that is not among the render's [`ids`](Self::ids).
     pub fn namespace_of<'o>(&'o self, object: &'o Object) -> Option<&'o str> {
         object.id.namespace.as_deref().or(self.default_namespace.as_deref())
-    }
-
-    /// Whether a rendered object is made afresh or left alone where it cannot be updated, so that nothing about it is immutable.
-    pub fn is_recreated(&self, object: &Object) -> bool {
-        self.host_recreates || object.is_hook() || object.is_recreated() || object.is_never_updated()
     }
 
     /// What is running and the render lacks: someone else's, or about to be removed.

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::ownership::pods_by_workload;
-use super::{Entry, Lock};
+use super::{DataHolder, Entry, Lock, Missing};
 use crate::immutable::{RunningObject, Unparsed};
 use crate::input::{Config, Stream, diagnosis};
 use crate::model::{Id, Kinds, Object, Origin, Selector};
@@ -27,13 +27,18 @@ pub struct Snapshot {
     pub entries: Vec<(Id, Arc<Entry>)>,
     pub immutable: Vec<Arc<RunningObject>>,
     pub namespaces: Vec<Object>,
+    pub data_holders: Vec<DataHolder>,
+    /// A PersistentVolumeClaim that is not among those does not exist.
+    pub has_every_claim: bool,
     /// The Jobs that ran as hooks. They are no entries, since they may be long gone.
     pub hook_jobs: Vec<Object>,
     pub service_monitors: Vec<Object>,
     /// See [`Stream::related_objects`].
     pub related: Vec<Object>,
-    /// What could not be read, such as a kind that the account may not list.
+    /// The documents that could not be parsed.
     pub problems: Vec<Problem>,
+    /// What could not be read from the cluster.
+    pub missing: Vec<Missing>,
 }
 
 impl Snapshot {
@@ -42,6 +47,7 @@ impl Snapshot {
         let mut objects = Vec::new();
         let mut locked = Vec::new();
         let mut immutable = Vec::new();
+        let mut data_holders = Vec::new();
         let mut has_lock = false;
         let mut total = 0;
         for stream in streams {
@@ -52,13 +58,14 @@ impl Snapshot {
                 let lock = Lock::read(&origin, kinds)?;
                 locked.extend(lock.entries(&origin, kinds)?);
                 immutable.extend(lock.immutable(&origin, kinds));
+                data_holders.extend(lock.data_holders(&origin));
                 has_lock = true;
             }
         }
         if !has_lock {
             diagnosis::require_manifests(streams, total, "baseline")?;
         }
-        objects.iter().try_for_each(require_a_selector)?;
+        objects.iter().try_for_each(require_a_whole_workload)?;
         let mut snapshot = Self { has_lock, ..Self::of_objects(name, Rank::File, &objects, kinds) };
         snapshot.entries.extend(locked.into_iter().map(|(id, entry)| (id, Arc::new(entry))));
         let unparsed = Unparsed::as_running(streams, kinds);
@@ -66,6 +73,7 @@ impl Snapshot {
             objects.iter().chain(&unparsed.objects).filter_map(|object| RunningObject::of(object, kinds)),
         );
         snapshot.immutable = immutable.into_iter().map(Arc::new).collect();
+        snapshot.data_holders.extend(unparsed.objects.iter().filter_map(DataHolder::of).chain(data_holders));
         snapshot.problems = unparsed.problems;
         snapshot.service_monitors =
             streams.iter().flat_map(|stream| stream.service_monitors(kinds)).collect();
@@ -116,6 +124,8 @@ impl Snapshot {
             entries,
             immutable: Vec::new(),
             namespaces,
+            data_holders: objects.iter().filter_map(DataHolder::of).collect(),
+            has_every_claim: false,
             hook_jobs: objects
                 .iter()
                 .filter(|object| object.kind.is_job() && object.is_hook())
@@ -124,19 +134,23 @@ impl Snapshot {
             service_monitors: Vec::new(),
             related: Vec::new(),
             problems: Vec::new(),
+            missing: Vec::new(),
         }
     }
 }
 
-/// No workload runs without one, so the baseline has been cut short, or is a patch. Nothing could be compared with it.
-fn require_a_selector(workload: &Object) -> Result<()> {
+/// No workload runs without a selector and a pod template, so the baseline has been cut short, or is a patch. Nothing could be compared with it.
+fn require_a_whole_workload(workload: &Object) -> Result<()> {
     let Some(path) = workload.selector_path().filter(|_| !workload.is_hook() && !workload.is_local_config())
     else {
         return Ok(());
     };
     let fault = match Selector::read(&workload.get(&path)) {
-        Ok(selector) if !selector.is_empty() => return Ok(()),
-        Ok(_) => "it has no selector".to_owned(),
+        Ok(selector) if selector.is_empty() => "it has no selector".to_owned(),
+        Ok(_) if workload.template_path().is_some_and(|template| workload.get(&template).is_null()) => {
+            "it has no pod template".to_owned()
+        }
+        Ok(_) => return Ok(()),
         Err(fault) => fault,
     };
     let error = Error::new(format!("{} cannot be running as the baseline has it: {fault}", workload.id));

@@ -1,10 +1,10 @@
 //! The command line.
 
 use clap::error::ErrorKind;
-use clap::{Args, CommandFactory, Parser, Subcommand};
+use clap::{Args, CommandFactory, FromArgMatches, Parser, Subcommand};
 
-use crate::input::Accept;
-use crate::output::Format;
+use crate::run::{MigrationOptions, Options};
+
 use crate::system::{Channel, System};
 
 const AFTER_HELP: &str = "\
@@ -19,77 +19,53 @@ Examples:
 
 Exit codes: 0 fine, warnings included; 1 an error finding; 2 unusable input or options.";
 
+/// The shared options, in the groups that commands take them in.
+const BASELINES: &[&str] = &["baseline", "live", "strip"];
+pub const CLUSTER: &[&str] = &["context", "kubeconfig", "namespace"];
+const JUDGING: &[&str] = &["config", "accept", "verbose"];
+const REPORTING: &[&str] = &["report", "format"];
+
+pub fn taking(groups: &[&[&str]]) -> Vec<clap::Arg> {
+    Options::named(&groups.concat())
+}
+
 /// Keeps Kubernetes selectors stable, so that an upgrade does not die with `field is immutable`
 #[derive(Parser)]
 #[command(name = "selector-guard", bin_name = "selector-guard", version, after_help = AFTER_HELP)]
+#[command(args = taking(&[BASELINES, CLUSTER, JUDGING, REPORTING, &["no_dry_run"]]), args_conflicts_with_subcommands = true)]
 pub struct Cli {
     #[command(subcommand)]
     pub command: Option<Command>,
-    #[command(flatten)]
-    pub options: Options,
-}
-
-#[derive(Args, Clone)]
-#[command(next_help_heading = "Common options")]
-pub struct Options {
-    /// What is running: a lock, an earlier render or a `kubectl get` dump; a file or a folder
-    #[arg(long, global = true, value_name = "PATH")]
-    pub baseline: Vec<String>,
-    /// Read what is running from the cluster
-    #[arg(long, global = true)]
-    pub live: bool,
-    /// The kubeconfig context to read
-    #[arg(long, global = true, value_name = "NAME")]
-    pub context: Option<String>,
-    /// The kubeconfig to use, instead of $KUBECONFIG or ~/.kube/config
-    #[arg(long, global = true, value_name = "FILE")]
-    pub kubeconfig: Option<String>,
-    /// The namespace of objects that name none
-    #[arg(long, short, global = true, value_name = "NS", value_parser = clap::builder::NonEmptyStringValueParser::new())]
-    pub namespace: Option<String>,
-    /// Keep these keys out of the selectors of workloads that the baseline lacks
-    #[arg(long, global = true, value_name = "GLOB", value_delimiter = ',')]
-    pub strip: Vec<String>,
-    /// Make the errors about this object warnings. Globs work, so '*' only warns
-    #[arg(long, global = true, value_name = "KIND/NAME", value_parser = |text: &str| Accept::try_from(text.to_owned()))]
-    pub accept: Vec<Accept>,
-    /// With a cluster, do not send the objects to the API server as dry runs
-    #[arg(long, global = true)]
-    pub no_dry_run: bool,
-    /// A SelectorGuard resource, or a ConfigMap
-    #[arg(long, global = true, value_name = "FILE")]
-    pub config: Option<String>,
-    /// Also write the findings here, as JSON; as SARIF with `--format sarif`; as Markdown if FILE ends in .md
-    #[arg(long, global = true, value_name = "FILE")]
-    pub report: Option<String>,
-    /// How findings are printed
-    #[arg(long, global = true, value_enum, default_value_t)]
-    pub format: Format,
-    /// Print every finding in full, those that only tell of a repair too
-    #[arg(long, global = true)]
-    pub verbose: bool,
-    /// kustomize ran this as a legacy exec plugin, and `config` is a temporary copy of its entry.
     #[arg(skip)]
-    pub is_legacy_plugin: bool,
+    pub options: Options,
 }
 
 #[derive(Subcommand)]
 pub enum Command {
     /// Set a kustomization up: the guard's entry, and a lock of what is running
+    #[command(args = taking(&[CLUSTER, &["live", "accept", "verbose"]]))]
     Init(InitArgs),
     /// Say whether the API server would accept a render as it is
+    #[command(args = taking(&[BASELINES, CLUSTER, JUDGING, REPORTING, &["no_dry_run"]]))]
     Check(CheckArgs),
     /// Give Services, budgets and policies that a failed upgrade cut off their pods back
+    #[command(args = taking(&[CLUSTER, &["config", "verbose"]]))]
     Mend(MendArgs),
     /// Say what in a cluster, a dump or a render is broken now, or will break the next upgrade
+    #[command(args = taking(&[CLUSTER, JUDGING, REPORTING, &["live"]]))]
     Audit(AuditArgs),
     /// Write a SelectorLock, a small baseline to commit
+    #[command(args = taking(&[BASELINES, CLUSTER, JUDGING, REPORTING]))]
     Lock(LockArgs),
     /// Write the repair as patches, for hosts that run no plugin
+    #[command(args = taking(&[BASELINES, CLUSTER, JUDGING, REPORTING]))]
     Patches(PatchesArgs),
     /// Move running workloads to new selectors, or other immutable fields, without downtime
+    #[command(args = taking(&[CLUSTER, JUDGING]))]
     Migrate(MigrateArgs),
     /// Run Helm with the guard in place, on Helm's own context and namespace
+    #[command(args = taking(&[JUDGING, REPORTING, &["baseline", "strip", "no_dry_run"]]))]
+    #[command(override_usage = "selector-guard [OPTIONS] helm [ARGS]...")]
     Helm(HelmArgs),
     /// Make the repair as the API server admits objects, for operators and hosts that run no plugin
     #[cfg(feature = "webhook")]
@@ -128,7 +104,7 @@ pub struct CheckArgs {
     #[arg(value_name = "PATH")]
     pub paths: Vec<String>,
     /// Judge each PATH against itself, as it was where this branch left that git ref
-    #[arg(long, value_name = "REF", requires = "paths")]
+    #[arg(long, value_name = "REF", requires = "paths", conflicts_with_all = ["baseline", "live", "context", "kubeconfig", "no_dry_run"])]
     pub base: Option<String>,
     /// Render the charts with this file. Each one given is checked by itself
     #[arg(long, value_name = "FILE", requires = "base")]
@@ -154,7 +130,7 @@ pub struct AuditArgs {
     #[arg(value_name = "PATH")]
     pub paths: Vec<String>,
     /// Audit every namespace of the cluster
-    #[arg(long, short = 'A')]
+    #[arg(long, short = 'A', conflicts_with = "namespace")]
     pub all_namespaces: bool,
 }
 
@@ -203,30 +179,7 @@ pub struct MigrateArgs {
     #[arg(long, short = 'A', requires = "pinned", conflicts_with = "namespace")]
     pub all_namespaces: bool,
     #[command(flatten)]
-    pub manner: MigrationOptions,
-}
-
-/// Those that `helm migrate` has too.
-#[derive(Args)]
-pub struct MigrationOptions {
-    /// Migrate only this workload
-    #[arg(long, value_name = "KIND/NAME")]
-    pub only: Vec<String>,
-    /// Accept selectors that match each other's pods, where the render has them so
-    #[arg(long)]
-    pub allow_overlap: bool,
-    /// Grow a StatefulSet's claims to the size in the render
-    #[arg(long)]
-    pub expand_claims: bool,
-    /// Act without asking
-    #[arg(long, short)]
-    pub yes: bool,
-    /// How long to wait for each rollout, such as 90s or 10m
-    #[arg(long, default_value = "10m", value_name = "DURATION")]
-    pub timeout: String,
-    /// Where progress and the original objects are saved [default: in the working directory]
-    #[arg(long, value_name = "FILE")]
-    pub journal: Option<String>,
+    pub options: MigrationOptions,
 }
 
 #[derive(Args)]
@@ -242,7 +195,22 @@ pub struct HelmArgs {
 
 impl Cli {
     pub fn from_arguments(arguments: &[String]) -> Result<Self, clap::Error> {
-        Self::try_parse_from(["selector-guard"].into_iter().chain(arguments.iter().map(String::as_str)))
+        let words = ["selector-guard"].into_iter().chain(arguments.iter().map(String::as_str));
+        let matches = Self::command().try_get_matches_from(words)?;
+        let mut innermost = &matches;
+        while let Some((_, inner)) = innermost.subcommand() {
+            innermost = inner;
+        }
+        Ok(Self { options: Options::given_in(innermost), ..Self::from_arg_matches(&matches)? })
+    }
+
+    /// The position of the command's name. A word before it may be an option's value, as in `--config audit`.
+    fn command_position(arguments: &[String]) -> Option<usize> {
+        let definition = Self::command();
+        (0..arguments.len()).find(|position| {
+            definition.find_subcommand(&arguments[*position]).is_some()
+                && Self::from_arguments(&arguments[..*position]).is_ok()
+        })
     }
 
     pub fn interpret(system: &dyn System, arguments: &[String]) -> Result<Self, clap::Error> {
@@ -255,19 +223,23 @@ impl Cli {
             }
             return Self::from_arguments(arguments);
         };
-        // Helm has a `--namespace` too, so what follows the word must not reach the parser.
-        for position in (0..arguments.len()).filter(|position| arguments[*position] == "helm") {
-            if let Ok(Self { command: Some(Command::Helm(_)), .. }) =
-                Self::from_arguments(&arguments[..=position])
-            {
-                let (own, for_helm) = own_options_among(&arguments[position + 1..]);
-                let own = [&arguments[..position], &own].concat();
-                let options = Self::from_arguments(&own)?.options;
+        // Options may come before the command too. They are the command's all the same, so they are moved behind it.
+        if let Some(position) = Self::command_position(arguments) {
+            let (before, from_command) = arguments.split_at(position);
+            if from_command[0] == "helm" {
+                // Helm has a `--namespace` too, so what follows the word must not reach the parser.
+                let (own, for_helm) = own_options_among(&from_command[1..]);
+                let own = [before, &own].concat();
+                let options = Self::from_arguments(&[&from_command[..1], &own].concat())?.options;
                 return Ok(Self {
                     command: Some(Command::Helm(HelmArgs { arguments: for_helm, own })),
                     options,
                 });
             }
+            let end_of_options =
+                from_command.iter().position(|word| word == "--").unwrap_or(from_command.len());
+            let (options, operands) = from_command.split_at(end_of_options);
+            return Self::from_arguments(&[options, before, operands].concat());
         }
         let is_path = |word: &str| !word.starts_with('-') && word.contains(['/', '\\', '.']);
         if is_path(first) && !system.is_terminal(Channel::Stdin) {

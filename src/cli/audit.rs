@@ -1,12 +1,11 @@
 //! `audit`: what is broken now, or will break the next upgrade?
 
 use super::arguments::AuditArgs;
-use super::delivery::Response;
-use super::settings::Settings;
 use crate::audit::{Inventory, audit};
 use crate::finding::{in_groups, judge};
-use crate::helm::stored;
 use crate::problem::{Error, Result};
+use crate::run::Settings;
+use crate::run::delivery::Response;
 use crate::system::{Channel, files};
 
 pub fn run(settings: &Settings, arguments: &AuditArgs, response: &mut Response) -> Result<()> {
@@ -16,19 +15,12 @@ pub fn run(settings: &Settings, arguments: &AuditArgs, response: &mut Response) 
         return Err(Error::new("`audit` reads either files or a cluster")
             .with_help("leave out the paths, or `--live`, `--context` and `--kubeconfig`"));
     }
-    if arguments.all_namespaces && options.namespace.is_some() {
-        return Err(Error::new("`--all-namespaces` and `--namespace` contradict each other")
-            .with_help("give one of them"));
-    }
+
     let asks_for_cluster = names_a_cluster || arguments.all_namespaces || options.namespace.is_some();
     let inventory = if paths.is_empty() && (asks_for_cluster || settings.system.is_terminal(Channel::Stdin)) {
         read_cluster(settings, arguments.all_namespaces, response)?
     } else {
-        Inventory::of_files(
-            &files::streams(settings.system, paths, &settings.kinds)?,
-            &settings.kinds,
-            stored::read,
-        )?
+        Inventory::of_files(&files::streams(settings.system, paths, &settings.kinds)?, &settings.kinds)?
     };
     let audit = audit(&inventory, &settings.kinds, settings.namespace())?;
     (response.findings, response.audited) =
@@ -39,7 +31,7 @@ pub fn run(settings: &Settings, arguments: &AuditArgs, response: &mut Response) 
 fn read_cluster(settings: &Settings, all_namespaces: bool, response: &mut Response) -> Result<Inventory> {
     let cluster = settings.connect(false)?;
     let namespace = Some(cluster.namespace.as_str()).filter(|_| !all_namespaces);
-    let inventory = cluster.inventory(&settings.kinds, namespace, stored::read)?;
+    let inventory = cluster.inventory(&settings.kinds, namespace)?;
     let place = namespace.map_or_else(|| "all namespaces".to_owned(), |name| format!("namespace {name}"));
     response.cluster = Some(format!("context {}, {place}", cluster.context));
     Ok(inventory)

@@ -1,14 +1,14 @@
 //! `check`: would this render be accepted as it is?
 
-use super::delivery::Response;
-use super::settings::Settings;
 use crate::input::Render;
 use crate::problem::Result;
+use crate::run::Settings;
+use crate::run::delivery::Response;
 use crate::system::files;
 
 pub fn run(settings: &Settings, paths: &[String], response: &mut Response) -> Result<()> {
     let streams = files::streams(settings.system, paths, &settings.kinds)?;
-    let render = Render::of(&streams, &settings.kinds)?.unless_empty()?;
+    let render = Render::of(&streams, &settings.kinds, settings.host)?.unless_empty()?;
     let cluster = settings.live_cluster(&render)?;
     let guard = settings.guard(&render, cluster.as_ref(), None, response)?;
     let mut plan = guard.plan_check(&render)?;

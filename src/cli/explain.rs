@@ -1,8 +1,8 @@
 //! `explain`: the manual of the rules.
 
-use super::delivery::Response;
 use crate::problem::nearest;
 use crate::problem::{Error, Result, Rule};
+use crate::run::delivery::Response;
 
 pub fn run(name: Option<&str>, response: &mut Response) -> Result<()> {
     let text = match name {

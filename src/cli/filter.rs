@@ -1,29 +1,34 @@
 //! Stdin to stdout: the KRM function, the legacy exec plugin and the Helm post-renderer.
 
-use super::arguments::Options;
-use super::delivery::{Audience, Response};
-use super::settings::Settings;
 use crate::guard::{Filtered, refused};
-use crate::helm::{post_render, process, templates};
-use crate::input::{Render, ResourceList, Stream};
+use crate::helm::{post_render, templates};
+use crate::input::{Render, ResourceList, Stream, has_helms_marks};
+use crate::model::Program;
 use crate::problem::Result;
+use crate::run::Options;
+use crate::run::Settings;
+use crate::run::delivery::{Audience, Response};
+use crate::system::helm_process;
 use crate::system::{System, files};
 
 pub fn run(system: &dyn System, options: &Options, response: &mut Response) -> Result<()> {
-    let is_plugin = process::is_helm_plugin(system);
+    let is_plugin = helm_process::is_helm_plugin(system);
     if is_plugin {
         response.audience = Audience::Helm;
     }
     // First of all, so that whoever writes to stdin is not cut off by a mistake in an option.
     let mut source = files::read(system, "-")?;
-    let is_from_helm = is_plugin || post_render::is_from_helm(&source.text);
-    if is_from_helm && process::is_run_by_helm(system) {
+    let is_from_helm = is_plugin || has_helms_marks(&source.text);
+    if is_from_helm && helm_process::is_run_by_helm(system) {
         response.audience = Audience::Helm;
     }
     if is_plugin {
         source = post_render::never_empty(post_render::with_stranded_aliases_resolved(source)?)?;
     }
     let mut settings = Settings::read(system, options)?;
+    if is_plugin || (is_from_helm && helm_process::outermost_helm(system).is_some()) {
+        settings.host = settings.host.run_by(Program::Helm);
+    }
     let streams = [Stream::read(source, &settings.kinds)?];
     let outcome = filter(&mut settings, &streams, response);
     let Filtered { output, findings, workloads } =
@@ -46,7 +51,7 @@ fn filter(settings: &mut Settings, streams: &[Stream; 1], response: &mut Respons
     if let Some(list) = ResourceList::in_stream(&streams[0]) {
         settings.become_function_entry(|| list.config())?;
     }
-    let mut render = Render::of(streams, &settings.kinds)?;
+    let mut render = Render::of(streams, &settings.kinds, settings.host)?;
     if settings.options.is_legacy_plugin {
         render = render.without_local_config();
     }

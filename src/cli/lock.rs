@@ -5,8 +5,6 @@ use std::sync::Arc;
 use indexmap::IndexMap;
 
 use super::arguments::LockArgs;
-use super::delivery::Response;
-use super::settings::Settings;
 use crate::baseline::{Lock, Snapshot};
 use crate::finding::judge;
 use crate::immutable::{self, Unparsed};
@@ -14,6 +12,8 @@ use crate::input::{Render, Stream};
 use crate::model::{Id, Kinds, Object};
 use crate::problem::{Error, Problem, Result, Rule, listed};
 use crate::repair::Purpose;
+use crate::run::Settings;
+use crate::run::delivery::Response;
 use crate::system::files;
 use crate::yaml::Source;
 
@@ -44,7 +44,7 @@ pub fn write(
     response: &mut Response,
 ) -> Result<()> {
     let Settings { system, kinds, .. } = settings;
-    let render = Render::of(streams, kinds)?.unless_empty()?;
+    let render = Render::of(streams, kinds, settings.host)?.unless_empty()?;
     let mut guard = settings.guard(&render, settings.live_cluster(&render)?.as_ref(), output, response)?;
     let _file_lock =
         output.filter(|_| !mode.check).map(|path| files::lock_file(*system, path)).transpose()?;
@@ -83,7 +83,8 @@ pub fn write(
             }
             settings.namespace().map(String::from).or_else(|| (*namespaces.get(&(kind, name))?).clone())
         };
-        let recreated = applied.iter().filter(|object| !object.is_hook() && baseline.is_recreated(object));
+        let recreated =
+            applied.iter().filter(|object| !object.is_hook() && !render.host.updates_in_place(object));
         lock = lock.refreshing(earlier, place, &recreated.map(|object| &object.id).collect::<Vec<_>>());
     }
     match output {

@@ -1,28 +1,31 @@
-//! The command line, one file for each command.
+//! The command line. Each command parses its arguments, calls one function, and has the result delivered.
 
 mod arguments;
 mod audit;
 mod check;
-mod delivery;
+
 mod explain;
 mod filter;
-#[cfg_attr(not(feature = "cluster"), path = "live_unavailable.rs")]
-mod live;
-mod lock;
-mod misuse;
 #[cfg(feature = "cluster")]
-mod online;
+mod helm;
+#[cfg(feature = "cluster")]
+mod helm_migrate;
+#[cfg(feature = "cluster")]
+mod init;
+mod lock;
+#[cfg(feature = "cluster")]
+mod migrate;
 mod patches;
-mod settings;
+mod report_file;
 #[cfg(feature = "webhook")]
 mod webhook;
 #[cfg(feature = "webhook")]
 mod webhook_arguments;
 
 use self::arguments::{CheckArgs, Cli, Command};
-use self::delivery::{Audience, Response};
-use self::settings::Settings;
 use crate::problem::Result;
+use crate::run::Settings;
+use crate::run::delivery::{self, Audience, Response};
 use crate::system::System;
 
 /// Runs the command line of this process.
@@ -38,7 +41,7 @@ pub fn main() -> std::process::ExitCode {
         }
         if let (Ok(cli), true) = (Cli::from_arguments(own), arguments == [crate::helm::wrapper::POST_RENDER])
         {
-            return online::post_renderer::run(&system, &cli.options).into();
+            return crate::helm::wrapper::post_renderer::run(&system, &cli.options).into();
         }
     }
     run(&crate::system::native::Native, &arguments).into()
@@ -53,7 +56,7 @@ pub fn run(system: &dyn System, arguments: &[String]) -> u8 {
 }
 
 fn execute(system: &dyn System, cli: &Cli) -> u8 {
-    if let Err(error) = misuse::refuse_harmful_report(system, cli) {
+    if let Err(error) = report_file::refuse_harmful_report(system, cli) {
         return delivery::deliver(
             system,
             &cli.options,
@@ -74,7 +77,7 @@ fn dispatch(system: &dyn System, cli: &Cli, response: &mut Response) -> Result<(
         Some(Command::Check(_) | Command::Audit(_)) => Audience::Stdout,
         Some(_) => Audience::Nobody,
     };
-    misuse::refuse_ignored_options(cli)?;
+
     match &cli.command {
         None => filter::run(system, &cli.options, response),
         Some(Command::Check(CheckArgs { base: None, paths, .. })) => {
@@ -101,7 +104,21 @@ fn dispatch(system: &dyn System, cli: &Cli, response: &mut Response) -> Result<(
             .render(&mut response.output)
             .map_err(|error| crate::system::files::cannot("write", "the manual page", &error)),
         #[cfg(feature = "cluster")]
-        Some(command) => online::run(&settings()?, command, response),
+        Some(Command::Check(CheckArgs { base: Some(base), paths, values, enable_exec })) => {
+            let request =
+                crate::pull_request::Request { base, paths, values, runs_any_function: *enable_exec };
+            crate::pull_request::check(&settings()?, &request, response)
+        }
+        #[cfg(feature = "cluster")]
+        Some(Command::Helm(arguments)) => helm::run(settings()?, arguments, response),
+        #[cfg(feature = "cluster")]
+        Some(Command::Init(arguments)) => init::run(&settings()?, arguments, response),
+        #[cfg(feature = "cluster")]
+        Some(Command::Mend(arguments)) => {
+            crate::mend::run(&settings()?, arguments.all_namespaces, arguments.yes, response)
+        }
+        #[cfg(feature = "cluster")]
+        Some(Command::Migrate(arguments)) => migrate::run(&settings()?, arguments, response),
         #[cfg(not(feature = "cluster"))]
         Some(_) => Err(crate::problem::Error::new(
             "this command needs a cluster or other programs, which this build of selector-guard cannot reach",

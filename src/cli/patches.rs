@@ -1,18 +1,23 @@
 //! `patches`: the repair as a file that kustomize or Flux applies by itself.
 
 use super::arguments::PatchesArgs;
-use super::delivery::Response;
-use super::settings::Settings;
 use crate::input::Render;
+use crate::model::Program;
+use crate::output::patches::Patcher;
 use crate::problem::Result;
 use crate::repair::Purpose;
+use crate::run::Settings;
+use crate::run::delivery::Response;
 use crate::system::files;
 
 pub fn run(settings: &Settings, arguments: &PatchesArgs, response: &mut Response) -> Result<()> {
     let system = settings.system;
     let output = arguments.output.as_deref().filter(|path| !files::is_stdout(path));
+    // Flux hands a HelmRelease to Helm's own code.
+    let host =
+        if arguments.patcher == Patcher::Flux { settings.host.run_by(Program::Helm) } else { settings.host };
     let streams = files::streams(system, &arguments.render.paths, &settings.kinds)?;
-    let render = Render::of(&streams, &settings.kinds)?.unless_empty()?;
+    let render = Render::of(&streams, &settings.kinds, host)?.unless_empty()?;
     let guard = settings.guard(&render, settings.live_cluster(&render)?.as_ref(), None, response)?;
     let mut plan = guard.plan_against(&render, &guard.baseline_for(&render)?, Purpose::Repair);
     let _file_lock = output.map(|path| files::lock_file(system, path)).transpose()?;

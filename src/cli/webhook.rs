@@ -1,8 +1,8 @@
 //! `webhook`: the repair at admission.
 
-use super::arguments::Options;
-use super::delivery::Response;
-use super::misuse::refuse_all_but;
+use crate::run::Options;
+use crate::run::delivery::Response;
+
 use super::webhook_arguments::{Placement, WebhookCommand};
 use crate::cluster::Target;
 use crate::problem::Result;
@@ -13,7 +13,6 @@ pub fn run(options: &Options, command: &WebhookCommand, response: &mut Response)
     let namespace = options.namespace.clone().unwrap_or(NAME.into());
     match *command {
         WebhookCommand::Manifests(Placement { ref image, ref url }) => {
-            refuse_all_but(options, "webhook manifests", &["--namespace"])?;
             let host = match url {
                 Some(url) => Host::Elsewhere { url },
                 None => Host::Pods { image: image.as_deref().unwrap_or_default() },
@@ -22,11 +21,6 @@ pub fn run(options: &Options, command: &WebhookCommand, response: &mut Response)
             Ok(())
         }
         WebhookCommand::Serve { listen, hold_for, certificate_lifetime } => {
-            refuse_all_but(
-                options,
-                "webhook serve",
-                &["--namespace", "--context", "--kubeconfig", "--accept", "--verbose"],
-            )?;
             let target = Target {
                 kubeconfig: options.kubeconfig.clone(),
                 context: options.context.clone(),

@@ -6,13 +6,16 @@ use std::time::Duration;
 use clap::builder::NonEmptyStringValueParser;
 use clap::{Args, Subcommand};
 
+use super::arguments::{CLUSTER, taking};
 use crate::webhook::server::manifests;
 
 #[derive(Subcommand)]
 pub enum WebhookCommand {
     /// Print what to apply to install it. `--namespace` is its own [default: selector-guard]
+    #[command(args = taking(&[&["namespace"]]))]
     Manifests(Placement),
     /// Run the server
+    #[command(args = taking(&[CLUSTER, &["accept", "verbose"]]))]
     Serve {
         /// Where to serve HTTPS
         #[arg(long, value_name = "ADDRESS", default_value_t = (Ipv4Addr::UNSPECIFIED, manifests::PORT).into())]

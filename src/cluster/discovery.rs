@@ -1,6 +1,7 @@
 //! Where the API server keeps a kind.
 
 use std::sync::PoisonError;
+use std::time::{Duration, Instant};
 
 use indexmap::IndexMap;
 use kube::discovery::{self, ApiCapabilities, Scope};
@@ -10,6 +11,8 @@ use serde::{Deserialize, Serialize};
 
 use super::{ApiResult, Cluster};
 use crate::model::group_of;
+
+const GROUP_TIMEOUT: Duration = Duration::from_secs(10);
 
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -25,7 +28,7 @@ impl Resource {
     pub fn built_in(group: &str, kind: &str) -> Self {
         let ApiResource { api_version, plural, .. } =
             ApiResource::from_gvk(&GroupVersionKind::gvk(group, "v1", kind));
-        Self { api_version, kind: kind.to_owned(), plural, namespaced: true }
+        Self { api_version, kind: kind.to_owned(), plural, namespaced: kind != "Namespace" }
     }
 
     /// The collection's path. With no namespace, that of all namespaces.
@@ -54,7 +57,8 @@ fn segment(name: &str) -> String {
 pub struct Discovered {
     /// Every `group/version`, with each group's preferred one first.
     versions: Option<Vec<String>>,
-    resources: IndexMap<String, Vec<Resource>>,
+    /// A failure is remembered too, so that the next kind of the same group does not wait for it again.
+    resources: IndexMap<String, ApiResult<Vec<Resource>>>,
 }
 
 impl Cluster {
@@ -79,10 +83,11 @@ impl Cluster {
             None => versions.insert(self.served_versions()?),
         };
         for api_version in versions.iter().filter(|served| is_wanted(served)) {
-            if !resources.contains_key(api_version) {
-                resources.insert(api_version.clone(), self.resources_of(api_version)?);
-            }
-            if let Some(found) = resources[api_version].iter().find(|resource| resource.kind == kind) {
+            let served =
+                resources.entry(api_version.clone()).or_insert_with(|| self.resources_of(api_version));
+            if let Some(found) =
+                served.as_ref().map_err(Clone::clone)?.iter().find(|resource| resource.kind == kind)
+            {
                 return Ok(Some(found.clone()));
             }
         }
@@ -100,7 +105,11 @@ impl Cluster {
 
     fn resources_of(&self, api_version: &str) -> ApiResult<Vec<Resource>> {
         let ask = async { Ok(discovery::pinned_group(&self.client, &api_version.parse()?).await?) };
-        let group = self.wait_for(&format!("the discovery of {api_version}"), ask)?;
+        // An aggregated API server that is down, such as Calico's, answers 503 for as long as it is asked.
+        let soon = Instant::now() + GROUP_TIMEOUT;
+        let group = self
+            .until(self.deadline.map_or(soon, |deadline| deadline.min(soon)))
+            .wait_for(&format!("the discovery of {api_version}"), ask)?;
         let resource = |(found, capabilities): (ApiResource, ApiCapabilities)| Resource {
             api_version: found.api_version,
             kind: found.kind,

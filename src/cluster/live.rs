@@ -1,256 +1,210 @@
-//! `--live`: the cluster as a baseline.
+//! The cluster as a baseline, for `--live` and for `selector-guard helm`.
+//!
+//! It is read in two rounds. The first has the render's own objects and the Pods beside them. Those show whether
+//! any labels change, and only then does the second look for other people's objects that select on them.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use indexmap::{IndexMap, IndexSet};
-use kube_core::params::ListParams;
-use serde_json::Value;
+use indexmap::IndexMap;
 
-use super::{ApiError, ApiResult, Cluster, Resource, unless_forbidden};
-use crate::baseline::{Rank, Snapshot};
+use super::{Cluster, Read, Unread, Want, Which};
+use crate::baseline::{DataHolder, Missing, NeededFor, Rank, Snapshot};
+use crate::immutable::{self, RunningObject, Unparsed};
 use crate::input::Render;
-use crate::model::Applied;
-use crate::model::{Consumer, Kind, Kinds, Object, Origin, PinMark, Place, Record};
-use crate::problem::{Problem, Result, Rule};
-use crate::yaml::Node;
+use crate::model::{Applied, Consumer, Id, Kind, Object, Record};
+use crate::problem::Result;
 
-/// A field selector for Pods.
-pub const NOT_ENDED: &str = "status.phase!=Succeeded,status.phase!=Failed";
-
-/// Namespaces by the kind to list in them.
-type Listings<'l> = IndexMap<(&'l str, &'l str), (&'l Arc<Kind>, BTreeSet<&'l str>)>;
+type Namespaces = BTreeSet<String>;
 
 impl Cluster {
-    /// Lists the render's kinds in the render's namespaces, and the Pods there. If pods are about to get
-    /// other labels, it also looks for whatever else selects them.
-    pub fn snapshot(&self, whole_render: &Render) -> Result<Snapshot> {
-        let (render, kinds) = (&whole_render.objects, whole_render.kinds);
-        let mut needed = Listings::new();
-        for object in render.iter().filter(|object| object.kind.is_tracked() && !object.is_hook()) {
-            let pods = kinds.find(Some(""), "Pod").filter(|_| object.kind.template.is_some());
-            for kind in [&object.kind].into_iter().chain(pods) {
-                let (_, namespaces) =
-                    needed.entry((&kind.group, &kind.kind)).or_insert((kind, BTreeSet::new()));
-                namespaces.insert(self.namespace_of(object));
-            }
+    pub fn snapshot(&self, render: &Render) -> Result<Snapshot> {
+        let kinds = render.kinds;
+        let Read { mut objects, mut unread } = self.read_own_kinds(render)?;
+        let live: IndexMap<_, _> = objects.iter().map(|object| (&object.id, object)).collect();
+        let counterpart =
+            |object: &Object| live.get(&object.id.in_namespace(Some(self.namespace_of(object)))).copied();
+        let where_any = |differs: fn(&Object, &Object) -> bool| -> Namespaces {
+            let changed =
+                render.objects.iter().filter(|new| counterpart(new).is_some_and(|old| differs(old, new)));
+            changed.map(|object| self.namespace_of(object).to_owned()).collect()
+        };
+        let (with_new_pod_labels, with_new_service_labels) =
+            (where_any(relabels_pods), where_any(unlabels_a_service));
+        let with_owners: Namespaces = render
+            .objects
+            .iter()
+            .filter_map(counterpart)
+            .filter_map(|object| object.id.namespace.clone())
+            .collect();
+
+        if !with_new_pod_labels.is_empty() {
+            let consumers = kinds.rows().filter(|kind| !kind.consumers.is_empty());
+            let wants: Vec<_> =
+                consumers.flat_map(|kind| Want::selecting_in(kind, &with_new_pod_labels)).collect();
+            let mut others = self.read(&wants);
+            others.objects.retain(|object| !live.contains_key(&object.id));
+            objects.append(&mut others.objects);
+            let namespaces = self.read(&wanted_namespaces(&with_new_pod_labels, &objects));
+            objects.extend(namespaces.objects);
+            unread.extend(others.unread.into_iter().chain(namespaces.unread));
         }
-        let (mut objects, mut not_compared) = (Vec::new(), Vec::new());
-        for (kind, namespaces) in needed.values() {
-            for namespace in namespaces {
-                match self.objects_in(kind, &BTreeSet::from([*namespace])) {
-                    Ok(listed) => objects.extend(listed),
-                    Err(ApiError { status: Some(403), .. }) if kind.template.is_none() => {
-                        not_compared.push(format!("{} in namespace {namespace}", kind.kind))
-                    }
-                    Err(ApiError { status: Some(401 | 403), error, .. }) => {
-                        return Err(error
-                            .with_help("`--live` needs `list` on the render's workload kinds, and on pods"));
-                    }
-                    Err(failure) => return Err(failure.error),
-                }
-            }
-        }
-        // A kind that is in no namespace has been listed once for each.
-        let mut seen = IndexSet::new();
-        objects.retain(|object| seen.insert(object.id.clone()));
-        let relabelled = self.namespaces_with_new_labels(render, &objects);
-        if !relabelled.is_empty() {
-            let others = self.bystanders(kinds, &relabelled, &needed, &mut not_compared)?;
-            objects.extend(others.into_iter().filter(|object| !seen.contains(&object.id)));
-            objects.extend(self.namespace_objects(&relabelled, &objects, &mut not_compared)?);
-        }
-        let service_monitors = self.service_monitors(whole_render, &objects, &mut not_compared)?;
-        let read: BTreeSet<_> =
-            needed.values().flat_map(|(_, namespaces)| namespaces.iter().copied()).collect();
+        let monitors = self.read(&self.wanted_monitors(render, &with_new_service_labels));
+        // Helm's own record says what it will delete, and its account need not be allowed to list PVCs.
+        let claim = Arc::new(Kind::new("", "PersistentVolumeClaim"));
+        let looks_for_claims = !render.host.shows_its_last_release && !with_owners.is_empty();
+        let claims =
+            if looks_for_claims { self.read(&Want::in_each(&claim, &with_owners)) } else { Read::default() };
+
+        let read: Namespaces = render
+            .objects
+            .iter()
+            .filter(|object| is_listed(object))
+            .map(|object| self.namespace_of(object).to_owned())
+            .collect();
         let read = if read.is_empty() { self.namespace.clone() } else { Vec::from_iter(read).join(", ") };
-        let mut snapshot = Snapshot::of_objects(
-            &format!("context {}, namespace {read}", self.context),
-            Rank::Cluster,
-            &objects,
-            kinds,
-        );
-        snapshot.service_monitors = service_monitors;
-        if !not_compared.is_empty() {
-            let what =
-                format!("not compared, since this account may not list them: {}", not_compared.join(", "));
-            let help = "one of them may select on a label that changes; `list` on it lets that be checked";
-            snapshot.problems.push(Problem::new(Rule::NotCompared, what).with_help(help));
+        let name = format!("context {}, namespace {read}", self.context);
+        let mut snapshot = Snapshot::of_objects(&name, Rank::Cluster, &objects, kinds);
+        snapshot.service_monitors = monitors.objects;
+        snapshot.has_every_claim = looks_for_claims && claims.unread.is_empty();
+        snapshot.data_holders.extend(claims.objects.iter().filter_map(DataHolder::of));
+        if render.host.shows_its_last_release {
+            snapshot.data_holders.clear();
         }
-        let mut forbidden = IndexSet::new();
-        snapshot.immutable = self.immutable_fields(whole_render, &objects, &mut forbidden)?;
-        if !forbidden.is_empty() {
-            let kinds = Vec::from_iter(forbidden).join(", ");
-            let what =
-                format!("immutable fields are not compared, since this account may not read them: {kinds}");
-            let help =
-                "`get` or `list` on a kind lets its immutable fields be checked before anything is applied";
-            snapshot.problems.push(Problem::new(Rule::NotCompared, what).with_help(help));
-        }
+        let for_a_repair = unread.into_iter().chain(monitors.unread).chain(claims.unread);
+        snapshot.missing = for_a_repair.map(|unread| missing(unread, NeededFor::Repair)).collect();
+        self.add_immutable_fields(render, &objects, &mut snapshot);
         Ok(snapshot)
     }
 
-    pub fn namespace_of<'o>(&'o self, object: &'o Object) -> &'o str {
-        object.id.namespace.as_deref().unwrap_or(&self.namespace)
+    /// The render's kinds in the render's namespaces, and the Pods there. Without the workloads themselves, a
+    /// changed selector would pass for a first install, so those have to be readable.
+    fn read_own_kinds(&self, render: &Render) -> Result<Read> {
+        let mut names = IndexMap::<_, (&Arc<Kind>, BTreeSet<String>)>::new();
+        let mut with_pods = Namespaces::new();
+        for object in render.objects.iter().filter(|object| is_listed(object)) {
+            let namespace = self.namespace_of(object);
+            if object.kind.template.is_some() {
+                with_pods.insert(namespace.to_owned());
+            }
+            if !object.kind.is("", "Pod") {
+                let key = (&object.id.group, &object.id.kind, namespace);
+                let (_, names) = names.entry(key).or_insert((&object.kind, BTreeSet::new()));
+                names.extend(Some(object.id.name.clone()).filter(|name| !name.is_empty()));
+            }
+        }
+        let mut wants = Vec::new();
+        for ((.., namespace), (kind, at_least)) in names {
+            wants.push(Want::new(kind, Which::In { namespace: namespace.to_owned(), at_least }));
+        }
+        wants.extend(
+            render.kinds.find(Some(""), "Pod").into_iter().flat_map(|pod| Want::in_each(pod, &with_pods)),
+        );
+
+        let mut read = self.read(&wants).unless_failed()?;
+        if let Some(position) = read.unread.iter().position(|unread| unread.kind.selector.is_some()) {
+            let error = read.unread.swap_remove(position).failure.error;
+            return Err(error.with_help(
+                "the running selectors cannot be read without `list` or `get` on the render's workloads",
+            ));
+        }
+        Ok(read)
     }
 
-    /// Those in which the render changes a running workload's selector or pod labels.
-    fn namespaces_with_new_labels<'r>(&'r self, render: &'r [Object], live: &[Object]) -> BTreeSet<&'r str> {
-        let live: IndexMap<_, _> = live.iter().map(|object| (&object.id, object)).collect();
-        let labels_and_selector =
-            |object: &Object| Record::of(object).map(|record| (record.pod_labels, record.selector));
-        let changes = |object: &&Object| {
-            let running = live.get(&object.id.in_namespace(Some(self.namespace_of(object))));
-            running.is_some_and(|running| labels_and_selector(running) != labels_and_selector(object))
+    /// The ServiceMonitors, if the render has one or takes a label off a Service in these namespaces.
+    fn wanted_monitors(&self, render: &Render, with_new_service_labels: &Namespaces) -> Vec<Want> {
+        let rendered = render.streams.iter().flat_map(|stream| stream.service_monitors(render.kinds));
+        let mut namespaces: Namespaces =
+            rendered.map(|monitor| self.namespace_of(&monitor).to_owned()).collect();
+        namespaces.extend(with_new_service_labels.iter().cloned());
+        let wants = |kind| {
+            if with_new_service_labels.is_empty() {
+                Want::in_each(kind, &namespaces)
+            } else {
+                // A monitor often lives beside Prometheus, and looks into other namespaces.
+                Want::selecting_in(kind, &namespaces)
+            }
         };
-        render.iter().filter(changes).map(|object| self.namespace_of(object)).collect()
+        render.kinds.service_monitors.iter().flat_map(wants).collect()
     }
 
-    /// The consumers that could select pods in these namespaces, beyond what has been listed already.
-    fn bystanders(
-        &self,
-        kinds: &Kinds,
-        namespaces: &BTreeSet<&str>,
-        listed: &Listings,
-        not_compared: &mut Vec<String>,
-    ) -> ApiResult<Vec<Object>> {
-        let mut objects = Vec::new();
-        for kind in kinds.rows().filter(|kind| !kind.consumers.is_empty()) {
-            if kind.reaches_other_namespaces() {
-                if let Some(everywhere) = unless_forbidden(self.objects_everywhere(kind))? {
-                    objects.extend(everywhere);
-                    continue;
-                }
-                not_compared.push(format!("{} in other namespaces", kind.kind));
+    /// For the render's objects that have other immutable fields than a selector. `listed` has the workloads
+    /// and consumers, which have been read already.
+    fn add_immutable_fields(&self, render: &Render, listed: &[Object], snapshot: &mut Snapshot) {
+        let unparsed = Unparsed::read(render.streams, render.kinds, &|_| true);
+        let mut compared = Vec::new();
+        let mut names = IndexMap::<_, (Arc<Kind>, BTreeSet<String>)>::new();
+        for object in render.objects.iter().chain(&unparsed.objects) {
+            let Id { group, kind, name, .. } = &object.id;
+            let Some(row) = immutable::row_of(render.kinds, Some(group), kind) else { continue };
+            if render.host.is_hook(object) || object.is_ignored() || name.is_empty() {
+                continue;
             }
-            let done =
-                listed.get(&(kind.group.as_str(), kind.kind.as_str())).map(|(_, namespaces)| namespaces);
-            match unless_forbidden(
-                self.objects_in(kind, &done.map_or_else(|| namespaces.clone(), |done| namespaces - done)),
-            )? {
-                Some(found) => objects.extend(found),
-                None => {
-                    not_compared.pop_if(|last| last.starts_with(&format!("{} in", kind.kind)));
-                    not_compared.push(kind.kind.clone());
-                }
+            let row = render.kinds.find(Some(group), kind).unwrap_or(&row.kind);
+            let namespace = if row.is_cluster_wide { None } else { Some(self.namespace_of(object)) };
+            compared.push((
+                Id::of(row, name.clone(), namespace.map(String::from)),
+                row.is_cluster_wide,
+                object,
+            ));
+            // Of Pods, only the metadata has been read.
+            if !row.is_tracked() || row.is("", "Pod") {
+                let (_, names) =
+                    names.entry((group, kind, namespace)).or_insert((row.clone(), BTreeSet::new()));
+                names.insert(name.clone());
             }
         }
-        Ok(objects)
-    }
-
-    /// The ServiceMonitors, if the render has one or takes a label off a Service.
-    fn service_monitors(
-        &self,
-        render: &Render,
-        live: &[Object],
-        not_compared: &mut Vec<String>,
-    ) -> ApiResult<Vec<Object>> {
-        let live: IndexMap<_, _> = live.iter().map(|object| (&object.id, object)).collect();
-        let loses_a_label = |service: &&Object| {
-            let running = live.get(&service.id.in_namespace(Some(self.namespace_of(service))));
-            running.is_some_and(|running| {
-                let after = Applied::labels_after(running, service);
-                running.labels().iter().any(|(key, value)| after.get(key) != Some(value))
-            })
+        let want = |((.., namespace), (kind, names)): ((_, _, Option<&str>), (Arc<Kind>, _))| {
+            Want::new(&kind, Which::Named { namespace: namespace.unwrap_or_default().to_owned(), names })
         };
-        let services = render.objects.iter().filter(|object| object.kind.is("", "Service"));
-        let relabelled: BTreeSet<_> =
-            services.filter(loses_a_label).map(|service| self.namespace_of(service)).collect();
-        let rendered: Vec<_> =
-            render.streams.iter().flat_map(|stream| stream.service_monitors(render.kinds)).collect();
-        let mut namespaces = relabelled.clone();
-        namespaces.extend(rendered.iter().map(|monitor| self.namespace_of(monitor)));
-        let mut monitors = Vec::new();
-        for kind in render.kinds.service_monitors.iter().filter(|_| !namespaces.is_empty()) {
-            // A monitor often lives beside Prometheus, and looks into other namespaces.
-            let mut found =
-                if relabelled.is_empty() { None } else { unless_forbidden(self.objects_everywhere(kind))? };
-            if found.is_none() {
-                found = unless_forbidden(self.objects_in(kind, &namespaces))?;
-                let place = if found.is_some() { " in other namespaces" } else { "" };
-                not_compared.extend((!relabelled.is_empty()).then(|| format!("{}{place}", kind.kind)));
+        let Read { objects, unread } = self.read(&names.into_iter().map(want).collect::<Vec<_>>());
+
+        let others = listed.iter().filter(|object| !object.kind.is("", "Pod"));
+        let live: IndexMap<_, _> = others.chain(&objects).map(|object| (&object.id, object)).collect();
+        for (id, is_cluster_wide, rendered) in compared {
+            // A custom kind may turn out to be in no namespace.
+            let found = live.get(&id).or(live.get(&id.in_namespace(None)));
+            if found.is_none() && unread.iter().any(|unread| unread.kind.is(&id.group, &id.kind)) {
+                continue;
             }
-            monitors.extend(found.into_iter().flatten());
+            let running = found.and_then(|live| RunningObject::of(live, render.kinds));
+            let absent =
+                || RunningObject { id, is_cluster_wide, values: None, citation: rendered.origin.citation() };
+            snapshot.immutable.push(Arc::new(running.unwrap_or_else(absent)));
         }
-        Ok(monitors)
+        snapshot.missing.extend(unread.into_iter().map(|unread| missing(unread, NeededFor::ImmutableFields)));
     }
+}
 
-    /// These namespaces, for their labels. They are read only if a consumer selects namespaces by label.
-    pub fn namespace_objects(
-        &self,
-        names: &BTreeSet<&str>,
-        others: &[Object],
-        not_compared: &mut Vec<String>,
-    ) -> ApiResult<Vec<Object>> {
-        let kind = Arc::new(Kind::new("", "Namespace"));
-        let resource = Resource { namespaced: false, ..Resource::built_in("", "Namespace") };
-        let mut objects = Vec::new();
-        let by_label = |consumer: Consumer| {
-            consumer.namespaces.is_some_and(|scope| !scope.is_certain_about(Some(""), None))
-        };
-        for name in names.iter().filter(|_| others.iter().flat_map(Consumer::readable_in).any(by_label)) {
-            match unless_forbidden(self.get(&resource.url_of(None, name)))? {
-                Some(found) => objects.extend(found.map(|body| self.object(&kind, &resource, body))),
-                None => not_compared.push(format!("the labels of Namespace {name}")),
-            }
-        }
-        Ok(objects)
+/// These namespaces, for their labels. They are wanted only if one of the consumers selects namespaces by label.
+pub fn wanted_namespaces(names: &Namespaces, consumers: &[Object]) -> Vec<Want> {
+    let selects_by_label =
+        |consumer: Consumer| consumer.namespaces.is_some_and(|scope| !scope.is_certain_about(Some(""), None));
+    if !consumers.iter().flat_map(Consumer::readable_in).any(selects_by_label) {
+        return Vec::new();
     }
+    let which = Which::Named { namespace: String::new(), names: names.clone() };
+    vec![Want::new(&Arc::new(Kind::new("", "Namespace")), which)]
+}
 
-    /// Those with the label of a pin. With no namespace, in all.
-    pub fn pinned_workloads(
-        &self,
-        kinds: &Kinds,
-        namespace: Option<&str>,
-        parameters: &ListParams,
-    ) -> ApiResult<Vec<Object>> {
-        let mut pinned = Vec::new();
-        for kind in ["Deployment", "StatefulSet", "DaemonSet"]
-            .into_iter()
-            .filter_map(|kind| kinds.find(Some("apps"), kind))
-        {
-            let resource = Resource::built_in("apps", &kind.kind);
-            let bodies =
-                self.list(&resource.url(namespace), parameters.clone().labels(PinMark::KEY), false)?;
-            pinned.extend(
-                bodies.into_iter().filter(Value::is_object).map(|body| self.object(kind, &resource, body)),
-            );
-        }
-        Ok(pinned)
-    }
+fn is_listed(object: &Object) -> bool {
+    object.kind.is_tracked() && !object.is_hook()
+}
 
-    /// None if the cluster does not have the kind.
-    pub fn objects_in(&self, kind: &Arc<Kind>, namespaces: &BTreeSet<&str>) -> ApiResult<Vec<Object>> {
-        let Some(resource) = self.discover(&kind.group, &kind.kind)? else { return Ok(Vec::new()) };
-        let mut objects = Vec::new();
-        for namespace in namespaces.iter().take(if resource.namespaced { usize::MAX } else { 1 }) {
-            objects.extend(self.objects(kind, &resource, Some(namespace))?);
-        }
-        Ok(objects)
-    }
+fn relabels_pods(running: &Object, rendered: &Object) -> bool {
+    let labels_and_selector = |object| Record::of(object).map(|record| (record.pod_labels, record.selector));
+    labels_and_selector(running) != labels_and_selector(rendered)
+}
 
-    pub fn objects_everywhere(&self, kind: &Arc<Kind>) -> ApiResult<Vec<Object>> {
-        self.discover(&kind.group, &kind.kind)?
-            .map_or(Ok(Vec::new()), |resource| self.objects(kind, &resource, None))
+fn unlabels_a_service(running: &Object, rendered: &Object) -> bool {
+    if !rendered.kind.is("", "Service") {
+        return false;
     }
+    let after = Applied::labels_after(running, rendered);
+    running.labels().iter().any(|(key, value)| after.get(key) != Some(value))
+}
 
-    /// Of Pods, only the metadata of those that have not ended.
-    fn objects(
-        &self,
-        kind: &Arc<Kind>,
-        resource: &Resource,
-        namespace: Option<&str>,
-    ) -> ApiResult<Vec<Object>> {
-        let is_pod = kind.is("", "Pod");
-        let parameters = if is_pod { ListParams::default().fields(NOT_ENDED) } else { ListParams::default() };
-        let items = self.list(&resource.url(namespace), parameters, is_pod)?;
-        Ok(items.into_iter().filter(Value::is_object).map(|body| self.object(kind, resource, body)).collect())
-    }
-
-    pub fn object(&self, kind: &Arc<Kind>, resource: &Resource, mut body: Value) -> Object {
-        (body["apiVersion"], body["kind"]) =
-            (resource.api_version.as_str().into(), resource.kind.as_str().into());
-        let place = Place::Cluster { kubectl_options: self.kubectl_options.clone() };
-        Object::new(kind.clone(), &resource.api_version, Origin { node: Node::from(&body), place })
-    }
+fn missing(Unread { what, failure, .. }: Unread, needed_for: NeededFor) -> Missing {
+    let failure = if failure.is_forbidden() { None } else { Some(failure.error.message) };
+    Missing { what, failure, needed_for }
 }

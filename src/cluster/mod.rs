@@ -2,17 +2,17 @@
 
 mod discovery;
 pub mod dry_run;
-mod immutable;
+
 mod inventory;
 mod kubeconfig;
 mod live;
-mod mend;
+mod read;
 mod target;
+mod write;
 
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
-use indicatif::ProgressBar;
 use kube_core::Request;
 use kube_core::params::ListParams;
 use serde_json::Value;
@@ -21,15 +21,20 @@ use self::discovery::Discovered;
 use crate::problem::{Error, Result};
 
 pub use discovery::Resource;
-pub use live::NOT_ENDED;
+pub use live::wanted_namespaces;
+pub use read::{Read, Unread, Want, Which};
 pub use target::Target;
+pub use write::{Write, WriteOptions};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(30);
 /// For one request with all its retries. kube retries a 429, 503 or 504, and honours `Retry-After`.
 const TIMEOUT_WITH_RETRIES: Duration = Duration::from_secs(60);
 const PAGE_SIZE: u32 = 250;
+/// How many requests are under way at once.
+const CONCURRENCY: usize = 16;
 
+#[derive(Clone)]
 pub struct Cluster {
     pub client: kube::Client,
     config: Arc<kube::Config>,
@@ -41,10 +46,13 @@ pub struct Cluster {
     /// For objects that name none.
     pub namespace: String,
     pub kubectl_options: Arc<[String]>,
-    discovered: Mutex<Discovered>,
+    discovered: Arc<Mutex<Discovered>>,
+    /// A long read draws a progress bar, if stderr is a terminal.
+    shows_progress: bool,
 }
 
 /// A request that did not succeed.
+#[derive(Clone)]
 pub struct ApiError {
     /// `None` if no answer came.
     pub status: Option<u16>,
@@ -63,6 +71,10 @@ impl From<anyhow::Error> for Error {
 }
 
 impl ApiError {
+    pub fn is_forbidden(&self) -> bool {
+        self.status == Some(403)
+    }
+
     fn unanswered(error: Error) -> Self {
         Self { status: None, answer: Box::default(), error }
     }
@@ -97,7 +109,8 @@ impl Cluster {
             server,
             namespace,
             kubectl_options: target.kubectl_options().into(),
-            discovered: Default::default(),
+            discovered: Arc::default(),
+            shows_progress: false,
         })
     }
 
@@ -105,20 +118,19 @@ impl Cluster {
     /// have been installed in the meantime.
     pub fn until(&self, deadline: Instant) -> Self {
         Self {
-            client: self.client.clone(),
-            config: self.config.clone(),
-            runtime: self.runtime.clone(),
             deadline: Some(deadline),
-            context: self.context.clone(),
-            server: self.server.clone(),
-            namespace: self.namespace.clone(),
             kubectl_options: Arc::default(),
-            discovered: Mutex::default(),
+            discovered: Arc::default(),
+            ..self.clone()
         }
     }
 
+    fn with_progress(&self) -> Self {
+        Self { shows_progress: true, ..self.clone() }
+    }
+
     /// For a request to which a 429 is a real answer, as it is to an eviction that a budget forbids.
-    pub fn without_retries(&self) -> ApiResult<Self> {
+    fn without_retries(&self) -> ApiResult<Self> {
         let mut config = kube::Config::clone(&self.config);
         config.default_retry = false;
         let client = self.runtime.block_on(async { kube::Client::try_from(config) });
@@ -127,7 +139,7 @@ impl Cluster {
     }
 
     /// Every request that this program makes is safe to repeat.
-    pub fn send(&self, request: BuiltRequest) -> ApiResult {
+    fn send(&self, request: BuiltRequest) -> ApiResult {
         let what = request
             .as_ref()
             .map(|request| format!("{} {}", request.method(), request.uri().path()))
@@ -185,16 +197,16 @@ impl Cluster {
 
     /// Every page. With `only_metadata`, the items have nothing else.
     pub fn list(&self, url: &str, parameters: ListParams, only_metadata: bool) -> ApiResult<Vec<Value>> {
-        self.list_as(url, parameters, only_metadata, &ProgressBar::hidden(), |item| item)
+        self.list_as(url, parameters, only_metadata, |item| item)
     }
 
     /// The same, with each item converted as its page arrives, so that only one page is held as JSON.
-    pub fn list_as<T>(
+    fn list_as<T>(
         &self,
         url: &str,
         parameters: ListParams,
         only_metadata: bool,
-        progress: &ProgressBar,
+
         convert: impl Fn(Value) -> T,
     ) -> ApiResult<Vec<T>> {
         // The server's cache is read whole, and kube drops the resource version of a request with a limit.
@@ -213,9 +225,6 @@ impl Cluster {
             if let Value::Array(more) = page["items"].take() {
                 items.extend(more.into_iter().map(&convert));
             }
-            let remaining = page["metadata"]["remainingItemCount"].as_u64().unwrap_or(0);
-            progress.set_length(remaining.saturating_add(items.len() as u64));
-            progress.set_position(items.len() as u64);
             match page["metadata"]["continue"].as_str().filter(|token| !token.is_empty()) {
                 Some(token) => parameters = parameters.continue_token(token),
                 None => return Ok(items),
@@ -264,14 +273,6 @@ fn login_failure(error: &anyhow::Error) -> Option<String> {
 pub fn absent_as_none<T>(answer: ApiResult<T>) -> ApiResult<Option<T>> {
     match answer {
         Err(ApiError { status: Some(404), .. }) => Ok(None),
-        other => other.map(Some),
-    }
-}
-
-/// `None` if the account may not read it.
-pub fn unless_forbidden<T>(answer: ApiResult<T>) -> ApiResult<Option<T>> {
-    match answer {
-        Err(ApiError { status: Some(403), .. }) => Ok(None),
         other => other.map(Some),
     }
 }

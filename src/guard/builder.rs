@@ -91,6 +91,7 @@ impl Guard {
             strippable: Strippable::new(&config.spec.strip),
             doubts: Vec::new(),
             files_are_own_past: false,
+            proves_its_run: false,
             kinds,
             config,
         })

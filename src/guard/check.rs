@@ -16,7 +16,7 @@ impl Guard {
     pub(crate) fn plan_check(&self, render: &Render) -> Result<Plan> {
         let releases: Vec<&[Snapshot]> =
             if self.files.is_empty() { vec![&[]] } else { self.files.chunks(1).collect() };
-        let mut all = Plan::default();
+        let mut all = Plan { is_preview: render.host.is_preview, ..Plan::default() };
         for release in releases {
             let baseline = self.merge(render, release, !self.files_are_own_past)?;
             let mut plan = self.check_against(render, &baseline);
@@ -25,7 +25,7 @@ impl Guard {
             all.workloads.append(&mut plan.workloads);
             all.compared.append(&mut plan.compared);
             all.unlocked.append(&mut plan.unlocked);
-            (all.edits, all.pins) = (plan.edits, plan.pins);
+            (all.edits, all.pins, all.early_hooks) = (plan.edits, plan.pins, plan.early_hooks);
         }
         remove_repeats(&mut all.problems);
         remove_repeats(&mut all.predicted_refusals);

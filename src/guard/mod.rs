@@ -47,6 +47,8 @@ pub struct Guard {
     pub(crate) doubts: Vec<Problem>,
     /// The files are earlier versions of the render, so they are the right baseline even if every workload was renamed.
     pub(crate) files_are_own_past: bool,
+    /// kustomize is the caller, and its entry has `proveRun`.
+    pub(crate) proves_its_run: bool,
 }
 
 /// What came of a render.
@@ -132,12 +134,14 @@ impl Guard {
     /// If the render cannot be read or is empty, or an object's counterpart is ambiguous.
     pub fn check(&self, render: &str) -> Result<Checked> {
         let streams = [Stream::read(Source::from_text("render", render)?, &self.kinds)?];
-        Ok(self.checked(self.plan_check(&Render::of(&streams, &self.kinds)?.unless_empty()?)?))
+        Ok(self.checked(
+            self.plan_check(&Render::of(&streams, &self.kinds, self.config.host())?.unless_empty()?)?,
+        ))
     }
 
     pub(crate) fn repair_stream(&self, stream: Stream) -> Result<Outcome> {
         let streams = [stream];
-        let render = Render::of(&streams, &self.kinds)?;
+        let render = Render::of(&streams, &self.kinds, self.config.host())?;
         let Filtered { output, findings, .. } = self.filter(&render, self.plan(&render)?)?;
         Ok(Outcome { output: output.as_ref().map(Revision::text), findings })
     }

@@ -8,7 +8,7 @@ use crate::baseline::{Baseline, Snapshot};
 use crate::finding::{Finding, Verdict, judge, with_rules_of};
 use crate::input::{Render, ResourceList, Stream};
 use crate::output::reply;
-use crate::problem::{Result, WorkloadSummary};
+use crate::problem::{Error, Result, WorkloadSummary};
 use crate::repair::{Plan, Purpose, not_in_the_lock, plan};
 use crate::yaml::Revision;
 
@@ -27,18 +27,35 @@ impl Guard {
 
     pub(super) fn merge(&self, render: &Render, files: &[Snapshot], must_match: bool) -> Result<Baseline> {
         let snapshots = files.iter().chain(&self.overrides).cloned().collect();
-        let mut baseline =
-            Baseline::merge(&render.objects, snapshots, self.namespace.as_deref(), must_match)?;
-        baseline.host_recreates = self.config.spec.host_recreates;
-        Ok(baseline)
+        Baseline::merge(&render.objects, snapshots, self.namespace.as_deref(), must_match)
     }
 
     /// The filter's plan: a repair, or with `validateOnly` a check.
     pub(crate) fn plan(&self, render: &Render) -> Result<Plan> {
+        self.refuse_an_empty_render(render)?;
         if self.config.spec.validate_only {
             return self.plan_check(render);
         }
         Ok(self.plan_against(render, &self.baseline_for(render)?, Purpose::Repair))
+    }
+
+    /// Some charts render nothing. But where workloads are running, an empty input usually means that the renderer
+    /// before the pipe has failed, and a host that prunes would take an empty output as an order to delete them.
+    fn refuse_an_empty_render(&self, render: &Render) -> Result<()> {
+        // Helm and kustomize stop by themselves if they cannot render.
+        let is_piped = !render.host.is_helm() && render.streams[0].resource_list().is_none();
+        let has_a_workload =
+            |snapshot: &&Snapshot| snapshot.entries.iter().any(|(_, entry)| entry.record.is_some());
+        match self.files.iter().chain(&self.overrides).find(has_a_workload) {
+            Some(snapshot) if render.total == 0 && is_piped => {
+                let error = Error::new(format!(
+                    "the render is empty, and the baseline {} has workloads",
+                    snapshot.name
+                ));
+                Err(error.with_help("this usually means that the renderer failed; to remove everything, apply it without the guard"))
+            }
+            _ => Ok(()),
+        }
     }
 
     pub(crate) fn plan_against(&self, render: &Render, baseline: &Baseline, purpose: Purpose) -> Plan {
@@ -70,11 +87,11 @@ impl Guard {
         if is_refused {
             return Ok(refused(stream, findings));
         }
-        Ok(Filtered {
-            output: Some(rewritten(render, &plan, &findings)?),
-            findings,
-            workloads: plan.workloads,
-        })
+        let mut output = rewritten(render, &plan, &findings)?;
+        if self.proves_its_run {
+            reply::add_proof_of_run(stream, &mut output);
+        }
+        Ok(Filtered { output: Some(output), findings, workloads: plan.workloads })
     }
 }
 

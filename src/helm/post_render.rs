@@ -5,23 +5,9 @@ use std::sync::Arc;
 
 use serde_json::Value;
 
-use crate::input::Render;
+use crate::input::HELM_4_MARK;
 use crate::problem::Result;
 use crate::yaml::{self, Budget, Document, Revision, Source};
-
-/// Helm 3 heads each document with its template's name, and Helm 4 annotates it for post-renderers.
-pub fn is_from_helm(text: &str) -> bool {
-    // Every document has the mark, so the first few will do.
-    let text = &text[..text.floor_char_boundary(1 << 20)];
-    text.starts_with("# Source: ") || has(text, "\n# Source: ") || has(text, HELM_4_MARK)
-}
-
-/// The items of a ResourceList may have come from a chart, but it is not Helm that applies them.
-pub fn is_helms_render(render: &Render) -> bool {
-    render.streams.iter().any(|stream| is_from_helm(&stream.source.text) && stream.resource_list().is_none())
-}
-
-const HELM_4_MARK: &str = "postrenderer.helm.sh/postrender-filename";
 
 fn has(text: &str, part: &str) -> bool {
     memchr::memmem::find(text.as_bytes(), part.as_bytes()).is_some()

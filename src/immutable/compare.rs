@@ -26,7 +26,8 @@ pub fn compare(
     running: &RunningObjects,
     as_applied: impl Fn(usize, &Object) -> Option<Cow<'_, Object>>,
 ) -> Comparison {
-    let unparsed = Unparsed::read(render.streams, render.kinds, &|kind| running.has_kind(kind));
+    let mut unparsed = Unparsed::read(render.streams, render.kinds, &|kind| running.has_kind(kind));
+    unparsed.objects.iter_mut().for_each(|object| object.host = render.host);
     let mut namesakes = IndexMap::<_, usize>::new();
     for object in render.objects.iter().chain(&unparsed.objects) {
         *namesakes.entry((&object.id.kind, &object.id.name)).or_default() += 1;

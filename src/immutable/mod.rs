@@ -18,6 +18,7 @@ use serde_json::Value;
 use crate::model::difference::{
     first_contradiction, first_difference, first_replaced, with_pending_values_from,
 };
+use crate::model::digest::{Outline, is_free_form};
 use crate::model::{Kind, Object, defaults};
 use crate::yaml::Path;
 
@@ -25,7 +26,7 @@ pub use compare::compare;
 pub use running::{RunningObject, RunningObjects};
 pub use table::row_of;
 pub use unparsed::Unparsed;
-pub use values::{FieldValues, is_free_form};
+pub use values::FieldValues;
 
 /// What cannot change about a kind.
 #[derive(Clone)]
@@ -113,7 +114,8 @@ impl Row {
             let before = running.get(&field.path);
             let after = &values::hashed_like(
                 before,
-                with_pending_values_from(before, rendered.get(&field.path), object),
+                with_pending_values_from(before, rendered.comparable_with(before, field), object),
+                field.shape.outline(),
             );
             // The server stores no empty mapping, and then takes one in a render for a change.
             let is_empty =
@@ -198,6 +200,10 @@ impl Row {
 }
 
 impl Shape {
+    fn outline(self) -> Outline {
+        if self == Self::Pod { Outline::Pod } else { Outline::Keys }
+    }
+
     fn is_same(self, one: &Value, other: &Value) -> bool {
         let is_by_value = matches!(self, Self::Plain | Self::FreeForm | Self::Pod);
         one == other || (is_by_value && defaults::canonical(one) == defaults::canonical(other))

@@ -6,7 +6,8 @@ use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use serde_json::{Map, Value};
 
-use super::{Row, Shape};
+use super::{Field, Row, Shape};
+use crate::model::digest::{self, Outline, is_free_form};
 use crate::model::{Applied, Object, defaults, labels, short_hash};
 use crate::yaml::{Node, Path};
 
@@ -16,7 +17,8 @@ type ByPath = BTreeMap<String, Value>;
 /// Marks the values of a Secret that has `stringData`.
 pub const STRING_DATA: &str = "stringData";
 
-const HASH_PREFIX: &str = "sha256:";
+/// After the path of a ConfigMap's contents, for the hash of their keys, which is all that a lock has of them.
+const KEYS: &str = " keys";
 
 #[derive(Clone, Default)]
 pub struct FieldValues {
@@ -76,7 +78,10 @@ impl FieldValues {
                 _ if running.is_observed && written.is_none() && field.is_assigned => continue,
                 // A cluster has added so much to it that no render would have the same hash.
                 Shape::Pod if running.is_observed => continue,
-                Shape::Pod | Shape::Strings | Shape::FreeForm if value.is_object() => digest(&value),
+                Shape::Contents => running.get(&format!("{}{KEYS}", field.path)).clone(),
+                Shape::Pod | Shape::Strings | Shape::FreeForm if value.is_object() => {
+                    digest::of_outline(&value, field.shape.outline()).into()
+                }
                 _ => with_free_form_maps_hashed(value),
             };
             locked.insert(field.path.to_string(), value);
@@ -92,25 +97,33 @@ impl FieldValues {
         self.values.get(path).unwrap_or(&Value::Null)
     }
 
-    /// Whether two records of a lock agree, where one may have a hash for a map that the other spells out.
-    pub fn is_same_in_a_lock(one: &Value, other: &Value) -> bool {
-        hashed_like(other, one.clone()) == hashed_like(one, other.clone())
+    /// The value at `path`, in the form that can be compared with what a baseline has there.
+    pub(super) fn comparable_with(&self, running: &Value, field: &Field) -> &Value {
+        if field.shape == Shape::Contents && running.as_str().is_some_and(digest::is_of_outline) {
+            return self.get(&format!("{}{KEYS}", field.path));
+        }
+        self.get(&field.path)
     }
-}
 
-/// The keys under which a driver takes any settings, which may be credentials.
-pub fn is_free_form(key: &str) -> bool {
-    ["volumeAttributes", "options", "parameters"].contains(&key)
-}
-
-fn digest(value: &Value) -> Value {
-    format!("{HASH_PREFIX}{}", short_hash(&defaults::canonical(value), 32)).into()
+    /// Whether a fresh record agrees with a stored one. Where the fresh one has the hash of an outline, a stored
+    /// lock may have the map itself or the hash of all of it. Two such hashes cannot be compared, and count as equal.
+    pub fn is_same_in_a_lock(fresh: &Value, stored: &Value) -> bool {
+        match (fresh, stored) {
+            (Value::String(hash), Value::String(other)) if digest::is_of_outline(hash) => {
+                hash == other || !digest::is_of_outline(other)
+            }
+            (Value::Object(one), Value::Object(other)) => {
+                one.keys().chain(other.keys()).all(|key| Self::is_same_in_a_lock(&fresh[key], &stored[key]))
+            }
+            _ => *fresh == hashed_like(fresh, stored.clone(), Outline::Keys),
+        }
+    }
 }
 
 fn with_free_form_maps_hashed(value: Value) -> Value {
     let entry = |(key, value): (String, Value)| {
         let value = if is_free_form(&key) && value.is_object() {
-            digest(&value)
+            digest::of_outline(&value, Outline::Keys).into()
         } else {
             with_free_form_maps_hashed(value)
         };
@@ -124,17 +137,20 @@ fn with_free_form_maps_hashed(value: Value) -> Value {
 }
 
 /// `value` with a hash wherever `locked` has one.
-pub(super) fn hashed_like(locked: &Value, value: Value) -> Value {
+pub(super) fn hashed_like(locked: &Value, value: Value, outline: Outline) -> Value {
     match value {
-        Value::Object(_) if locked.as_str().is_some_and(|text| text.starts_with(HASH_PREFIX)) => {
-            digest(&value)
+        Value::Object(_) if locked.is_string() => {
+            digest::like(locked.as_str().unwrap_or_default(), &value, outline).map_or(value, Value::from)
         }
-        Value::Object(map) => {
-            map.into_iter().map(|(key, value)| (key.clone(), hashed_like(&locked[key], value))).collect()
-        }
-        Value::Array(items) => {
-            items.into_iter().enumerate().map(|(index, item)| hashed_like(&locked[index], item)).collect()
-        }
+        Value::Object(map) => map
+            .into_iter()
+            .map(|(key, value)| (key.clone(), hashed_like(&locked[key], value, outline)))
+            .collect(),
+        Value::Array(items) => items
+            .into_iter()
+            .enumerate()
+            .map(|(index, item)| hashed_like(&locked[index], item, outline))
+            .collect(),
         scalar => scalar,
     }
 }
@@ -182,7 +198,11 @@ fn read(body: &Node, row: &Row, with_cluster_fields: bool) -> ByPath {
             Shape::FirstItem => at(path)[0].clone(),
             Shape::Pod => comparable_pod(plain(path)),
             Shape::Contents | Shape::SecretContents if at("immutable") != true => continue,
-            Shape::Contents => short_hash(&strings(&at(path)).into(), 32).into(),
+            Shape::Contents => {
+                let contents = strings(&at(path)).into();
+                keep(&format!("{path}{KEYS}"), digest::of_outline(&contents, Outline::Keys).into());
+                short_hash(&contents, 32).into()
+            }
             Shape::SecretContents => {
                 keep(STRING_DATA, (!is_unset(&at(STRING_DATA))).into());
                 secret_contents(&at(path), &at(STRING_DATA))

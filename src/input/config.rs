@@ -9,9 +9,9 @@ use serde_json::{Value, json};
 
 use super::{Stream, own_files};
 use crate::input::Accept;
-use crate::model::{Kind, Kinds, Origin, Record, labels};
+use crate::model::{Host, Kind, Kinds, Origin, Record, labels};
 use crate::problem::{Error, Result, Rule, Severity};
-use crate::yaml::{Path, Source, Step};
+use crate::yaml::{Node, Path, Source, Step};
 
 pub const API_VERSION: &str = "selector-guard.dev/v1alpha1";
 
@@ -58,6 +58,10 @@ pub struct Spec {
     /// Nothing is then pinned, or refused as immutable.
     #[serde(deserialize_with = "own_files::yaml_1_1_bool")]
     pub host_recreates: bool,
+    /// The function adds a ConfigMap to its output, which a `PatchTransformer` after it deletes again. That patch
+    /// fails the build if kustomize has skipped the function, as it does in silence without `--enable-exec`.
+    #[serde(deserialize_with = "own_files::yaml_1_1_bool")]
+    pub prove_run: bool,
     /// Further workload and consumer kinds.
     pub kinds: Vec<Kind>,
 }
@@ -111,8 +115,19 @@ impl Config {
         Self::from_source(Source::from_text("config", text)?)
     }
 
+    /// The file of a kustomize entry also has the built-in transformer that goes with `proveRun`.
     pub fn from_source(source: Arc<Source>) -> Result<Self> {
-        Stream::single(source)?.map_or_else(|| Ok(Self::default()), |origin| Self::read(&origin))
+        let stream = Stream::read_all(source)?;
+        let mut roots = stream
+            .roots()
+            .filter(|root| root.node.get("apiVersion").and_then(Node::as_str) != Some("builtin"));
+        let config = roots.next();
+        if let Some(second) = roots.next() {
+            return Err(
+                Error::new("this file must hold one document").at(second.locate(&Path::dotted("kind")))
+            );
+        }
+        config.map_or_else(|| Ok(Self::default()), |origin| Self::read(&origin))
     }
 
     pub fn read(origin: &Origin) -> Result<Self> {
@@ -168,6 +183,11 @@ impl Config {
             }
         }
         Ok(())
+    }
+
+    /// The host as far as the config tells. Whoever reads the input may know the program too.
+    pub fn host(&self) -> Host {
+        Host { recreates: self.spec.host_recreates, ..Host::default() }
     }
 
     pub fn kinds(&self) -> Kinds {

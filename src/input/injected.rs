@@ -16,6 +16,9 @@ pub struct Layer {
     /// Also those that reach only metadata and templates.
     pub all: Labels,
     pub twin: Option<Twin>,
+    /// Those of `in_selectors` that are all that tells this overlay's pods from a sibling's, such as `track=canary`.
+    /// They are never stripped.
+    pub parting: Labels,
 }
 
 /// Another copy of an overlay's base, which is likely to run beside it.
@@ -23,9 +26,25 @@ pub struct Twin {
     pub name: String,
     /// What it injects into its own selectors.
     pub labels: Labels,
+    /// It is an overlay in the next folder, as opposed to a copy that may or may not exist.
+    pub is_seen: bool,
 }
 
 impl Layer {
+    /// Works out `parting`. A key to which the two overlays give different values is enough to part them. Only
+    /// where there is none do the keys count that the sibling lacks.
+    pub(super) fn set_twin(&mut self, twin: Option<Twin>) {
+        if let Some(Twin { labels, is_seen: true, .. }) = &twin {
+            let mut differing = self.in_selectors.clone();
+            differing.retain(|key, value| labels.get(key) != Some(value));
+            if differing.keys().any(|key| labels.contains_key(key)) {
+                differing.retain(|key, _| labels.contains_key(key));
+            }
+            self.parting = differing;
+        }
+        self.twin = twin;
+    }
+
     pub(super) fn add(&mut self, pairs: &Map<String, Value>, reaches_selectors: bool) {
         // kustomize has refused a map that cannot be read before any function runs.
         let pairs = labels::read(&Value::Object(pairs.clone())).unwrap_or_default();
@@ -105,6 +124,11 @@ impl SourceObject {
     /// A key that the source's own selector has is not injected, even if a layer writes it too.
     pub fn is_injected(&self, path: &Path, key: &str) -> bool {
         self.layer_of(key).is_some() && self.selector(path).is_none_or(|own| !own.has_key(key))
+    }
+
+    /// Whether the key is all that tells its pods from those of a sibling overlay.
+    pub fn parts_overlays(&self, key: &str) -> bool {
+        self.layers.iter().any(|layer| layer.parting.contains_key(key))
     }
 
     /// Whether the selector matched this workload's pods at some point of the build.

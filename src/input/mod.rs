@@ -17,7 +17,7 @@ pub use accept::Accept;
 pub use config::{API_VERSION, Config, Level, Spec, Strip};
 pub use injected::{Injected, SourceObject};
 pub use objects::Slot;
-pub use render::Render;
+pub use render::{HELM_4_MARK, Render, has_helms_marks};
 pub use resource_list::ResourceList;
 pub use stream::Stream;
 pub use unparsed_objects::Wanted;

@@ -1,5 +1,11 @@
-//! Moves running workloads to new selectors without downtime: a pure plan, and carrying it out.
+//! Moves a running workload to another selector without downtime. `plan` decides, and `run` carries it out.
 
+mod command;
+pub mod helm;
 pub mod plan;
-pub mod run;
-pub mod text;
+mod request;
+mod run;
+mod text;
+
+pub use command::carry_out;
+pub use request::{Request, wanted_in_log};

@@ -5,7 +5,9 @@ mod calico;
 mod consumer;
 pub mod defaults;
 pub mod difference;
+pub mod digest;
 mod form;
+mod host;
 mod kinds;
 pub mod labels;
 mod marks;
@@ -24,14 +26,16 @@ pub mod volatile;
 
 pub use applied::Applied;
 pub use consumer::{Consumer, RunningSelector, Unreadable};
+pub use digest::short_hash;
 pub use form::Form;
+pub use host::{Host, Program};
 pub use kinds::{Kind, Kinds, Role};
 pub use labels::Labels;
 pub use marks::{HoldMark, PinMark};
 pub use object::{IGNORE_ANNOTATION, Id, Object, group_of};
 pub use origin::{Citation, Origin, Place};
 pub use pods::{Pod, Pods};
-pub use record::{Claim, Record, short_hash};
+pub use record::{Claim, Record};
 pub use scope::{NAME_LABEL, Scope};
 pub use selector::{Operator, Requirement, Selector};
 #[cfg(any(test, target_family = "wasm"))]

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::{Kind, Kinds, Labels, Origin, Place, labels};
+use super::{Host, Kind, Kinds, Labels, Origin, Place, labels};
 use crate::yaml::{Node, Path};
 
 pub const IGNORE_ANNOTATION: &str = "selector-guard.dev/ignore";
@@ -26,6 +26,8 @@ pub struct Object {
     pub api_version: String,
     pub kind: Arc<Kind>,
     pub origin: Origin,
+    /// Who applies it, which decides what its annotations mean.
+    pub host: Host,
 }
 
 impl Object {
@@ -33,7 +35,7 @@ impl Object {
     pub fn new(kind: Arc<Kind>, api_version: &str, origin: Origin) -> Self {
         let field = |path| labels::text_of(&origin.node.at(path)?.value()).filter(|text| !text.is_empty());
         let id = Id::of(&kind, field("metadata.name").unwrap_or_default(), field("metadata.namespace"));
-        Self { id, api_version: api_version.to_owned(), kind, origin }
+        Self { id, api_version: api_version.to_owned(), kind, origin, host: Host::default() }
     }
 
     pub fn body(&self) -> Value {
@@ -82,26 +84,37 @@ impl Object {
 
     /// Recreated on each run, so nothing about it is immutable.
     pub fn is_hook(&self) -> bool {
-        self.annotation("helm.sh/hook").or_else(|| self.annotation("argocd.argoproj.io/hook")).is_some()
+        self.host.is_hook(self)
     }
 
-    /// Its annotations tell Argo CD or Flux to delete it and create it again, where an update would be refused.
-    pub fn is_recreated(&self) -> bool {
-        const FLUX_FORCE: &str = "kustomize.toolkit.fluxcd.io/force";
-        let options = self.annotation("argocd.argoproj.io/sync-options").unwrap_or_default();
-        let has_option = |option: &str| options.split(',').any(|given| given.trim() == option);
-        let mut flux_marks = self.annotation(FLUX_FORCE).into_iter().chain(self.label(FLUX_FORCE));
-        has_option("Force=true") || flux_marks.any(|value| value.eq_ignore_ascii_case("enabled"))
+    /// Whether it is neither pinned nor refused for a changed immutable field. Either the user has said to
+    /// leave it alone, or its host does not update it in place.
+    pub fn is_exempt(&self) -> bool {
+        self.is_ignored() || !self.host.updates_in_place(self)
     }
 
-    /// Its annotations tell Flux to create it at most, and never to update it.
-    /// <https://github.com/fluxcd/kustomize-controller/blob/v1.6.0/docs/spec/v1/kustomizations.md>
-    pub fn is_never_updated(&self) -> bool {
-        const FLUX_POLICY: &str = "kustomize.toolkit.fluxcd.io/ssa";
-        let mut policies = self.annotation(FLUX_POLICY).into_iter().chain(self.label(FLUX_POLICY));
-        policies.any(|policy| {
-            policy.eq_ignore_ascii_case("IfNotPresent") || policy.eq_ignore_ascii_case("Ignore")
-        })
+    /// The Helm release, Argo CD Application, Flux Kustomization or kubectl ApplySet that a live object belongs
+    /// to. Each of them deletes the objects that it applied once, and that its manifests no longer have.
+    pub fn owner(&self) -> Option<String> {
+        let argo_application = || self.annotation("argocd.argoproj.io/tracking-id")?.split(':').next();
+        let flux = |key: &str| self.label(&format!("kustomize.toolkit.fluxcd.io/{key}"));
+        if let Some(release) = self.helm_release() {
+            let namespace = self.annotation("meta.helm.sh/release-namespace").unwrap_or_default();
+            Some(format!("Helm release {namespace}/{release}"))
+        } else if let Some(application) = argo_application() {
+            Some(format!("Argo CD Application {application}"))
+        } else if let Some(name) = flux("name") {
+            Some(format!("Flux Kustomization {}/{name}", flux("namespace").unwrap_or_default()))
+        } else {
+            Some(format!("ApplySet {}", self.label("applyset.kubernetes.io/part-of")?))
+        }
+    }
+
+    /// The PersistentVolumeClaims that its pod template mounts by name. `None` where the pod's spec is not shown.
+    pub fn mounted_claims(&self) -> Option<Vec<String>> {
+        let spec = self.origin.node.find(&self.template_path()?)?.get("spec")?;
+        let paths = spec.expand("volumes[].persistentVolumeClaim.claimName");
+        Some(paths.iter().filter_map(|path| Some(spec.find(path)?.as_str()?.to_owned())).collect())
     }
 
     /// Helm marks an object with this as it installs it.
@@ -116,6 +129,13 @@ impl Object {
         self.helm_release()
             .or_else(|| labelled("app.kubernetes.io/managed-by", "app.kubernetes.io/instance"))
             .or_else(|| labelled("heritage", "release"))
+    }
+
+    /// Whether `migrate` can move it to another selector.
+    pub fn is_migratable(&self) -> bool {
+        let is_known =
+            ["Deployment", "StatefulSet", "DaemonSet"].iter().any(|kind| self.kind.is("apps", kind));
+        is_known && !self.is_ignored() && !self.is_hook()
     }
 
     pub fn is_an_ended_pod(&self) -> bool {

@@ -5,8 +5,8 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
-use sha2::{Digest, Sha256};
 
+use super::digest::{self, Outline};
 use super::table::PLACEMENT_TERMS;
 use super::{Labels, Object, Selector, defaults, labels};
 use crate::yaml::Path;
@@ -81,7 +81,20 @@ impl Record {
                 .map(|path| (path.clone(), immutable_value(path, object)))
                 .collect(),
             volume_claim_templates: kind.claims.as_deref().map(claims),
-            template_digest: kind.is_job().then(|| digest(object)),
+            template_digest: kind.is_job().then(|| digest::of_whole(&comparable_template(object))),
+        })
+    }
+
+    /// The same with nothing from which a credential could be guessed, for a file that is committed.
+    pub fn for_lock(object: &Object) -> Option<Self> {
+        let outline = || digest::of_outline(&comparable_template(object), Outline::Pod);
+        Some(Self { template_digest: object.kind.is_job().then(outline), ..Self::of(object)? })
+    }
+
+    /// Whether a rendered Job has another pod template than this one, its labels aside.
+    pub fn has_another_template_than(&self, job: &Object) -> bool {
+        self.template_digest.as_ref().is_some_and(|running| {
+            digest::like(running, &comparable_template(job), Outline::Pod).as_ref() != Some(running)
         })
     }
 
@@ -131,8 +144,8 @@ impl Claim {
     }
 }
 
-/// A hash, because a template can hold secrets and a lock is committed.
-fn digest(job: &Object) -> String {
+/// Its labels and the selectors of its affinity and spread terms can be repaired, so they are compared apart.
+fn comparable_template(job: &Object) -> Value {
     let mut rest = job.field("spec.template");
     let template = job.origin.node.at("spec.template");
     let terms = template
@@ -146,9 +159,5 @@ fn digest(job: &Object) -> String {
         let account = account.clone();
         Path::dotted("spec.serviceAccountName").set(&mut rest, account);
     }
-    format!("sha256:{}", short_hash(&defaults::canonical(&rest), 32))
-}
-
-pub fn short_hash(value: &Value, digits: usize) -> String {
-    format!("{:x}", Sha256::digest(value.to_string())).chars().take(digits).collect()
+    rest
 }

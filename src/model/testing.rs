@@ -28,3 +28,13 @@ pub fn selector(text: &str) -> Selector {
     }
     selector
 }
+
+/// An object of any kind, as a render would have it.
+pub fn object(body: serde_json::Value) -> super::Object {
+    let (api_version, kind) = (body["apiVersion"].as_str().unwrap(), body["kind"].as_str().unwrap());
+    let group = super::group_of(api_version);
+    let row = super::Kinds::with(&[]).find(Some(group), kind).cloned();
+    let source = crate::yaml::Source::from_text("test", "").ok().unwrap();
+    let origin = super::Origin { node: (&body).into(), place: super::Place::Text { source, index: 0 } };
+    super::Object::new(row.unwrap_or_else(|| super::Kind::new(group, kind).into()), api_version, origin)
+}

@@ -5,7 +5,7 @@ use std::fmt;
 use crate::yaml::{Location, TooLarge};
 
 /// Why nothing could be done: the cause, and where possible the place and a way out.
-#[derive(Debug, thiserror::Error)]
+#[derive(Clone, Debug, thiserror::Error)]
 pub struct Error {
     pub(crate) message: String,
     pub(crate) location: Option<Location>,

@@ -72,6 +72,7 @@ rules! {
     MonitorNotPickedUp = "monitor-not-picked-up": ADVICE,
     BudgetsOverlap = "budgets-overlap": ADVICE,
     ClaimDeleted = "claim-deleted": Risk::likely(Harm::DataDeleted),
+    NamespaceDeleted = "namespace-deleted": Risk::likely(Harm::DataDeleted),
     ClaimsLeftBehind = "claims-left-behind": Risk::certain(Harm::DataLeftBehind),
     HookDeletesWorkload = "hook-deletes-workload": Risk::likely(Harm::WorkloadDeleted),
     RollbackUnsafe = "rollback-unsafe": Risk::likely(Harm::UpgradeFails),

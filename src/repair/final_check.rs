@@ -40,8 +40,7 @@ pub fn faults(
     for (position, object) in render.iter().enumerate().filter(|(_, object)| object.kind.template.is_some()) {
         let edited = plan.edited(position, object);
         let (output_selector, output) = (selector_of(&edited), edited.pod_labels());
-        let running =
-            baseline.of(position).and_then(Entry::selector).filter(|_| !baseline.is_recreated(object));
+        let running = baseline.of(position).and_then(Entry::selector).filter(|_| !object.is_exempt());
         if let Some(selector) =
             output_selector.as_ref().filter(|_| !object.is_ignored() && !invalid.contains(&position))
         {
@@ -309,7 +308,7 @@ mod tests {
                 .unwrap()]
         };
         let streams = read("shop");
-        let render = Render::of(&streams, &kinds).unwrap();
+        let render = Render::of(&streams, &kinds, Default::default()).unwrap();
         let snapshot = Snapshot::of_files("old", &read("web"), &kinds).unwrap();
         let baseline = Baseline::merge(&render.objects, vec![snapshot], Some("shop"), false).unwrap();
         let mut plan = plan(&render, &baseline, &Strippable::default(), crate::repair::Purpose::Repair);

@@ -5,6 +5,8 @@
 //! read again and held to the promises.
 
 mod consumers;
+mod data_loss;
+mod early_hooks;
 mod final_check;
 #[cfg(target_family = "wasm")]
 pub mod graph;
@@ -22,7 +24,8 @@ mod workload;
 use indexmap::IndexSet;
 
 use self::consumers::{outside, unknown};
-use crate::baseline::Baseline;
+use self::early_hooks::EarlyHooks;
+use crate::baseline::{Baseline, Missing};
 use crate::immutable;
 use crate::input::Render;
 use crate::problem::{Problem, Rule};
@@ -48,14 +51,15 @@ pub fn plan(render: &Render, baseline: &Baseline, strippable: &Strippable, purpo
     let nothing = Strippable::default();
     let (stripped_now, stripped_later) =
         if purpose == Purpose::Check { (&nothing, strippable) } else { (strippable, &nothing) };
-    let mut plan = Plan { problems: baseline.problems.clone(), ..Plan::default() };
+    let mut plan =
+        Plan { problems: baseline.problems.clone(), is_preview: render.host.is_preview, ..Plan::default() };
 
     let mut workloads = Workload::all_in(objects, baseline);
     for workload in workloads.iter_mut().filter(|workload| workload.is_compared()) {
         if workload.record_in_baseline().is_some() {
             plan.compared.push(workload.position);
         }
-        if !workload.is_recreated {
+        if !workload.object.is_exempt() {
             pin::pin(workload, baseline.has_lock && purpose != Purpose::Lock, &mut plan);
         }
     }
@@ -83,6 +87,12 @@ pub fn plan(render: &Render, baseline: &Baseline, strippable: &Strippable, purpo
     plan.problems.extend(faults);
     let hazards = hazards::new_in_render(render, &workloads, &plan, baseline, &index, &overlaps.widened);
     plan.problems.extend(hazards);
+    plan.problems.extend(Missing::problems(&baseline.missing, plan.repairs_a_selector()));
+    let losses = data_loss::find(render, baseline, &workloads, plan.repairs_a_selector());
+    plan.problems.extend(losses);
+    plan.early_hooks = EarlyHooks::of(render);
+    let deleted = plan.pins.iter().filter_map(|pin| plan.early_hooks.deleting_a_pinned(pin, objects));
+    plan.problems.extend(deleted.collect::<Vec<_>>());
     if !baseline.is_given {
         plan.problems.extend(without_a_baseline(&plan, purpose));
     }
@@ -97,8 +107,7 @@ pub fn plan(render: &Render, baseline: &Baseline, strippable: &Strippable, purpo
 
 fn compare_immutable_fields(render: &Render, baseline: &Baseline, plan: &mut Plan) {
     let comparison = immutable::compare(render, &baseline.immutable, |position, object| {
-        let is_exempt = object.is_ignored() || baseline.is_recreated(object);
-        (!is_exempt).then(|| plan.edited(position, object))
+        (!object.is_exempt()).then(|| plan.edited(position, object))
     });
     // A hash tells only that a Job's template has changed. The comparison also says where.
     let jobs = &comparison.changed_jobs;

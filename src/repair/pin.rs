@@ -130,11 +130,8 @@ impl Pinning<'_, '_> {
 
     fn job_template(&mut self) {
         let object = self.workload.object;
-        let (Some(digest), Some(path)) = (&self.workload.rendered.template_digest, object.pod_labels_path())
-        else {
-            return;
-        };
-        if self.running.template_digest.as_ref().is_some_and(|running| running != digest) {
+        let (true, Some(path)) = (object.kind.is_job(), object.pod_labels_path()) else { return };
+        if self.running.has_another_template_than(object) {
             return self.plan.predicted_refusals.push(
                 job_template_changed(object, &Path::dotted("spec.template")).note("baseline", self.citation),
             );

@@ -8,6 +8,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::{Value, json};
 
+use super::early_hooks::EarlyHooks;
 use super::pin::Pin;
 use crate::model::{Labels, Object};
 use crate::problem::{Problem, WorkloadSummary};
@@ -45,6 +46,9 @@ pub struct Plan {
     /// For each workload whose pod labels were made to fit its selector, what the API server would have said.
     pub mismatches: Vec<(usize, Problem)>,
     pub has_stripped_a_key: bool,
+    pub early_hooks: EarlyHooks,
+    /// The render may have other values than the upgrade will, so no refusal of it is certain.
+    pub is_preview: bool,
     pub workloads: Vec<WorkloadSummary>,
 }
 
@@ -56,6 +60,10 @@ impl Plan {
 
     /// Takes all the problems out, for the report.
     pub fn take_problems(&mut self) -> Vec<Problem> {
+        for refusal in &mut self.predicted_refusals {
+            self.early_hooks.qualify(refusal);
+            refusal.risk.is_certain &= !self.is_preview;
+        }
         let mut problems = std::mem::take(&mut self.problems);
         problems.append(&mut self.predicted_refusals);
         problems

@@ -11,8 +11,7 @@ pub struct Workload<'a> {
     pub id: &'a Id,
     pub rendered: Record,
     pub running: Option<&'a Entry>,
-    /// Its host makes it afresh if it cannot be updated, so it is not pinned.
-    pub is_recreated: bool,
+
     /// The running selector, where that differs from the rendered one.
     pub pinned: Option<&'a Selector>,
     pub stripped: Option<Selector>,
@@ -36,7 +35,7 @@ impl<'a> Workload<'a> {
                 rendered: Record::of(object)?,
                 // A hook is made afresh each time, so an earlier one says nothing about it.
                 running: baseline.of(position).filter(|_| !object.is_hook()),
-                is_recreated: baseline.is_recreated(object),
+
                 pinned: None,
                 stripped: None,
                 is_stripped_job: false,

@@ -5,10 +5,11 @@
 #[cfg(not(target_family = "wasm"))]
 pub mod file_lock;
 pub mod files;
-#[cfg(feature = "cluster")]
-pub mod git;
+pub mod helm_process;
 #[cfg(not(target_family = "wasm"))]
 pub mod native;
+#[cfg(feature = "cluster")]
+pub mod parallel;
 #[cfg(feature = "cluster")]
 pub mod programs;
 

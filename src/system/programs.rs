@@ -1,7 +1,7 @@
 //! Runs the user's own git, kustomize and Helm.
 
 use std::io::ErrorKind;
-use std::path::Path;
+
 use std::process::{Command, Stdio};
 
 use crate::problem::{Error, Result};
@@ -23,17 +23,4 @@ pub fn output_of(command: &mut Command) -> Result<Vec<u8>> {
         .filter(|line| !line.is_empty() && !line.starts_with("# Warning"))
         .collect();
     Err(Error::new(format!("`{program}` failed: {}", lines.join(" "))))
-}
-
-/// The file that makes a folder a kustomization.
-pub fn kustomization_in(folder: &Path) -> Option<std::path::PathBuf> {
-    crate::input::kustomization::FILE_NAMES.iter().map(|name| folder.join(name)).find(|file| file.is_file())
-}
-
-/// `runs_functions` lets it start the programs that the kustomization names.
-pub fn kustomize_build(folder: &Path, runs_functions: bool) -> Result<Vec<u8>> {
-    let mut kustomize = Command::new("kustomize");
-    kustomize.args(["build", "--enable-helm"]);
-    kustomize.args(["--enable-alpha-plugins", "--enable-exec"].iter().filter(|_| runs_functions));
-    output_of(kustomize.arg(Path::new(".").join(folder)))
 }

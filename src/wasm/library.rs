@@ -29,7 +29,7 @@ pub fn reduce(render: &str, baseline: Option<String>, config: Option<String>) ->
 
 fn outcome(render: &str, baseline: Option<&str>, config: Option<&str>) -> Result<Value> {
     let (guard, stream) = for_one_render(render, baseline, config)?;
-    let render = Render::of(std::slice::from_ref(&stream), &guard.kinds)?;
+    let render = Render::of(std::slice::from_ref(&stream), &guard.kinds, guard.config.host())?;
     let Filtered { output, findings, workloads } = guard.filter(&render, guard.plan(&render)?)?;
     let baseline = guard.baseline_for(&render)?;
     let plan = guard.plan_against(&render, &baseline, Purpose::Repair);
@@ -49,7 +49,7 @@ fn outcome(render: &str, baseline: Option<&str>, config: Option<&str>) -> Result
 fn reduced_input(render: &str, baseline: Option<&str>, config: Option<&str>) -> Result<Value> {
     let (guard, stream) = for_one_render(render, baseline, config)?;
     let kinds = &guard.kinds;
-    let render = Render::of(std::slice::from_ref(&stream), kinds)?;
+    let render = Render::of(std::slice::from_ref(&stream), kinds, guard.config.host())?;
     let findings = guard.filter(&render, guard.plan(&render)?)?.findings;
     let mut input = json!({"render": reduced::reduce(&stream, kinds, &findings, "rendered")?});
     if let Some(text) = baseline {

@@ -18,7 +18,19 @@ const CORE: [&str; 12] = [
     "output",
     "guard",
 ];
-const FEATURES: [&str; 7] = ["system", "cluster", "helm", "migrate", "webhook", "cli", "wasm"];
+const FEATURES: [&str; 11] = [
+    "system",
+    "cluster",
+    "run",
+    "render",
+    "helm",
+    "pull_request",
+    "mend",
+    "migrate",
+    "webhook",
+    "cli",
+    "wasm",
+];
 
 /// The parts of features that decide, and leave reading and writing to their neighbours.
 const PURE_PARTS: [&str; 2] = ["migrate/plan", "webhook/decision"];

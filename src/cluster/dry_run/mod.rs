@@ -8,20 +8,16 @@ mod refusal;
 mod request;
 mod three_way;
 
-use std::sync::Mutex;
-
 use indexmap::{IndexMap, IndexSet};
 use indicatif::{ProgressBar, ProgressStyle};
 
 use self::request::Outcome;
-use super::Cluster;
+use super::{CONCURRENCY, Cluster};
 use crate::input::Render;
 use crate::model::{Id, Object};
 use crate::problem::{Problem, Rule, listed};
 use crate::repair::Plan;
-
-/// How many requests are under way at once.
-const CONCURRENCY: usize = 16;
+use crate::system::parallel;
 
 /// How the render will be applied, as far as that is known.
 #[derive(Default)]
@@ -92,9 +88,10 @@ pub fn review(cluster: &Cluster, upgrade: &Upgrade, render: &Render, plan: &mut 
 
 /// A hook is made afresh, and kustomize has yet to rename what a function's objects refer to.
 fn is_sent_as_it_is(object: &Object) -> bool {
-    let is_exempt =
-        object.is_hook() || object.is_ignored() || object.is_recreated() || object.is_never_updated();
-    !is_exempt && !object.id.name.is_empty() && !object.is_in_a_kustomize_build() && !object.is_local_config()
+    !object.is_exempt()
+        && !object.id.name.is_empty()
+        && !object.is_in_a_kustomize_build()
+        && !object.is_local_config()
 }
 
 /// Takes out what was concluded about these objects' immutable fields without asking.
@@ -116,19 +113,10 @@ fn send_all(cluster: &Cluster, upgrade: &Upgrade, objects: &[Object]) -> Vec<Out
     let style =
         ProgressStyle::with_template("dry runs {wide_bar} {pos}/{len}").expect("the template is valid");
     let progress = ProgressBar::new(objects.len() as u64).with_style(style);
-    let mut outcomes: Vec<_> = objects.iter().map(|_| Outcome::unchanged()).collect();
-    let queue = Mutex::new(objects.iter().zip(&mut outcomes));
-    let next = || queue.lock().ok()?.next();
-    std::thread::scope(|threads| {
-        for _ in 0..CONCURRENCY.min(objects.len()) {
-            threads.spawn(|| {
-                while let Some((object, outcome)) = next() {
-                    *outcome =
-                        request::send(cluster, upgrade, object, previous.get(&placed(object)).copied());
-                    progress.inc(1);
-                }
-            });
-        }
+    let outcomes = parallel::map(objects, CONCURRENCY, |object| {
+        let outcome = request::send(cluster, upgrade, object, previous.get(&placed(object)).copied());
+        progress.inc(1);
+        outcome
     });
     progress.finish_and_clear();
     outcomes

@@ -1,12 +1,10 @@
 //! Sends one object as its applier will, as a dry run.
 //! <https://github.com/helm/helm/blob/v4.0.0/pkg/kube/client.go> (`Update`)
 
-use kube_core::Request;
-use kube_core::params::{Patch, PatchParams, PostParams};
 use serde_json::{Value, json};
 
 use super::{Applier, Upgrade, three_way};
-use crate::cluster::{ApiError, ApiResult, Cluster, Resource};
+use crate::cluster::{ApiError, ApiResult, Cluster, Resource, Write, WriteOptions};
 use crate::model::{Applied, Object};
 use crate::problem::Error;
 use crate::yaml::{Path, Step};
@@ -32,7 +30,7 @@ impl Outcome {
 /// One object, and where it goes.
 struct Endpoint<'e> {
     cluster: &'e Cluster,
-    request: Request,
+    collection: String,
     name: &'e str,
 }
 
@@ -54,22 +52,21 @@ fn send_to(
     previous: Option<&Object>,
 ) -> ApiResult<Outcome> {
     let (namespace, name) = (Some(cluster.namespace_of(object)), &object.id.name);
-    let endpoint = Endpoint { cluster, request: Request::new(resource.url(namespace)), name };
+    let endpoint = Endpoint { cluster, collection: resource.url(namespace), name };
     let as_sent = |object: &Object| {
         with_helms_metadata(body_for(resource, object), upgrade.release, &cluster.namespace)
     };
     let (mut body, previous) = (as_sent(object), previous.map(as_sent));
     if let Applier::HelmServerSide { forces_conflicts, takes_over_patches } = upgrade.applier {
-        let mut answer =
-            endpoint.apply(&body, PatchParams::apply("helm").validation_strict(), forces_conflicts);
+        let mut answer = endpoint.apply(&body, "helm", forces_conflicts);
         if takes_over_patches && answer.as_ref().is_err_and(is_a_conflict_with_helm_alone) {
-            answer = endpoint.apply(&body, PatchParams::apply("helm").validation_strict(), true);
+            answer = endpoint.apply(&body, "helm", true);
         }
         return Ok(Outcome { is_change: previous != Some(body), ..Outcome::of(answer) });
     }
-    let dry_run = PostParams { dry_run: true, field_manager: None };
+
     let Some(live) = cluster.get(&resource.url_of(namespace, name))? else {
-        return Ok(Outcome::of(cluster.send(endpoint.request.create(&dry_run, body.to_string().into()))));
+        return Ok(Outcome::of(endpoint.send(Write::Create(&body), None)));
     };
     let previous = match upgrade.applier {
         Applier::Unknown => Applied::of(&object.with_body(&live)).map(|applied| applied.body),
@@ -86,10 +83,10 @@ fn send_to(
         (Applier::HelmReplace, _) => {
             Path::dotted("metadata.resourceVersion")
                 .set(&mut body, live["metadata"]["resourceVersion"].clone());
-            cluster.send(endpoint.request.replace(name, &dry_run, body.to_string().into()))
+            endpoint.send(Write::Replace(name, &body), None)
         }
         // Whether that applier forces conflicts is not known, so none is counted.
-        (Applier::Unknown, Some(manager)) => endpoint.apply(&body, PatchParams::apply(manager), true),
+        (Applier::Unknown, Some(manager)) => endpoint.apply(&body, manager, true),
         _ if patch == json!({}) => return Ok(Outcome::unchanged()),
         // With no copy of the last manifest, only `managedFields` says what it had, and that counts defaults too.
         (Applier::Unknown, None) if Applied::by_kubectl(&object.with_body(&live)).is_none() => {
@@ -107,17 +104,16 @@ fn send_to(
 }
 
 impl Endpoint<'_> {
-    fn merge(&self, patch: &Value) -> ApiResult {
-        self.cluster.send(self.request.patch(
-            self.name,
-            &PatchParams::default().dry_run(),
-            &Patch::Merge(patch),
-        ))
+    fn send(&self, write: Write, field_manager: Option<&str>) -> ApiResult {
+        self.cluster.write(&self.collection, write, WriteOptions { field_manager, dry_run: true })
     }
 
-    fn apply(&self, body: &Value, parameters: PatchParams, force: bool) -> ApiResult {
-        let parameters = PatchParams { force, ..parameters.dry_run() };
-        self.cluster.send(self.request.patch(self.name, &parameters, &Patch::Apply(body)))
+    fn merge(&self, patch: &Value) -> ApiResult {
+        self.send(Write::MergePatch(self.name, patch), None)
+    }
+
+    fn apply(&self, body: &Value, manager: &str, force: bool) -> ApiResult {
+        self.send(Write::Apply { name: self.name, body, force }, Some(manager))
     }
 }
 

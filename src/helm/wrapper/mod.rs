@@ -4,10 +4,14 @@
 //! again by them, reads its instructions from a file and leaves its findings in another, to be passed on.
 
 mod arguments;
+mod checks;
 mod command;
 mod plugin;
+pub mod post_renderer;
 mod relay;
 pub mod release;
+pub mod rollback;
+pub mod upgrade;
 mod values;
 
 use std::path::PathBuf;

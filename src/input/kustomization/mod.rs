@@ -168,7 +168,7 @@ impl Walk<'_> {
             }
         }
         if !layer.in_selectors.is_empty() {
-            layer.twin = self.twin(folder, kustomization, configuration);
+            layer.set_twin(self.twin(folder, kustomization, configuration));
         }
         Ok(layer)
     }
@@ -207,10 +207,14 @@ impl Walk<'_> {
         let renamed = siblings.filter(|(_, sibling)| sibling.affixes() != overlay.affixes());
         if let Some((name, sibling)) = renamed.min_by_key(|(name, _)| name) {
             let labels = own_labels(sibling, configuration).in_selectors;
-            return Some(Twin { name: format!("the overlay {name}"), labels });
+            return Some(Twin { name: format!("the overlay {name}"), labels, is_seen: true });
         }
         let is_renamed_copy = overlay.affixes() != ("", "") && overlay.namespace.is_empty();
-        is_renamed_copy.then(|| Twin { name: "any other copy of its base".into(), labels: Labels::new() })
+        is_renamed_copy.then(|| Twin {
+            name: "any other copy of its base".into(),
+            labels: Labels::new(),
+            is_seen: false,
+        })
     }
 
     fn overlays_in(&self, parent: &str) -> Overlays {

@@ -35,7 +35,7 @@ pub use outsiders::Outsider;
 pub use replacement::{has_rolled_out, replacement};
 pub use stateful::{ordinal_in, refuse_unless_expandable};
 pub use steps::Step;
-pub use wanted::{WantedSelector, is_migratable};
+pub use wanted::WantedSelector;
 
 /// Of a migration's writes. The webhook knows them by it, and lets them through.
 pub const FIELD_MANAGER: &str = "selector-guard";

@@ -14,10 +14,6 @@ pub struct WantedSelector {
     pub rendered: Option<Record>,
 }
 
-pub fn is_migratable(object: &Object) -> bool {
-    MIGRATABLE.iter().any(|kind| object.kind.is("apps", kind)) && !object.is_ignored() && !object.is_hook()
-}
-
 impl WantedSelector {
     /// The render's objects must have their namespaces filled in.
     pub fn all_in(render: &[Object]) -> Vec<Self> {
@@ -29,7 +25,7 @@ impl WantedSelector {
                 rendered: Some(rendered),
             })
         };
-        render.iter().filter(|object| is_migratable(object)).filter_map(asked).collect()
+        render.iter().filter(|object| object.is_migratable()).filter_map(asked).collect()
     }
 
     /// Those that `--only` names, each as KIND/NAME. With no names, all.

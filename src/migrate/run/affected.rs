@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use crate::cluster::{ApiError, Cluster, unless_forbidden};
+use crate::cluster::{Cluster, Want, wanted_namespaces};
 use crate::migrate::plan::WantedSelector;
 use crate::model::{Kinds, Object};
 use crate::problem::Result;
@@ -16,33 +16,21 @@ pub fn read(
     kinds: &Kinds,
 ) -> Result<(Vec<Object>, Vec<String>)> {
     let tracked = render.iter().filter(|object| object.kind.is_tracked()).map(|object| &object.id);
-    let namespaces: BTreeSet<_> = wanted
-        .iter()
-        .map(|asked| &asked.id)
-        .chain(tracked)
-        .filter_map(|id| id.namespace.as_deref())
-        .collect();
-    let mut live = Vec::new();
-    let mut not_compared = Vec::new();
-    for kind in kinds.rows() {
-        // The pods of other controllers are seen as Pods, which is all that matters of them here.
-        let is_workload = kind.is("", "Pod") || (kind.group == "apps" && kind.kind != "ReplicaSet");
-        if !is_workload && kind.consumers.is_empty() {
-            continue;
-        }
-        let everywhere = if kind.reaches_other_namespaces() {
-            let found = unless_forbidden(cluster.objects_everywhere(kind))?;
-            not_compared.extend(found.is_none().then(|| format!("{} in other namespaces", kind.kind)));
-            found
-        } else {
-            None
-        };
-        match everywhere.map_or_else(|| cluster.objects_in(kind, &namespaces), Ok) {
-            Ok(objects) => live.extend(objects),
-            Err(ApiError { status: Some(403), .. }) if !is_workload => not_compared.push(kind.kind.clone()),
-            Err(failure) => return Err(failure.into()),
-        }
-    }
-    live.extend(cluster.namespace_objects(&namespaces, &live, &mut not_compared)?);
-    Ok((live, not_compared))
+    let namespaces: BTreeSet<_> =
+        wanted.iter().map(|asked| &asked.id).chain(tracked).filter_map(|id| id.namespace.clone()).collect();
+    // The pods of other controllers are seen as Pods, which is all that matters of them here.
+    let workloads =
+        kinds.rows().filter(|kind| kind.is("", "Pod") || (kind.group == "apps" && kind.kind != "ReplicaSet"));
+    let mut live = cluster
+        .read(&workloads.flat_map(|kind| Want::in_each(kind, &namespaces)).collect::<Vec<_>>())
+        .whole()?;
+
+    let consumers = kinds.rows().filter(|kind| !kind.consumers.is_empty());
+    let consumers = cluster
+        .read(&consumers.flat_map(|kind| Want::selecting_in(kind, &namespaces)).collect::<Vec<_>>())
+        .unless_failed()?;
+    live.extend(consumers.objects);
+    let labelled = cluster.read(&wanted_namespaces(&namespaces, &live)).unless_failed()?;
+    live.extend(labelled.objects);
+    Ok((live, consumers.unread.into_iter().chain(labelled.unread).map(|unread| unread.what).collect()))
 }

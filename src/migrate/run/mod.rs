@@ -10,9 +10,7 @@ mod stateful;
 
 use crate::cluster::ApiError;
 use crate::migrate::plan::Refusal;
-use crate::output::inert;
-use crate::problem::{Error, Result};
-use crate::system::{Channel, System, files};
+use crate::problem::Error;
 
 pub use journal::Journal;
 pub use runner::Runner;
@@ -42,9 +40,3 @@ impl From<ApiError> for Stop {
 }
 
 pub type Progress<T = ()> = std::result::Result<T, Stop>;
-
-pub fn say(system: &dyn System, line: &str) -> Result<()> {
-    system
-        .write(Channel::Stdout, (inert(line) + "\n").as_bytes())
-        .map_err(|error| files::cannot("write to", "stdout", &error))
-}

@@ -1,10 +1,10 @@
 //! The few kinds of write that a migration makes.
 
-use kube_core::Request;
-use kube_core::params::{DeleteParams, ListParams, Patch, PatchParams, PostParams, Preconditions};
+use kube_core::params::{DeleteParams, ListParams, Preconditions};
 use serde_json::{Value, json};
 
 use crate::cluster::{ApiError, ApiResult, Cluster, Resource, absent_as_none};
+use crate::cluster::{Write, WriteOptions};
 use crate::migrate::plan::{FIELD_MANAGER, Move};
 use crate::model::difference::merge_patch;
 use crate::model::{Id, Labels, Selector, labels};
@@ -64,9 +64,13 @@ pub fn list(
 }
 
 pub fn create(cluster: &Cluster, workload: &Id, body: &Value, dry_run: bool) -> ApiResult {
-    let request = Request::new(Resource::built_in("apps", &workload.kind).url(workload.namespace.as_deref()));
-    let parameters = PostParams { dry_run, field_manager: Some(FIELD_MANAGER.into()) };
-    cluster.send(request.create(&parameters, body.to_string().into()))
+    let collection = Resource::built_in("apps", &workload.kind).url(workload.namespace.as_deref());
+    cluster.write(&collection, Write::Create(body), as_the_migration(dry_run))
+}
+
+/// The webhook knows a migration's writes by their field manager.
+pub fn as_the_migration(dry_run: bool) -> WriteOptions<'static> {
+    WriteOptions { field_manager: Some(FIELD_MANAGER), dry_run }
 }
 
 impl Located {
@@ -105,9 +109,12 @@ impl Located {
         if pointer.split('/').any(|step| step.parse::<usize>().is_ok()) {
             patch["metadata"]["resourceVersion"] = self.body["metadata"]["resourceVersion"].clone();
         }
-        let parameters = PatchParams { field_manager: Some(FIELD_MANAGER.into()), ..PatchParams::default() };
-        let request = Request::new(&self.collection);
-        absent_as_none(cluster.send(request.patch(self.name(), &parameters, &Patch::Merge(&patch)))).map(drop)
+        absent_as_none(cluster.write(
+            &self.collection,
+            Write::MergePatch(self.name(), &patch),
+            as_the_migration(false),
+        ))
+        .map(drop)
     }
 
     pub fn set_labels(&self, cluster: &Cluster, labels: &Labels) -> ApiResult<()> {
@@ -140,7 +147,8 @@ impl Located {
         }
         let parameters =
             parameters.preconditions(Preconditions { uid: Some(self.uid().into()), resource_version: None });
-        match cluster.send(Request::new(&self.collection).delete(self.name(), &parameters)) {
+        match cluster.write(&self.collection, Write::Delete(self.name(), parameters), as_the_migration(false))
+        {
             // It is gone, or another has taken its name.
             Ok(_) | Err(ApiError { status: Some(404 | 409), .. }) => Ok(()),
             Err(failure) => Err(failure),

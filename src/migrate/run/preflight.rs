@@ -2,13 +2,12 @@
 
 use std::collections::BTreeSet;
 
-use kube_core::Request;
-use kube_core::params::PostParams;
 use serde_json::json;
 
 use super::objects::children_of;
 use super::{Progress, objects, stateful};
 use crate::cluster::{ApiError, ApiResult, Cluster, Resource};
+use crate::cluster::{Write, WriteOptions};
 use crate::migrate::plan::{Migration, Move, Refusal, replacement};
 use crate::model::group_of;
 
@@ -61,8 +60,8 @@ fn permissions(cluster: &Cluster, migration: &Migration) -> Progress {
         let (plural, subresource) = resource.split_once('/').unwrap_or((&resource, ""));
         let attributes = json!({"namespace": namespace, "group": group, "resource": plural, "subresource": subresource, "verb": verb});
         let review = json!({"apiVersion": "authorization.k8s.io/v1", "kind": "SelfSubjectAccessReview", "spec": {"resourceAttributes": attributes}});
-        let request = Request::new("/apis/authorization.k8s.io/v1/selfsubjectaccessreviews");
-        if cluster.send(request.create(&PostParams::default(), review.to_string().into()))?["status"]["allowed"]
+        let reviews = "/apis/authorization.k8s.io/v1/selfsubjectaccessreviews";
+        if cluster.write(reviews, Write::Create(&review), WriteOptions::default())?["status"]["allowed"]
             != true
         {
             missing.push(format!(

@@ -5,10 +5,11 @@ use std::time::{Duration, Instant};
 use serde_json::{Value, json};
 
 use super::objects::{Located, children_of};
-use super::{Journal, Progress, objects, preflight, say};
+use super::{Journal, Progress, objects, preflight};
 use crate::cluster::{ApiError, Cluster};
 use crate::migrate::plan::{FIELD_MANAGER, Move, Refusal, Step, Switch, has_rolled_out, replacement};
 use crate::model::{Labels, Selector, labels};
+use crate::run::say;
 use crate::system::System;
 
 const POLL_INTERVAL: Duration = Duration::from_millis(250);

@@ -1,13 +1,12 @@
 //! The steps that only a StatefulSet needs: its claims, and its pods' DNS names.
 
-use kube_core::Request;
-use kube_core::params::{DeleteParams, ListParams, Patch, PatchParams, PostParams, Preconditions};
-use kube_core::subresource::EvictParams;
+use kube_core::params::{DeleteParams, ListParams, Preconditions};
 use serde_json::{Value, json};
 
 use super::objects::{self, Located};
 use super::{Progress, Runner, preflight};
 use crate::cluster::{ApiError, ApiResult, Cluster, Resource};
+use crate::cluster::{Write, WriteOptions};
 use crate::migrate::plan::{
     FIELD_MANAGER, Move, Refusal, has_rolled_out, ordinal_in, refuse_unless_expandable,
 };
@@ -139,27 +138,23 @@ fn claims_to_grow<'m>(cluster: &Cluster, planned: &'m Move) -> ApiResult<Vec<(Lo
 }
 
 fn grow(cluster: &Cluster, planned: &Move, claim: &Located, size: &Value, dry_run: bool) -> ApiResult {
-    let request = Request::new(claims().url(planned.id.namespace.as_deref()));
-    let parameters =
-        PatchParams { dry_run, field_manager: Some(FIELD_MANAGER.into()), ..PatchParams::default() };
-    let patch = Patch::Merge(json!({"spec": {"resources": {"requests": {"storage": size}}}}));
-    cluster.send(request.patch(claim.name(), &parameters, &patch))
+    let patch = json!({"spec": {"resources": {"requests": {"storage": size}}}});
+    let collection = claims().url(planned.id.namespace.as_deref());
+    cluster.write(&collection, Write::MergePatch(claim.name(), &patch), objects::as_the_migration(dry_run))
 }
 
 /// In the name and the manner of whoever applies the StatefulSet, so that their next apply has no conflict.
 fn create_service(cluster: &Cluster, planned: &Move, service: &Value, dry_run: bool) -> ApiResult {
     let author = Applied::author_among(&planned.managed_fields).unwrap_or(&Value::Null);
-    let field_manager = Some(author["manager"].as_str().unwrap_or(FIELD_MANAGER).to_owned());
-    let request = Request::new(Resource::built_in("", "Service").url(planned.id.namespace.as_deref()));
-    if author["operation"] == "Apply" {
-        let (name, parameters) = (
-            service["metadata"]["name"].as_str(),
-            PatchParams { dry_run, field_manager, ..PatchParams::default() },
-        );
-        return cluster.send(request.patch(name.unwrap_or_default(), &parameters, &Patch::Apply(service)));
-    }
-    let parameters = PostParams { dry_run, field_manager };
-    cluster.send(request.create(&parameters, service.to_string().into()))
+    let field_manager = Some(author["manager"].as_str().unwrap_or(FIELD_MANAGER));
+    let name = service["metadata"]["name"].as_str().unwrap_or_default();
+    let write = if author["operation"] == "Apply" {
+        Write::Apply { name, body: service, force: false }
+    } else {
+        Write::Create(service)
+    };
+    let collection = Resource::built_in("", "Service").url(planned.id.namespace.as_deref());
+    cluster.write(&collection, write, WriteOptions { field_manager, dry_run })
 }
 
 /// By ordinal.
@@ -174,13 +169,10 @@ fn pods(cluster: &Cluster, planned: &Move, selector: &Selector) -> ApiResult<Vec
 
 /// What stands in the way, if a budget does.
 fn evict(cluster: &Cluster, planned: &Move, pod: &Located, dry_run: bool) -> ApiResult<Option<String>> {
-    let request = Request::new(Resource::built_in("", "Pod").url(planned.id.namespace.as_deref()));
+    let collection = Resource::built_in("", "Pod").url(planned.id.namespace.as_deref());
     let only_this_pod = Preconditions { uid: Some(pod.uid().into()), resource_version: None };
-    let parameters = EvictParams {
-        delete_options: Some(DeleteParams::default().preconditions(only_this_pod)),
-        post_options: PostParams { dry_run, field_manager: None },
-    };
-    match cluster.without_retries()?.send(request.evict(pod.name(), &parameters)) {
+    let eviction = Write::Evict(pod.name(), DeleteParams::default().preconditions(only_this_pod));
+    match cluster.write(&collection, eviction, WriteOptions { field_manager: None, dry_run }) {
         // It is gone, or another has taken its name.
         Ok(_) | Err(ApiError { status: Some(404 | 409), .. }) => Ok(None),
         Err(ApiError { status: Some(429), .. }) => {

@@ -47,8 +47,12 @@ const OF_A_WORKLOAD: [&str; 7] = [
     "status.conditions[].status",
 ];
 
-const OF_A_TEMPLATE: [&str; 3] =
-    ["metadata.labels", "spec.containers[].ports[].name", "spec.initContainers[].ports[].name"];
+const OF_A_TEMPLATE: [&str; 4] = [
+    "spec.volumes[].persistentVolumeClaim.claimName",
+    "metadata.labels",
+    "spec.containers[].ports[].name",
+    "spec.initContainers[].ports[].name",
+];
 const OF_A_CLAIM: [&str; 3] = ["metadata.name", "metadata.labels", "spec"];
 const OF_A_LABEL_SELECTOR: [&str; 4] =
     ["matchLabels", "matchExpressions[].key", "matchExpressions[].operator", "matchExpressions[].values"];

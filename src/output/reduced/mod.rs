@@ -10,8 +10,9 @@ use serde_json::{Map, Value, json};
 
 use self::selection::Selection;
 use crate::finding::Finding;
-use crate::immutable::{Field, Row, Shape, is_free_form, row_of};
+use crate::immutable::{Field, Row, Shape, row_of};
 use crate::input::{API_VERSION, Stream};
+use crate::model::digest::is_free_form;
 use crate::model::{Kinds, Object};
 use crate::problem::{Result, Rule};
 use crate::yaml::{Path, to_block};
@@ -104,7 +105,7 @@ fn only_what_differs(value: &Value, within: &str, finding: &Finding, side: &str)
         Some((key, inner, rest)) => json!({key: only_what_differs(inner, rest, finding, side)}),
         None if is_shown && value.is_object() => json!({}),
         None if is_shown => value.clone(),
-        None if value.as_str().is_some_and(|text| text.starts_with("sha256:")) => json!({"differs": side}),
+        None if value.as_str().is_some_and(|text| text.contains("sha256:")) => json!({"differs": side}),
         None => stand_in(value, side),
     }
 }

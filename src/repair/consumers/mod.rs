@@ -320,7 +320,7 @@ impl Follower<'_, '_> {
         }
         let changes_template =
             consumer.in_template && request.running_selector().is_some_and(|running| *running != selector);
-        if changes_template && object.kind.is_job() && !self.baseline.is_recreated(object) {
+        if changes_template && object.kind.is_job() && !object.is_exempt() {
             self.plan.predicted_refusals.push(job_template_changed(object, path));
         }
         if selector == rendered {

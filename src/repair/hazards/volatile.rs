@@ -23,7 +23,7 @@ pub(super) fn in_service(service: &Service) -> Option<Problem> {
 pub(super) fn in_claims(survey: &Survey, workload: &Workload) -> Option<Problem> {
     let Workload { object, position, .. } = workload;
     let claims = object.kind.claims.as_deref()?;
-    if survey.earlier(*position).is_some() || !workload.is_compared() || workload.is_recreated {
+    if survey.earlier(*position).is_some() || !workload.is_compared() || object.is_exempt() {
         return None;
     }
     let edited = survey.edited(*position);

@@ -46,7 +46,11 @@ impl Strippable {
     pub(super) fn identity(&self, selector: &Selector, source: Option<&SourceObject>) -> Option<Selector> {
         let source = source?;
         let innermost = selector.match_labels.keys().filter_map(|key| source.layer_of(key)).min()?;
-        Some(selector.retaining(|term| !term.is_positive() || source.layer_of(term.key) == Some(innermost)))
+        Some(selector.retaining(|term| {
+            !term.is_positive()
+                || source.layer_of(term.key) == Some(innermost)
+                || source.parts_overlays(term.key)
+        }))
     }
 
     /// `wanted` if that is safe. Otherwise the keys go one at a time, from the outermost layer in, and only
@@ -89,6 +93,8 @@ pub fn without_proven_keys(selector: &Selector, source: Option<&SourceObject>, p
 /// kustomize never writes an expression, so those stay.
 fn without_injected(selector: &Selector, source: Option<&SourceObject>, path: &Path) -> Selector {
     let mut kept = selector.clone();
-    kept.match_labels.retain(|key, _| source.is_none_or(|source| !source.is_injected(path, key)));
+    kept.match_labels.retain(|key, _| {
+        source.is_none_or(|source| !source.is_injected(path, key) || source.parts_overlays(key))
+    });
     kept
 }

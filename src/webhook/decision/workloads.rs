@@ -4,15 +4,18 @@ use super::policies::{self, Pinned};
 use super::{Arrival, ClusterReader, Decision, with_mark};
 use crate::baseline::{Baseline, Rank, Snapshot};
 use crate::input::Render;
-use crate::model::{Consumer, Labels, Object, PinMark, Record, Selector};
-use crate::problem::{Problem, Result};
+use crate::model::{Consumer, Host, Labels, Object, PinMark, Program, Record, Selector};
+use crate::problem::{Harm, Problem, Result};
 use crate::repair::{PinnedField, Purpose, Strippable, plan};
 use crate::yaml::Path;
 
 pub fn decide(arrival: &Arrival, cluster: &dyn ClusterReader) -> Result<Decision> {
     let Arrival { object, stored, .. } = arrival;
     let Repaired { object: repaired, problems, has_pinned_claims } = repair(arrival, cluster)?;
-    let mut objections = Vec::new();
+    // The API server knows nothing of the data that the pin puts at risk, so only the webhook can prevent that.
+    let (mut objections, problems): (Vec<_>, Vec<_>) = problems
+        .into_iter()
+        .partition(|problem| matches!(problem.risk.harm, Harm::DataDeleted | Harm::DataLeftBehind));
     if problems.iter().any(Problem::is_blocking) {
         return Ok(Decision::unchanged(problems));
     }
@@ -54,7 +57,7 @@ fn repair(arrival: &Arrival, cluster: &dyn ClusterReader) -> Result<Repaired> {
     }
     let snapshot = Snapshot::of_objects("the cluster", Rank::Cluster, &running, kinds);
     let baseline = Baseline::merge(&objects, vec![snapshot], None, false)?;
-    let render = Render { streams: &[], kinds, total: objects.len(), objects, slots: Vec::new() };
+    let render = Render::of_objects(objects, kinds, Host::default().run_by(Program::ApiServer));
     let mut plan = plan(&render, &baseline, &Strippable::default(), Purpose::Repair);
     let repaired = plan.edited(0, object).into_owned();
     // What is so already, such as a version in the selector, was said when the workload was created.

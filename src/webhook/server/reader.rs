@@ -4,13 +4,12 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Instant;
 
-use indicatif::ProgressBar;
 use kube_core::DynamicObject;
 use kube_core::params::ListParams;
 use serde_json::{Value, json};
 
 use super::review::Request;
-use crate::cluster::{Cluster, NOT_ENDED, Resource};
+use crate::cluster::{Cluster, Resource, Want, Which};
 use crate::model::{Id, Kind, Kinds, Object, Selector};
 use crate::problem::{Error, Result};
 use crate::webhook::decision::{ClusterReader, HELD, is_access_policy};
@@ -62,37 +61,7 @@ impl Reading<'_> {
     }
 
     pub fn all(&self, group: &str, kind: &str, namespace: &str) -> Result<Vec<Object>> {
-        self.list(group, kind, Some(namespace), ListParams::default(), |body| body)
-    }
-
-    fn list(
-        &self,
-        group: &str,
-        kind: &str,
-        namespace: Option<&str>,
-        parameters: ListParams,
-        pare: fn(Value) -> Value,
-    ) -> Result<Vec<Object>> {
-        let (row, resource) = (self.row(group, kind)?, Resource::built_in(group, kind));
-        let convert = |body: Value| body.is_object().then(|| self.cluster.object(row, &resource, pare(body)));
-        let url = resource.url(namespace);
-        Ok(self
-            .cluster
-            .list_as(&url, parameters, false, &ProgressBar::hidden(), convert)?
-            .into_iter()
-            .flatten()
-            .collect())
-    }
-
-    fn get(
-        &self,
-        kind: &Arc<Kind>,
-        resource: &Resource,
-        namespace: Option<&str>,
-        name: &str,
-    ) -> Result<Option<Object>> {
-        let body = self.cluster.get(&resource.url_of(namespace, name))?.filter(Value::is_object);
-        Ok(body.map(|body| self.cluster.object(kind, resource, body)))
+        self.cluster.read(&[Want::new(self.row(group, kind)?, Which::only_in(Some(namespace)))]).whole()
     }
 
     fn row(&self, group: &str, kind: &str) -> Result<&Arc<Kind>> {
@@ -102,12 +71,11 @@ impl Reading<'_> {
 
 impl ClusterReader for Reading<'_> {
     fn pinned_workloads(&self, namespace: Option<&str>) -> Result<Vec<Object>> {
-        Ok(self.cluster.pinned_workloads(self.kinds, namespace, &self.parameters)?)
+        self.cluster.pinned_workloads(self.kinds, namespace, &self.parameters)
     }
 
     fn workload(&self, id: &Id) -> Result<Option<Object>> {
-        let resource = Resource::built_in(&id.group, &id.kind);
-        self.get(self.row(&id.group, &id.kind)?, &resource, id.namespace.as_deref(), &id.name)
+        self.cluster.find(self.row(&id.group, &id.kind)?, id)
     }
 
     fn pods(&self, namespace: &str, selector: &Selector) -> Result<Vec<Object>> {
@@ -115,28 +83,29 @@ impl ClusterReader for Reading<'_> {
             pod["metadata"].as_object_mut().map(|metadata| metadata.remove("managedFields"));
             json!({"metadata": pod["metadata"], "status": {"conditions": pod["status"]["conditions"]}})
         };
-        self.list(
-            "",
-            "Pod",
-            Some(namespace),
-            self.parameters.clone().labels_from(&selector.into()).fields(NOT_ENDED),
-            pare,
-        )
+        let want = Want::new(self.row("", "Pod")?, Which::only_in(Some(namespace)));
+        let parameters =
+            ListParams { field_selector: want.parameters.field_selector.clone(), ..self.parameters.clone() };
+        self.cluster
+            .read(&[Want {
+                parameters: parameters.labels_from(&selector.into()),
+                only_metadata: false,
+                pare,
+                ..want
+            }])
+            .whole()
     }
 
     fn policies(&self, namespace: &str) -> Result<Vec<Object>> {
-        let mut policies = Vec::new();
-        for kind in self.kinds.rows().filter(|kind| is_access_policy(kind)) {
-            policies.extend(if kind.reaches_other_namespaces() {
-                self.cluster.objects_everywhere(kind)?
-            } else {
-                self.cluster.objects_in(kind, &BTreeSet::from([namespace]))?
-            });
-        }
-        Ok(policies)
+        let namespaces = BTreeSet::from([namespace.to_owned()]);
+        let kinds = self.kinds.rows().filter(|kind| is_access_policy(kind));
+        self.cluster
+            .read(&kinds.flat_map(|kind| Want::selecting_in(kind, &namespaces)).collect::<Vec<_>>())
+            .whole()
     }
 
     fn namespace(&self, name: &str) -> Result<Option<Object>> {
-        self.get(self.row("", "Namespace")?, &Resource::built_in("", "Namespace"), None, name)
+        let kind = self.row("", "Namespace")?;
+        self.cluster.find(kind, &Id::of(kind, name.to_owned(), None))
     }
 }

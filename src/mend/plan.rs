@@ -6,10 +6,10 @@
 use indexmap::IndexMap;
 use serde_json::{Value, json};
 
-use super::Inventory;
+use crate::audit::Inventory;
 use crate::baseline::{Baseline, Rank, Snapshot};
 use crate::input::Render;
-use crate::model::{Consumer, Id, Kinds, Labels, Object, Record, Role, Selector};
+use crate::model::{Consumer, Host, Id, Kinds, Labels, Object, Record, Role, Selector};
 use crate::problem::{Problem, Result};
 use crate::repair::{Purpose, Strippable, Workload, index_of, plan};
 use crate::selection::{Phase, PodIndex, with_open_keys};
@@ -52,7 +52,7 @@ pub fn plan_mends(inventory: &Inventory, kinds: &Kinds) -> Result<MendPlan> {
             continue;
         }
         let baseline = Baseline::merge(&objects, vec![snapshot.clone()], None, false)?;
-        let render = Render { streams: &[], kinds, total: objects.len(), objects, slots: Vec::new() };
+        let render = Render::of_objects(objects, kinds, Host::default());
         let plan = plan(&render, &baseline, &Strippable::default(), Purpose::Repair);
         for (position, asked) in render.objects.iter().enumerate() {
             let Some((live, consumers)) = cut_off.get(&asked.id) else { continue };

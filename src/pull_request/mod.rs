@@ -1,22 +1,25 @@
 //! `check --base REF`: each overlay, chart or folder of manifests against itself where the branch began.
 
+mod git;
+
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::Mutex;
 
 use crate::baseline::Snapshot;
-use crate::cli::arguments::CheckArgs;
-use crate::cli::delivery::Response;
-use crate::cli::misuse::refuse_all_but;
-use crate::cli::settings::Settings;
+
+use crate::run::delivery::Response;
+
+use self::git::Repository;
 use crate::finding::Finding;
 use crate::guard::Guard;
 use crate::helm::templates;
 use crate::input::{Render, Stream};
 use crate::problem::{Error, Result};
-use crate::system::git::Repository;
-use crate::system::programs::{kustomization_in, kustomize_build, output_of};
-use crate::system::{System, files};
+use crate::render::{kustomization_in, kustomize_build};
+use crate::run::Settings;
+use crate::system::programs::output_of;
+use crate::system::{System, files, parallel};
 use crate::yaml::Source;
 
 /// Something that is applied to a cluster as a whole.
@@ -37,14 +40,16 @@ struct Version {
     built: Option<Result<Vec<u8>>>,
 }
 
-pub fn run(
-    settings: &Settings,
-    reference: &str,
-    arguments: &CheckArgs,
-    response: &mut Response,
-) -> Result<()> {
-    let honoured = ["--namespace", "--strip", "--accept", "--config", "--report", "--format", "--verbose"];
-    refuse_all_but(settings.options, "check --base", &honoured)?;
+pub struct Request<'r> {
+    /// The git ref that the branch will be merged into.
+    pub base: &'r str,
+    pub paths: &'r [String],
+    pub values: &'r [String],
+    pub runs_any_function: bool,
+}
+
+pub fn check(settings: &Settings, arguments: &Request, response: &mut Response) -> Result<()> {
+    let reference = arguments.base;
     let first = resolved(&arguments.paths[0])?;
     let repository = Repository::around(first.ancestors().find(|folder| folder.is_dir()).unwrap_or(&first))?;
     let scratch = tempfile::tempdir().map_err(|error| files::cannot("make", "a temporary folder", &error))?;
@@ -52,14 +57,15 @@ pub fn run(
     repository.copy_commit(&repository.merge_base(reference)?, &copy)?;
 
     let mut units = Vec::new();
-    for path in &arguments.paths {
+    for path in arguments.paths {
         let is_chart = Path::new(path).join("Chart.yaml").is_file();
         let values: Vec<_> = arguments.values.iter().filter(|_| is_chart).map(Some).collect();
         for values in if values.is_empty() { vec![None] } else { values } {
             units.push(Unit::of(path, values, &repository.root, &copy)?);
         }
     }
-    let runs_functions = arguments.enable_exec || has_no_function_but_the_guard(settings.system, &repository);
+    let runs_functions =
+        arguments.runs_any_function || has_no_function_but_the_guard(settings.system, &repository);
     build_all(&mut units, settings.namespace(), runs_functions);
     response.compared = Some(0);
     for unit in units {
@@ -108,20 +114,14 @@ fn has_no_function_but_the_guard(system: &dyn System, repository: &Repository) -
 }
 
 fn build_all(units: &mut [Unit], namespace: Option<&str>, runs_functions: bool) {
-    let queue =
-        Mutex::new(units.iter_mut().flat_map(|unit| [&mut unit.now].into_iter().chain(&mut unit.then)));
-    let next = || queue.lock().ok()?.next();
+    let versions: Vec<_> =
+        units.iter_mut().flat_map(|unit| [&mut unit.now].into_iter().chain(&mut unit.then)).collect();
     // Two renders that fetch one chart's dependencies would get in each other's way.
     let fetching = Mutex::new(());
-    std::thread::scope(|threads| {
-        for _ in 0..std::thread::available_parallelism().map_or(2, usize::from) {
-            threads.spawn(|| {
-                while let Some(version) = next() {
-                    version.built = version.build(namespace, runs_functions, &fetching);
-                }
-            });
-        }
-    });
+    let threads = std::thread::available_parallelism().map_or(2, usize::from);
+    let builds =
+        parallel::map(&versions, threads, |version| version.build(namespace, runs_functions, &fetching));
+    versions.into_iter().zip(builds).for_each(|(version, built)| version.built = built);
 }
 
 impl Version {
@@ -209,7 +209,8 @@ impl Unit {
         guard.strippable.add_globs(&settings.options.strip);
         guard.files.push(Snapshot::of_files(&baseline_name, &earlier, &settings.kinds)?);
         guard.files_are_own_past = true;
-        let mut checked = guard.checked(guard.plan_check(&Render::of(&streams, &settings.kinds)?)?);
+        let mut checked =
+            guard.checked(guard.plan_check(&Render::of(&streams, &settings.kinds, settings.host)?)?);
         response.compared = response.compared.map(|count| count + checked.compared);
         response.workloads.extend(checked.workloads);
 

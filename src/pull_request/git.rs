@@ -3,8 +3,8 @@
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use super::programs::output_of;
 use crate::problem::{Error, Result};
+use crate::system::programs::output_of;
 
 pub struct Repository {
     pub root: PathBuf,

@@ -5,31 +5,20 @@ use std::path::Path;
 use serde_json::{Value, json};
 
 use crate::cli::arguments::InitArgs;
-use crate::cli::delivery::{Audience, Response};
 use crate::cli::lock;
-use crate::cli::settings::Settings;
 use crate::finding::Finding;
 use crate::input::{Slot, Stream};
-use crate::migrate::run::say;
 use crate::problem::{Error, Result};
-use crate::system::programs::{kustomization_in, kustomize_build};
+use crate::render::{kustomization_in, kustomize_build};
+use crate::run::Settings;
+use crate::run::delivery::{Audience, Response};
+use crate::run::say;
 use crate::system::{System, files};
 use crate::yaml::{self, Source};
 
 const ENTRY_FILE: &str = "selector-guard.yaml";
 const LOCK_FILE: &str = "selectors.lock.yaml";
-const ENTRY: &str = "\
-apiVersion: selector-guard.dev/v1alpha1
-kind: SelectorGuard
-metadata:
-  name: stable-selectors
-  annotations:
-    config.kubernetes.io/function: |
-      exec:
-        path: selector-guard
-spec:
-  baseline: [selectors.lock.yaml]
-";
+const ENTRY: &str = include_str!("../../krm/entries/lock.yaml");
 
 pub fn run(settings: &Settings, arguments: &InitArgs, response: &mut Response) -> Result<()> {
     let (system, folder) = (settings.system, Path::new(&arguments.folder));
@@ -48,14 +37,33 @@ pub fn run(settings: &Settings, arguments: &InitArgs, response: &mut Response) -
     let build =
         shlex::try_join(["kustomize", "build", "--enable-alpha-plugins", "--enable-exec", &arguments.folder])
             .unwrap_or_default();
-    if transformers
-        .iter()
-        .filter_map(Value::as_str)
-        .any(|listed| is_an_entry(system, listed, &beside(listed)))
-    {
+    for (position, listed) in transformers.iter().enumerate() {
+        let Some(listed) = listed.as_str() else { continue };
+        let Some(entry) = entry_in(system, listed, &beside(listed)) else { continue };
+        let Some(text) = with_proof_of_run(&entry)? else {
+            return say(
+                system,
+                &format!("{file} has the guard already, so nothing was changed. Build it with: {build}"),
+            );
+        };
+        if listed.contains('\n') {
+            let slot = Slot {
+                document: 0,
+                path: yaml::Path::dotted("transformers").with(yaml::Step::Index(position)),
+            };
+            files::write(
+                system,
+                &file,
+                &kustomization.source.encode(&kustomization.rewrite([(slot, text.into())])?.text()),
+            )?;
+        } else {
+            files::write(system, &beside(listed), &entry.source.encode(&text))?;
+        }
         return say(
             system,
-            &format!("{file} has the guard already, so nothing was changed. Build it with: {build}"),
+            &format!(
+                "{file} has the guard already. Its entry now fails a build that lacks --enable-exec. Build it with: {build}"
+            ),
         );
     }
     if files::read_if_present(system, &beside(ENTRY_FILE))?.is_some_and(|present| present.text != ENTRY) {
@@ -98,12 +106,32 @@ pub fn run(settings: &Settings, arguments: &InitArgs, response: &mut Response) -
 }
 
 /// An item of `transformers:` is a file's name, or the entry itself.
-fn is_an_entry(system: &dyn System, listed: &str, path: &str) -> bool {
+fn entry_in(system: &dyn System, listed: &str, path: &str) -> Option<Stream> {
     let source = if listed.contains('\n') {
         Source::from_text("entry", listed).ok()
     } else {
         files::read(system, path).ok()
     };
-    let stream = source.and_then(|source| Stream::read_all(source).ok());
-    stream.is_some_and(|stream| stream.roots_of_kind("SelectorGuard").next().is_some())
+    let stream = Stream::read_all(source?).ok()?;
+    let has_the_guard = stream.roots_of_kind("SelectorGuard").next().is_some();
+    has_the_guard.then_some(stream)
+}
+
+/// The entry with `proveRun`, and with the transformer that goes with that. `None` if it has them already, or is
+/// a container function or a legacy plugin, which kustomize does not skip in silence.
+fn with_proof_of_run(entry: &Stream) -> Result<Option<String>> {
+    let mut documents = entry.roots().map(|root| root.value()).enumerate();
+    let Some((document, mut guard)) = documents.find(|(_, value)| value["kind"] == "SelectorGuard") else {
+        return Ok(None);
+    };
+    let function =
+        guard["metadata"]["annotations"]["config.kubernetes.io/function"].as_str().unwrap_or_default();
+    if !function.contains("exec") || !guard["spec"]["proveRun"].is_null() {
+        return Ok(None);
+    }
+    yaml::Path::dotted("spec.proveRun").set(&mut guard, true.into());
+    let text = entry.rewrite([(Slot { document, path: yaml::Path::default() }, guard)])?.text();
+    let transformer = ENTRY.find("\n---").map_or("", |start| &ENTRY[start..]).replace('\r', "");
+    let line_end = if text.contains("\r\n") { "\r\n" } else { "\n" };
+    Ok(Some(text.trim_end().to_owned() + &transformer.replace('\n', line_end)))
 }

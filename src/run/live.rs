@@ -1,6 +1,6 @@
 //! What the commands that also work on files do when they are given a cluster.
 
-use super::arguments::Options;
+use super::Options;
 use crate::cluster::Target;
 use crate::cluster::dry_run::{self, Upgrade};
 use crate::input::Render;

@@ -3,80 +3,21 @@
 use std::time::Duration;
 
 use indexmap::IndexSet;
-use serde_json::json;
 
-use crate::cli::arguments::MigrationOptions;
-use crate::cli::delivery::{REFUSED, Response};
-use crate::cli::settings::Settings;
-use crate::cluster::Cluster;
+use super::Request;
 use crate::finding::judge;
-use crate::helm::post_render::is_helms_render;
 use crate::input::Render;
 use crate::migrate::plan::{Consent, Migration, Refusal, WantedSelector};
-use crate::migrate::run::{Journal, Progress, Runner, Stop, affected, preflight, say};
+use crate::migrate::run::{Journal, Progress, Runner, Stop, affected, preflight};
 use crate::migrate::text;
-use crate::model::{Object, PinMark, short_hash};
+use crate::model::Object;
 use crate::output::inert;
 use crate::problem::{Error, Problem, Result, Rule, counted, listed};
+use crate::run::MigrationOptions;
+use crate::run::Settings;
+use crate::run::delivery::{REFUSED, Response};
+use crate::run::say;
 use crate::system::{Channel, files, native};
-
-/// What is to be migrated, and where.
-pub struct Request<'r> {
-    pub cluster: Cluster,
-    pub wanted: Vec<WantedSelector>,
-    pub render: Option<Render<'r>>,
-    /// What to do once it is done, if the caller knows.
-    pub then: Option<String>,
-    /// The journal of a migration of pins. Each mark goes as its workload moves, so the journal says what is left.
-    pub journal_of_pins: Option<String>,
-}
-
-impl<'r> Request<'r> {
-    pub fn of_render(cluster: Cluster, mut render: Render<'r>) -> Self {
-        for object in &mut render.objects {
-            object.id.namespace.get_or_insert_with(|| cluster.namespace.clone());
-        }
-        Self {
-            cluster,
-            wanted: WantedSelector::all_in(&render.objects),
-            render: Some(render),
-            then: None,
-            journal_of_pins: None,
-        }
-    }
-
-    pub fn without_a_render(cluster: Cluster, wanted: Vec<WantedSelector>) -> Self {
-        Self { cluster, wanted, render: None, then: None, journal_of_pins: None }
-    }
-
-    /// The marked workloads of the connection's namespace, or of all; and of one Helm release, or of any.
-    pub fn of_pins(
-        settings: &Settings,
-        cluster: Cluster,
-        all_namespaces: bool,
-        release: Option<&str>,
-    ) -> Result<Self> {
-        let namespace = Some(cluster.namespace.as_str()).filter(|_| !all_namespaces);
-        let mut pinned = cluster.pinned_workloads(&settings.kinds, namespace, &Default::default())?;
-        pinned.retain(|workload| release.is_none() || workload.helm_release() == release);
-        for workload in
-            pinned.iter().filter(|workload| PinMark::of(workload).is_some_and(|mark| mark.claim_templates))
-        {
-            let what = "its mark does not say what its claim templates are to be, so that pin stays until it is migrated with its chart or render";
-            say(settings.system, &format!("warning: {}: {what}", workload.id))?;
-        }
-        let journal = format!(
-            "selector-guard-migration-{}.json",
-            short_hash(&json!([cluster.server, namespace, release]), 10)
-        );
-        let wanted = WantedSelector::all_in(&pinned.iter().map(PinMark::as_asked).collect::<Vec<_>>());
-        Ok(Self { journal_of_pins: Some(journal), ..Self::without_a_render(cluster, wanted) })
-    }
-
-    fn objects(&self) -> &[Object] {
-        self.render.as_ref().map_or(&[], |render| &render.objects)
-    }
-}
 
 pub fn carry_out(
     settings: &Settings,
@@ -228,7 +169,7 @@ impl Run<'_> {
                 "The render would be refused, for something that this does not move; {compared}."
             );
         }
-        let may_be_pinned = then.is_none() && render.as_ref().is_some_and(is_helms_render);
+        let may_be_pinned = then.is_none() && render.as_ref().is_some_and(Render::is_from_helm);
         let hint = " A render that came through selector-guard is pinned already; `selector-guard helm migrate RELEASE CHART` renders without the pin.";
         format!("Nothing to migrate: {compared}.{}", if may_be_pinned { hint } else { "" })
     }

@@ -1,21 +1,26 @@
 //! `mend`: gives the Services, budgets and policies that a failed upgrade cut off their pods back.
 
-use crate::audit::mend::{Mend, MendPlan, plan_mends};
-use crate::cli::arguments::MendArgs;
-use crate::cli::delivery::{Audience, Response};
-use crate::cli::settings::Settings;
+mod plan;
+
+use self::plan::{Mend, MendPlan, plan_mends};
 use crate::finding::judge;
-use crate::helm::stored;
-use crate::migrate::run::say;
 use crate::output::columns::aligned;
 use crate::problem::{Result, counted};
+use crate::run::Settings;
+use crate::run::delivery::{Audience, Response};
+use crate::run::say;
 use crate::system::native;
 use crate::yaml::to_flow;
 
-pub fn run(settings: &Settings, arguments: &MendArgs, response: &mut Response) -> Result<()> {
+pub fn run(
+    settings: &Settings,
+    all_namespaces: bool,
+    is_confirmed: bool,
+    response: &mut Response,
+) -> Result<()> {
     let (system, cluster) = (settings.system, settings.connect(false)?);
-    let namespace = Some(cluster.namespace.as_str()).filter(|_| !arguments.all_namespaces);
-    let inventory = cluster.inventory(&settings.kinds, namespace, stored::read)?;
+    let namespace = Some(cluster.namespace.as_str()).filter(|_| !all_namespaces);
+    let inventory = cluster.inventory(&settings.kinds, namespace)?;
     let MendPlan { mends, problems } = plan_mends(&inventory, &settings.kinds)?;
     let verdict = judge([inventory.problems, problems].concat(), &settings.config.spec);
     (response.findings, response.audience) = (verdict.findings, Audience::Stderr);
@@ -35,13 +40,13 @@ pub fn run(settings: &Settings, arguments: &MendArgs, response: &mut Response) -
     aligned(["OBJECT", "FIELD", "NOW, WITH NO PODS", "MENDED"], rows)
         .iter()
         .try_for_each(|line| say(system, line))?;
-    if !arguments.yes && !native::is_confirmed(system) {
+    if !is_confirmed && !native::is_confirmed(system) {
         return say(system, "Nothing was changed. To go ahead, run the same command with --yes.");
     }
     let mut mended = 0;
     for Mend { object, fields } in &mends {
         // One that fails must not keep the others down.
-        match cluster.find(&object.id).map_err(Into::into).and_then(|fresh| match fresh {
+        match cluster.find(&object.kind, &object.id).and_then(|fresh| match fresh {
             Some(fresh) if fresh.field("spec") == object.field("spec") => {
                 cluster.set_fields(&fresh, fields).map(|()| mended += 1)
             }

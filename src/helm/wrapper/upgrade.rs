@@ -4,9 +4,7 @@
 
 use indexmap::IndexSet;
 
-use super::helm_checks::ReleaseChecks;
-use crate::cli::delivery::{self, Response};
-use crate::cli::settings::Settings;
+use super::checks::ReleaseChecks;
 use crate::cluster::Cluster;
 use crate::helm::wrapper::release::{self, Release};
 use crate::helm::wrapper::{FirstRender, Helm, HelmCall, is_helm_3};
@@ -14,6 +12,8 @@ use crate::helm::{final_newline, templates};
 use crate::input::{Render, Stream};
 use crate::problem::{Harm, Problem, Result, Risk, Rule, listed};
 use crate::repair::{Edit, Plan};
+use crate::run::Settings;
+use crate::run::delivery::{self, Response};
 use crate::system::Channel;
 use crate::yaml::{Path, Source};
 
@@ -44,10 +44,13 @@ pub fn run(settings: &Settings, helm: &Helm, arguments: &[String]) -> Result<u8>
     let [streams, stored] =
         [source.clone(), stored].map(|source| Stream::read(source, &settings.kinds).map(|stream| [stream]));
     let (streams, stored) = (streams?, stored?);
-    let (render, previous) = (Render::of(&streams, &settings.kinds)?, Render::of(&stored, &settings.kinds)?);
+    let (render, previous) = (
+        Render::of(&streams, &settings.kinds, settings.host)?,
+        Render::of(&stored, &settings.kinds, settings.host)?,
+    );
 
     let mut response = Response::default();
-    let guard = settings.guard(&render, Some(&cluster), None, &mut response)?;
+    let mut guard = settings.guard(&render, Some(&cluster), None, &mut response)?;
     let hides_hooks = !hooks.is_empty() && is_helm_3()?;
     let checks = ReleaseChecks {
         cluster: &cluster,
@@ -57,6 +60,9 @@ pub fn run(settings: &Settings, helm: &Helm, arguments: &[String]) -> Result<u8>
         previous: &previous,
         hides_hooks,
     };
+    if let Some(live) = guard.overrides.last_mut() {
+        live.data_holders = checks.dropped_data(&render)?;
+    }
     let mut plan = guard.plan(&render)?;
     checks.review(settings.options, &render, &mut plan);
     if call.rolls_back_on_failure() {
@@ -71,7 +77,8 @@ pub fn run(settings: &Settings, helm: &Helm, arguments: &[String]) -> Result<u8>
     let will_apply = filtered.output.is_some() && call.dry_run().is_none();
     if will_apply && !rendered.is_server_side_applied() {
         for (position, Edit { path, value }) in leftover_keys {
-            if let Some(live) = cluster.find(&render.objects[position].id)? {
+            let object = &render.objects[position];
+            if let Some(live) = cluster.find(&object.kind, &object.id)? {
                 cluster.set_fields(&live, &[(path, value.value())])?;
             }
         }

@@ -2,13 +2,13 @@
 
 use indexmap::IndexSet;
 
-use crate::cli::delivery::{Audience, REFUSED, Response};
-use crate::cli::settings::Settings;
 use crate::cluster::Cluster;
 use crate::finding::judge;
 use crate::helm::wrapper::{HelmCall, release};
 use crate::input::{Render, Stream};
-use crate::migrate::plan::is_migratable;
+use crate::run::Settings;
+use crate::run::delivery::{Audience, REFUSED, Response};
+
 use crate::output::inert;
 use crate::problem::{Harm, Result};
 use crate::system::Channel;
@@ -35,11 +35,11 @@ pub fn may_go_ahead(settings: &Settings, call: &HelmCall, response: &mut Respons
     };
     let source = Source::from_text(&format!("revision {revision} of {release}"), manifest)?;
     let streams = [Stream::read(source, &settings.kinds)?];
-    let render = Render::of(&streams, &settings.kinds)?;
+    let render = Render::of(&streams, &settings.kinds, settings.host)?;
     let mut plan = settings.check_against(&Cluster::connect(&call.target)?, &render)?;
 
     let migratable: IndexSet<_> =
-        render.objects.iter().filter(|object| is_migratable(object)).map(|object| &object.id).collect();
+        render.objects.iter().filter(|object| object.is_migratable()).map(|object| &object.id).collect();
     let command = call.command_for(&["migrate", release, "--revision", &revision.to_string()]);
     let way_back = format!(
         "the rollback would be half-applied, so nothing was changed; migrate back first, and then roll back: {command}"

@@ -1,15 +1,16 @@
 //! The process that Helm starts under `selector-guard helm`: the filter, on Helm's cluster.
 
-use super::helm_checks::{PINNED_BY, only_warn_of_refusals};
-use crate::cli::arguments::Options;
-use crate::cli::delivery::{self, Audience, Response};
-use crate::cli::settings::Settings;
+use super::checks::PINNED_BY;
 use crate::cluster::Cluster;
 use crate::finding::Finding;
 use crate::helm::wrapper::Relayed;
 use crate::helm::{final_newline, post_render, templates};
 use crate::input::{Render, Stream};
+use crate::model::{Host, Program};
 use crate::problem::Result;
+use crate::run::Options;
+use crate::run::Settings;
+use crate::run::delivery::{self, Audience, Response};
 use crate::system::files;
 use crate::yaml::Source;
 
@@ -36,18 +37,22 @@ fn post_render(system: &Relayed, options: &Options, response: &mut Response) -> 
         source = Source::from_text(&restored.name, [&restored.text, BEFORE_HOOKS, &first.hooks].concat())?;
     }
     let streams = [Stream::read(source.clone(), &settings.kinds)?];
-    let render = Render::of(&streams, &settings.kinds)?;
+    // A render that was judged before is not judged again: the API server and Helm's record have had their say.
+    let is_judged = instructions.first_render.is_some();
+    let host = Host {
+        is_preview: instructions.is_preview || is_judged,
+        shows_its_last_release: is_judged,
+        ..settings.host.run_by(Program::Helm)
+    };
+    let render = Render::of(&streams, &settings.kinds, host)?;
     let cluster = Cluster::connect(&instructions.target)?;
     let guard = settings.guard(&render, Some(&cluster), None, response)?;
     let mut plan = guard.plan(&render)?;
     plan.mark_pins(&render, PINNED_BY);
     if instructions.first_render.is_none() {
-        crate::cli::live::review(&cluster, options, Some(&cluster.namespace), &render, &mut plan);
+        crate::run::live::review(&cluster, options, Some(&cluster.namespace), &render, &mut plan);
     }
-    // After a first render, the API server has had its say on these.
-    if instructions.is_preview || instructions.first_render.is_some() {
-        only_warn_of_refusals(&mut plan);
-    }
+
     let filtered = guard.filter(&render, plan)?;
     (response.findings, response.workloads) = (filtered.findings, filtered.workloads);
     templates::point_at_templates(&mut response.findings, &source);

@@ -3,11 +3,11 @@
 use std::io;
 use std::io::Write;
 
-use super::arguments::{Cli, Options};
+use super::Options;
 use crate::finding::Finding;
-use crate::helm::process;
 use crate::output::{Format, Report, inert};
 use crate::problem::{Error, Rule, WorkloadSummary};
+use crate::system::helm_process;
 use crate::system::{Channel, System, Writer, files};
 use crate::yaml::Revision;
 
@@ -85,7 +85,9 @@ pub fn deliver(system: &dyn System, options: &Options, mut response: Response) -
         _ => Some(options.format),
     };
     // Helm 3 does show stderr, but only after a failure.
-    if response.audience == Audience::Helm && (response.status() == FINE || process::is_helm_plugin(system)) {
+    if response.audience == Audience::Helm
+        && (response.status() == FINE || helm_process::is_helm_plugin(system))
+    {
         tell_past_helm(system, &response, format);
     }
     let was_told = response
@@ -107,7 +109,7 @@ fn tell_past_helm(system: &dyn System, response: &Response, format: Option<Forma
         return;
     }
     let mut text = Vec::new();
-    if let Some(helm) = process::outermost_helm(system) {
+    if let Some(helm) = helm_process::outermost_helm(system) {
         // The report file has them too, so a log that cannot be reached does not fail the upgrade.
         let _ = response.tell(&mut text, format, false).and_then(|()| system.write_to_stderr_of(helm, &text));
     }
@@ -170,18 +172,22 @@ impl Response {
     }
 }
 
+fn uses_colour(system: &dyn System, channel: Channel) -> bool {
+    (channel == Channel::Terminal || system.is_terminal(channel))
+        && system.variable("NO_COLOR").is_none_or(|value| value.is_empty())
+        && system.variable("TERM").is_none_or(|name| name != "dumb")
+}
+
 /// Help, the version, or what is wrong with the arguments.
 pub fn answer_usage(system: &dyn System, answer: &clap::Error) -> u8 {
     let is_help = answer.kind() == clap::error::ErrorKind::DisplayHelpOnMissingArgumentOrSubcommand;
     let text = answer.to_string();
     let complaint = text.strip_prefix("error: ").unwrap_or(&text);
-    if let (Ok(cli), true) =
-        (Cli::from_arguments(&[]), answer.use_stderr() && process::is_helm_plugin(system))
-    {
+    if answer.use_stderr() && helm_process::is_helm_plugin(system) {
         let findings = vec![Error::new(complaint.lines().next().unwrap_or_default()).into()];
         return deliver(
             system,
-            &cli.options,
+            &Options::default(),
             Response { findings, audience: Audience::Helm, ..Response::default() },
         );
     }
@@ -191,10 +197,4 @@ pub fn answer_usage(system: &dyn System, answer: &clap::Error) -> u8 {
         Ok(()) => FINE,
         Err(error) => stdout_failed(system, &error),
     }
-}
-
-fn uses_colour(system: &dyn System, channel: Channel) -> bool {
-    (channel == Channel::Terminal || system.is_terminal(channel))
-        && system.variable("NO_COLOR").is_none_or(|value| value.is_empty())
-        && system.variable("TERM").is_none_or(|name| name != "dumb")
 }

@@ -1,7 +1,7 @@
 //! Stands in for `live.rs` in a build without the cluster client, such as the WebAssembly one.
 
-use super::arguments::Options;
-use crate::audit::{Inventory, ReadRevision};
+use super::Options;
+use crate::audit::Inventory;
 use crate::baseline::Snapshot;
 use crate::input::Render;
 use crate::model::Kinds;
@@ -20,7 +20,7 @@ impl Cluster {
         match self.never {}
     }
 
-    pub fn inventory(&self, _: &Kinds, _: Option<&str>, _: ReadRevision) -> Result<Inventory> {
+    pub fn inventory(&self, _: &Kinds, _: Option<&str>) -> Result<Inventory> {
         match self.never {}
     }
 }

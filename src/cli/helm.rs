@@ -1,31 +1,29 @@
 //! `helm`: runs Helm with the guard in place.
 
-use super::{helm_migrate, helm_rollback, helm_upgrade};
+use super::helm_migrate;
 use crate::cli::arguments::HelmArgs;
-use crate::cli::delivery::Response;
-use crate::cli::settings::Settings;
-use crate::helm::wrapper::{Helm, HelmCall, Route};
+use crate::helm::wrapper::{Helm, HelmCall, Route, rollback, upgrade};
+use crate::model::{Host, Program};
 use crate::output::inert;
 use crate::problem::{Error, Result};
+use crate::run::Settings;
+use crate::run::delivery::Response;
 use crate::system::Channel;
 
-pub fn run(settings: &Settings, arguments: &HelmArgs, response: &mut Response) -> Result<()> {
-    let options = settings.options;
-    if options.namespace.is_some() || options.context.is_some() || options.kubeconfig.is_some() {
-        let error = Error::new(
-            "the guard reads the cluster and namespace that Helm writes to, so they cannot be set apart from Helm's",
-        );
-        return Err(
-            error.with_help("after the word `helm`, use `--namespace`, `--kube-context` and `--kubeconfig`")
-        );
-    }
+pub fn run(mut settings: Settings, arguments: &HelmArgs, response: &mut Response) -> Result<()> {
     let call = HelmCall::read(&arguments.arguments, |name| settings.system.variable(name));
+    settings.host = Host {
+        is_preview: call.is_preview(),
+        shows_its_last_release: true,
+        ..settings.host.run_by(Program::Helm)
+    };
+    let settings = &settings;
     let helm = Helm::new(settings.system, &arguments.own)?;
     let exit_code = match call.route() {
-        Route::Migration => return helm_migrate::run(settings, &call, response),
-        Route::Rollback if !helm_rollback::may_go_ahead(settings, &call, response)? => return Ok(()),
+        Route::Migration => return helm_migrate::run(settings, &call, &arguments.own, response),
+        Route::Rollback if !rollback::may_go_ahead(settings, &call, response)? => return Ok(()),
         Route::Harmless | Route::Rollback => helm.run(&arguments.arguments)?,
-        Route::Release => helm_upgrade::run(settings, &helm, &arguments.arguments)?,
+        Route::Release => upgrade::run(settings, &helm, &arguments.arguments)?,
         Route::Template if call.has_output_dir => {
             return Err(Error::new("with `--output-dir`, Helm writes its files without passing them to a post-renderer, so they would not be guarded")
                 .with_help("redirect its output to a file instead"));

@@ -2,17 +2,16 @@
 
 use std::path::Path;
 
-use super::arguments::Options;
+use super::Options;
 use super::delivery::Response;
 use super::live;
 
 use crate::guard::Guard;
-use crate::helm::post_render::is_helms_render;
-use crate::helm::process::is_helm_plugin;
 use crate::input::{Config, Render, kustomization};
-use crate::model::Kinds;
+use crate::model::{Host, Kinds};
 use crate::problem::{Error, Result};
 use crate::repair::Plan;
+use crate::system::helm_process::is_helm_plugin;
 use crate::system::{System, files};
 
 pub struct Settings<'a> {
@@ -20,6 +19,7 @@ pub struct Settings<'a> {
     pub options: &'a Options,
     pub config: Config,
     pub kinds: Kinds,
+    pub host: Host,
     /// kustomize or another orchestrator is the caller, rather than a command line.
     is_function_entry: bool,
 }
@@ -52,6 +52,7 @@ impl<'a> Settings<'a> {
             system,
             options,
             kinds: config.kinds(),
+            host: config.host(),
             config,
             is_function_entry: options.is_legacy_plugin,
         })
@@ -64,6 +65,7 @@ impl<'a> Settings<'a> {
             self.config = embedded()?.unwrap_or_default();
             self.config.spec.accept.extend(self.options.accept.iter().cloned());
             self.kinds = self.config.kinds();
+            self.host = self.config.host();
         }
         Ok(())
     }
@@ -75,7 +77,7 @@ impl<'a> Settings<'a> {
     /// The cluster, if the options or the config ask for it as a baseline.
     pub fn live_cluster(&self, render: &Render) -> Result<Option<live::Cluster>> {
         if self.options.live || self.config.spec.live {
-            return self.connect(is_helms_render(render) || is_helm_plugin(self.system)).map(Some);
+            return self.connect(render.is_from_helm() || is_helm_plugin(self.system)).map(Some);
         }
         if self.options.context.is_some() || self.options.kubeconfig.is_some() {
             let error = Error::new("`--context` and `--kubeconfig` do nothing without `--live`");
@@ -104,6 +106,7 @@ impl<'a> Settings<'a> {
             guard.overrides.push(snapshot);
             guard.namespace = Some(cluster.namespace.clone());
         }
+        guard.proves_its_run = self.is_function_entry && self.config.spec.prove_run;
         guard.strippable.add_globs(&self.options.strip);
         self.add_injected_keys(&mut guard)?;
         Ok(guard)

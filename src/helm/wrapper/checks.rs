@@ -2,16 +2,16 @@
 
 use indexmap::IndexSet;
 
-use crate::cli::arguments::Options;
-use crate::cluster::Cluster;
+use crate::baseline::{DataHolder, Membership};
 use crate::cluster::dry_run::{self, Applier, Upgrade};
+use crate::cluster::{Cluster, Want};
 use crate::helm::wrapper::HelmCall;
 use crate::helm::wrapper::release::Release;
-use crate::helm::{deletions, hooks};
 use crate::input::Render;
 use crate::model::Object;
-use crate::problem::{Harm, Problem, Risk, Rule};
+use crate::problem::{Harm, Problem, Result, Risk, Rule};
 use crate::repair::Plan;
+use crate::run::Options;
 
 /// Who made a pin, for its mark.
 pub const PINNED_BY: &str = "selector-guard helm";
@@ -34,13 +34,16 @@ impl ReleaseChecks<'_> {
             render.objects.iter().cloned().chain(render.objects_in_no_table()).collect::<Vec<_>>()
         };
         let (objects, previous) = (all_of(render), all_of(self.previous));
-        let event = if self.rendered.version > 1 { "pre-upgrade" } else { "pre-install" };
-        let earlier_hooks: Vec<_> =
-            objects.iter().filter(|object| hooks::runs_at(object, event)).cloned().collect();
+        let earlier_hooks: Vec<_> = objects
+            .iter()
+            .filter(|object| object.is_hook())
+            .filter(|hook| self.rendered.version == 1 || render.host.runs_first(hook))
+            .cloned()
+            .collect();
         // Helm creates the namespace first, and until then the server refuses all that goes into it.
         let lacks_its_namespace = self.rendered.version == 1
             && self.call.has("--create-namespace")
-            && self.cluster.lacks_its_namespace();
+            && !matches!(self.cluster.has_namespace(&self.cluster.namespace), Ok(Some(true)));
         if lacks_its_namespace {
             plan.problems.push(Problem::new(
                 Rule::NotCompared,
@@ -56,21 +59,9 @@ impl ReleaseChecks<'_> {
             };
             dry_run::review(self.cluster, &upgrade, render, plan);
         }
-        let pinned: IndexSet<_> = plan.pins.iter().map(|pin| pin.position).collect();
-        plan.problems.extend(
-            pinned
-                .iter()
-                .filter_map(|pinned| hooks::deleting_a_pinned(&render.objects[*pinned], &earlier_hooks)),
-        );
-        plan.problems.extend(self.deleted_data(&previous, &objects, !pinned.is_empty()));
-        for refusal in &mut plan.predicted_refusals {
-            hooks::qualify(refusal, &earlier_hooks);
-        }
+
         for problem in plan.problems.iter_mut().chain(&mut plan.predicted_refusals) {
             self.advise_for_helm(problem);
-        }
-        if self.call.is_preview() {
-            only_warn_of_refusals(plan);
         }
     }
 
@@ -88,18 +79,26 @@ impl ReleaseChecks<'_> {
         }
     }
 
-    fn deleted_data(&self, previous: &[Object], rendered: &[Object], is_let_through: bool) -> Vec<Problem> {
-        let Cluster { namespace, kubectl_options, .. } = self.cluster;
-        let has_successor =
-            deletions::with_data(rendered, previous, namespace).iter().any(|id| id.kind == "StatefulSet");
-        let problem = |id| match self.cluster.find(&id) {
-            Ok(live) => deletions::problem(&live?, is_let_through, has_successor, kubectl_options),
-            Err(_) => Some(Problem::new(
-                Rule::ClaimDeleted,
-                format!("the new release does not have {id}, which could not be read"),
-            )),
+    /// The live objects with data that the running release has and the new render lacks. Helm will delete those,
+    /// so a failure to read them stops the upgrade.
+    pub fn dropped_data(&self, render: &Render) -> Result<Vec<DataHolder>> {
+        let with_data = |render: &Render| {
+            let claims = render.other_objects(&|kind| kind == "PersistentVolumeClaim", &|_| true);
+            render.objects.iter().cloned().chain(claims).filter(DataHolder::holds_data).collect::<Vec<_>>()
         };
-        deletions::with_data(previous, rendered, namespace).into_iter().filter_map(problem).collect()
+        let namespace = &self.cluster.namespace;
+        let placed = |object: &Object| object.id.in_namespace(Some(self.cluster.namespace_of(object)));
+        let staying: IndexSet<_> = with_data(render).iter().map(placed).collect();
+        let mut dropped = with_data(self.previous);
+        dropped.retain(|object| !staying.contains(&placed(object)));
+        let wants: Vec<_> =
+            dropped.iter().map(|object| Want::one(&object.kind, &object.id, namespace)).collect();
+        let live = self.cluster.read(&wants).whole()?;
+        Ok(live
+            .iter()
+            .filter_map(DataHolder::of)
+            .map(|holder| DataHolder { membership: Membership::RunningRelease, ..holder })
+            .collect())
     }
 
     fn advise_for_helm(&self, problem: &mut Problem) {
@@ -117,15 +116,5 @@ impl ReleaseChecks<'_> {
             problem.risk = Risk::certain(Harm::Other);
             problem.help = Some("Helm 3 lets no post-renderer change a hook, so it will run without those labels; Helm 4 does".into());
         }
-    }
-}
-
-/// A preview renders without `lookup`, so it may have values that the upgrade will not.
-pub fn only_warn_of_refusals(plan: &mut Plan) {
-    for refusal in &mut plan.predicted_refusals {
-        refusal.risk.is_certain = false;
-    }
-    for problem in plan.problems.iter_mut().filter(|problem| problem.risk.harm == Harm::DataDeleted) {
-        problem.risk = Risk::likely(Harm::DataDeleted);
     }
 }

@@ -1,0 +1,88 @@
+//! The one way to write to the cluster.
+
+use kube_core::Request;
+use kube_core::params::{DeleteParams, Patch, PatchParams, PostParams, ValidationDirective};
+use kube_core::subresource::EvictParams;
+use serde_json::{Value, json};
+
+use super::{ApiResult, Cluster};
+use crate::model::difference::merge_patch;
+use crate::model::{Applied, Object};
+use crate::problem::Result;
+use crate::yaml::Path;
+
+/// Each but the first has the object's name.
+pub enum Write<'w> {
+    Create(&'w Value),
+    Replace(&'w str, &'w Value),
+    MergePatch(&'w str, &'w Value),
+    /// A server-side apply. With `force` it takes fields over from other managers.
+    Apply {
+        name: &'w str,
+        body: &'w Value,
+        force: bool,
+    },
+    Delete(&'w str, DeleteParams),
+    /// Deletes a Pod, if its PodDisruptionBudget allows that.
+    Evict(&'w str, DeleteParams),
+}
+
+#[derive(Clone, Copy, Default)]
+pub struct WriteOptions<'w> {
+    pub field_manager: Option<&'w str>,
+    pub dry_run: bool,
+}
+
+impl Cluster {
+    /// `collection` is the path of the kind in the object's namespace, as [`Resource::url`](super::Resource::url) gives it.
+    pub fn write(&self, collection: &str, write: Write, options: WriteOptions) -> ApiResult {
+        let request = Request::new(collection);
+        let (dry_run, field_manager) = (options.dry_run, options.field_manager.map(String::from));
+        let post = PostParams { dry_run, field_manager: field_manager.clone() };
+        let patch = PatchParams { dry_run, field_manager, ..PatchParams::default() };
+        match write {
+            Write::Create(body) => self.send(request.create(&post, body.to_string().into())),
+            Write::Replace(name, body) => self.send(request.replace(name, &post, body.to_string().into())),
+            Write::MergePatch(name, body) => self.send(request.patch(name, &patch, &Patch::Merge(body))),
+            Write::Apply { name, body, force } => {
+                let patch =
+                    PatchParams { force, field_validation: Some(ValidationDirective::Strict), ..patch };
+                self.send(request.patch(name, &patch, &Patch::Apply(body)))
+            }
+            Write::Delete(name, parameters) => {
+                self.send(request.delete(name, &DeleteParams { dry_run, ..parameters }))
+            }
+            // A budget refuses an eviction with a 429, which is a real answer and no reason to retry.
+            Write::Evict(name, parameters) => {
+                let parameters = EvictParams { delete_options: Some(parameters), post_options: post };
+                self.without_retries()?.send(request.evict(name, &parameters))
+            }
+        }
+    }
+
+    /// Sets these fields of an object, and leaves each field with the manager that had it. Fails if `live` has
+    /// changed since it was read.
+    pub fn set_fields(&self, live: &Object, fields: &[(Path, Value)]) -> Result<()> {
+        let Some(resource) = self.discover(&live.id.group, &live.id.kind)? else { return Ok(()) };
+        let collection = resource.url(live.id.namespace.as_deref());
+        let (before, mut after) = (live.body(), live.body());
+        fields.iter().for_each(|(path, value)| path.set(&mut after, value.clone()));
+        let managers = &before["metadata"]["managedFields"];
+        let author = Applied::author_among(managers);
+
+        let mut patch = merge_patch(&before, &after);
+        Path::dotted("metadata.resourceVersion")
+            .set(&mut patch, before["metadata"]["resourceVersion"].clone());
+        let options = WriteOptions {
+            field_manager: author.and_then(|author| author["manager"].as_str()),
+            dry_run: false,
+        };
+        self.write(&collection, Write::MergePatch(&live.id.name, &patch), options)?;
+        // To server-side apply, a patch is another manager even under the same name, and so a conflict.
+        if author.is_some_and(|author| author["operation"] == "Apply") {
+            let patch = json!({"metadata": {"managedFields": managers}});
+            self.write(&collection, Write::MergePatch(&live.id.name, &patch), WriteOptions::default())?;
+        }
+        Ok(())
+    }
+}

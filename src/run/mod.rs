@@ -1,0 +1,21 @@
+//! What every command has in common: its options and config, and how its findings reach the user.
+
+pub mod delivery;
+#[cfg_attr(not(feature = "cluster"), path = "live_unavailable.rs")]
+pub mod live;
+mod options;
+mod settings;
+
+use crate::output::inert;
+use crate::problem::Result;
+use crate::system::{Channel, System, files};
+
+pub use options::{MigrationOptions, Options};
+pub use settings::Settings;
+
+/// Prints one line of a command's progress on stdout.
+pub fn say(system: &dyn System, line: &str) -> Result<()> {
+    system
+        .write(Channel::Stdout, (inert(line) + "\n").as_bytes())
+        .map_err(|error| files::cannot("write to", "stdout", &error))
+}
