@@ -5,9 +5,10 @@ use serde_json::Value;
 
 use super::HelmRevision;
 use super::{Coverage, Inventory};
+use crate::immutable::{WorkloadChange, workload_changes};
 use crate::model::Applied;
 use crate::model::difference::first_replaced;
-use crate::model::{Claim, Id, Kinds, Object, PinMark, Record, Selector};
+use crate::model::{Id, Kinds, Object, PinMark, Record, Selector};
 use crate::problem::{Problem, Rule};
 use crate::repair::hazards::Survey;
 use crate::yaml::Path;
@@ -163,20 +164,19 @@ fn against_last_apply(object: &Object) -> Option<Problem> {
 /// Replicas are left out, since autoscalers and people change them by design.
 fn difference(applied: &Object, live: &Object) -> Option<Difference> {
     let (wanted, running) = (Record::of(applied)?, Record::of(live)?);
-    let immutable = |path| Some(Difference { path, is_immutable: true });
-    if wanted.selector.is_some() && wanted.selector != running.selector {
-        return immutable(live.selector_path()?);
-    }
-    if let Some((keys, _)) =
-        wanted.immutable.iter().find(|(keys, value)| running.immutable.get(*keys) != Some(value))
-    {
-        return immutable(Path::dotted(keys));
-    }
-    if let (Some(wanted), Some(running)) = (&wanted.volume_claim_templates, &running.volume_claim_templates)
-        && !(wanted.len() == running.len()
-            && wanted.iter().zip(running).all(|(one, other)| is_same_claim(one, other)))
-    {
-        return immutable(Path::dotted(live.kind.claims.as_deref()?));
+    // Admission may have added to what was applied, such as a default StorageClass. That is no drift.
+    let is_drift = |change: &WorkloadChange| match change {
+        WorkloadChange::Selector => wanted.selector.is_some(),
+        WorkloadChange::ClaimSpec { running, rendered, .. } => running
+            .spec
+            .as_ref()
+            .zip(rendered.spec.as_ref())
+            .is_some_and(|(live, applied)| first_replaced(applied, live).is_some()),
+        WorkloadChange::ClaimMetadata { part, .. } => *part == "labels",
+        WorkloadChange::Field { .. } | WorkloadChange::ClaimNames { .. } => true,
+    };
+    if let Some(change) = workload_changes(&running, &wanted, None).into_iter().find(is_drift) {
+        return Some(Difference { path: change.path(live), is_immutable: true });
     }
     let running_labels = running.pod_labels?;
     let path = if wanted.pod_labels?.keys().all(|key| running_labels.contains_key(key)) {
@@ -187,12 +187,6 @@ fn difference(applied: &Object, live: &Object) -> Option<Difference> {
         live.pod_labels_path()?
     };
     Some(Difference { path, is_immutable: false })
-}
-
-fn is_same_claim(wanted: &Claim, running: &Claim) -> bool {
-    let specs = wanted.spec.as_ref().zip(running.spec.as_ref());
-    (&wanted.name, &wanted.labels) == (&running.name, &running.labels)
-        && specs.is_none_or(|(wanted, running)| first_replaced(wanted, running).is_none())
 }
 
 fn drifted(

@@ -3,21 +3,11 @@
 use indexmap::IndexMap;
 
 use super::Visibility;
-use crate::model::{Consumer, Object, Role, Scope, Selector, Unreadable, labels};
+use crate::model::{Consumer, Object, Role, Selector, Unreadable, labels};
 use crate::problem::{Problem, Rule};
 use crate::repair::hazards::Survey;
-use crate::selection::{Phase, PodIndex, PodSets, with_open_keys};
-
-#[derive(Clone)]
-enum Selected {
-    /// It selects pods, or will once a workload is scaled up, a CronJob fires or a replica joins.
-    Pods,
-    /// It matches these workloads' templates and none of their running pods.
-    OnlyTemplates(PodSets),
-    /// It is these workloads' selector and more: their pods lack these keys.
-    AsksForMore(PodSets, Vec<String>),
-    Nothing,
-}
+use crate::selection::PodSets;
+use crate::selection::Selected;
 
 pub fn find(survey: &Survey, visibility: &mut Visibility) -> Vec<Problem> {
     let mut problems = Vec::new();
@@ -42,7 +32,7 @@ pub fn find(survey: &Survey, visibility: &mut Visibility) -> Vec<Problem> {
             }
             let selected_by = known
                 .entry((selector.clone(), scope.clone()))
-                .or_insert_with(|| selected_by(&selector, &scope, survey.index));
+                .or_insert_with(|| Selected::by(&selector, &scope, survey.index));
             let cut_off = |sets: &PodSets, cause: String| {
                 let pod = sets
                     .first()
@@ -93,56 +83,6 @@ fn is_in_no_template(key: &str) -> bool {
         || labels::is_per_revision(key)
         || labels::is_added_to_jobs(key)
         || labels::is_added_at_admission(key)
-}
-
-fn selected_by(selector: &Selector, scope: &Scope, index: &PodIndex) -> Selected {
-    if !index.select_running(selector, scope).is_empty() {
-        return Selected::Pods;
-    }
-    let by_template = index.select(selector, scope, Phase::Repaired);
-    if !by_template.is_empty() {
-        let all_have_pods =
-            by_template.iter().all(|set| index[*set].pods.is_some() && index[*set].id.group != "batch");
-        let is_set_at_run_time =
-            by_template.iter().any(|set| selector.keys().any(|key| index[*set].may_get_at_run_time(key)));
-        return if all_have_pods && !is_set_at_run_time {
-            Selected::OnlyTemplates(by_template)
-        } else {
-            Selected::Pods
-        };
-    }
-    let (mut closest, lacking) = with_open_keys(selector, scope, Phase::Repaired, index);
-    if closest.is_empty() {
-        return Selected::Nothing;
-    }
-    // `role=replica` has no pod while a database runs alone, and no template ever shows `role`.
-    let is_set_at_run_time = |key: &String| {
-        closest.iter().any(|set| match index[*set].pods {
-            Some(pods) => pods.keys.contains(key),
-            None => labels::sounds_set_at_run_time(key),
-        })
-    };
-    // A database that runs does have a primary, so there the value must be another than the pods' agent sets.
-    let asks_for_the_leader = |key: &String| {
-        let has_pods = closest.iter().any(|set| index[*set].pods.is_some());
-        has_pods
-            && selector
-                .match_labels
-                .get(key)
-                .is_some_and(|value| ["primary", "master", "leader"].contains(&value.as_str()))
-    };
-    if lacking.iter().all(is_set_at_run_time) && lacking.iter().any(asks_for_the_leader) {
-        return Selected::Nothing;
-    }
-    if lacking.iter().all(is_set_at_run_time) {
-        return Selected::Pods;
-    }
-    closest.retain(|set| index[*set].owners.iter().any(|own| selector.is_within(own)));
-    if closest.is_empty() || lacking.iter().all(|key| labels::sounds_set_at_run_time(key)) {
-        Selected::Nothing
-    } else {
-        Selected::AsksForMore(closest, lacking)
-    }
 }
 
 fn selects_nothing(consumer: &Consumer) -> Problem {

@@ -25,6 +25,8 @@ pub struct Entry {
     /// The PersistentVolumeClaims that its pods mount by name. `None` in a lock.
     pub mounted_claims: Option<Box<[String]>>,
     pub is_scaled_to_zero: bool,
+    /// Its status counts a pod that is ready, and so gets traffic.
+    pub has_ready_pods: bool,
     /// The selector that was asked for, where a mark says that it is pinned.
     pub asked: Option<Box<Selector>>,
     /// Those that its containers declare, or that a Service targets. `None` in a lock.
@@ -48,6 +50,7 @@ impl Entry {
             owner: None,
             mounted_claims: None,
             is_scaled_to_zero: false,
+            has_ready_pods: false,
             asked: None,
             port_names: None,
             labels: None,
@@ -68,6 +71,9 @@ impl Entry {
             owner: object.owner(),
             mounted_claims: object.mounted_claims().map(Into::into),
             is_scaled_to_zero: object.is_scaled_to_zero(),
+            has_ready_pods: ["status.readyReplicas", "status.numberReady"]
+                .iter()
+                .any(|count| object.field(count).as_u64() > Some(0)),
             asked: PinMark::of(object).map(|mark| Box::new(mark.selector)),
             port_names: object.port_names().map(Into::into),
             labels: object.kind.is("", "Service").then(|| object.labels()),

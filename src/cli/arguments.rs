@@ -3,7 +3,7 @@
 use clap::error::ErrorKind;
 use clap::{Args, CommandFactory, FromArgMatches, Parser, Subcommand};
 
-use crate::run::{MigrationOptions, Options};
+use crate::run::{BASELINES, CLUSTER, JUDGING, MigrationOptions, Options, REPORTING, taking};
 
 use crate::system::{Channel, System};
 
@@ -18,16 +18,6 @@ Examples:
   selector-guard audit -n shop
 
 Exit codes: 0 fine, warnings included; 1 an error finding; 2 unusable input or options.";
-
-/// The shared options, in the groups that commands take them in.
-const BASELINES: &[&str] = &["baseline", "live", "strip"];
-pub const CLUSTER: &[&str] = &["context", "kubeconfig", "namespace"];
-const JUDGING: &[&str] = &["config", "accept", "verbose"];
-const REPORTING: &[&str] = &["report", "format"];
-
-pub fn taking(groups: &[&[&str]]) -> Vec<clap::Arg> {
-    Options::named(&groups.concat())
-}
 
 /// Keeps Kubernetes selectors stable, so that an upgrade does not die with `field is immutable`
 #[derive(Parser)]

@@ -2,10 +2,10 @@
 
 use clap::Parser;
 
-use super::arguments::taking;
 use crate::helm::wrapper::HelmCall;
 use crate::problem::{Error, Result};
 use crate::run::delivery::{Response, answer_usage};
+use crate::run::taking;
 use crate::run::{MigrationOptions, Settings};
 
 const OWN_SWITCHES: [&str; 6] = ["--yes", "-y", "--allow-overlap", "--expand-claims", "--help", "-h"];

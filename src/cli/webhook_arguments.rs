@@ -6,7 +6,7 @@ use std::time::Duration;
 use clap::builder::NonEmptyStringValueParser;
 use clap::{Args, Subcommand};
 
-use super::arguments::{CLUSTER, taking};
+use crate::run::{CLUSTER, taking};
 use crate::webhook::server::manifests;
 
 #[derive(Subcommand)]

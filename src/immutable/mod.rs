@@ -9,6 +9,7 @@ mod running;
 mod table;
 mod unparsed;
 mod values;
+mod workload;
 
 use std::borrow::Cow;
 use std::sync::Arc;
@@ -27,6 +28,7 @@ pub use running::{RunningObject, RunningObjects};
 pub use table::row_of;
 pub use unparsed::Unparsed;
 pub use values::FieldValues;
+pub use workload::{WorkloadChange, workload_changes};
 
 /// What cannot change about a kind.
 #[derive(Clone)]

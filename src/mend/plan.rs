@@ -90,7 +90,7 @@ fn without_pods<'o>(object: &'o Object, index: &PodIndex) -> Vec<Consumer<'o>> {
     let mut consumers = Consumer::readable_in(object);
     consumers.retain(|consumer| {
         let (selector, scope) = (consumer.template_terms(), consumer.scope(object.id.namespace.as_deref()));
-        selector.requires_a_label() && index.select_running(&selector, &scope).is_empty()
+        selector.requires_a_label() && !index.has_running_pods(&selector, &scope)
     });
     consumers
 }
@@ -125,7 +125,9 @@ fn attempt_behind(
     // A peer is often written for pods that are yet to come.
     let consumer = consumers.iter().find(|consumer| !matches!(consumer.role, Role::Peer | Role::Grant))?;
     let (asked, scope) = (consumer.template_terms(), consumer.scope(object.id.namespace.as_deref()));
-    if object.is_an_operators() || asked.keys().any(crate::model::labels::sounds_set_at_run_time) {
+    if object.is_an_operators()
+        || asked.keys().any(|key| crate::model::SetAtRunTime::by_name(key).is_likely())
+    {
         return None;
     }
     // It asks for a workload's selector and more.

@@ -94,6 +94,11 @@ pub fn written_over(selector: &Selector, original: &str) -> String {
     if terms.is_empty() { "all()".to_owned() } else { terms.join(" && ") }
 }
 
+/// The parts of `app == 'web' || app == 'shop'`. `None` unless each of them is a plain conjunction.
+pub fn alternatives(text: &str) -> Option<Vec<Selector>> {
+    text.split("||").map(read).collect()
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

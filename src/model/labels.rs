@@ -187,14 +187,6 @@ pub fn is_volatile(key: &str, value: &str) -> bool {
         || (names_a_build && !has(&["hash", "shard"]) && value.split(['-', '_', '.']).any(is_commit))
 }
 
-/// Sounds like a label that an agent moves from pod to pod, as `role=primary` and `vault-active=true` do.
-pub fn sounds_set_at_run_time(key: &str) -> bool {
-    let name = key.rsplit('/').next().unwrap_or(key).to_ascii_lowercase();
-    ["role", "leader", "master", "primary", "active", "standby", "state", "status", "serving", "ready"]
-        .iter()
-        .any(|word| name.contains(word))
-}
-
 /// Says what a pod is or where it came from. Nobody takes such a label off to end an access.
 pub fn is_descriptive(key: &str) -> bool {
     let name = key.rsplit('/').next().unwrap_or(key);

@@ -1,7 +1,7 @@
 //! Kubernetes as far as it matters here: objects, labels, selectors, and where each kind keeps them.
 
 mod applied;
-mod calico;
+pub mod calico;
 mod consumer;
 pub mod defaults;
 pub mod difference;
@@ -16,6 +16,7 @@ mod origin;
 mod pods;
 mod record;
 mod rule_id;
+mod run_time;
 mod scope;
 mod selector;
 mod table;
@@ -36,6 +37,7 @@ pub use object::{IGNORE_ANNOTATION, Id, Object, group_of};
 pub use origin::{Citation, Origin, Place};
 pub use pods::{Pod, Pods};
 pub use record::{Claim, Record};
+pub use run_time::SetAtRunTime;
 pub use scope::{NAME_LABEL, Scope};
 pub use selector::{Operator, Requirement, Selector};
 #[cfg(any(test, target_family = "wasm"))]

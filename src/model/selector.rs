@@ -161,6 +161,11 @@ impl Selector {
         self.retaining(|term| keep(term.key))
     }
 
+    /// Without the terms on these keys, such as those that are set at run time.
+    pub fn without_keys(&self, keys: &[String]) -> Self {
+        self.filtered(|key| keys.iter().all(|left_out| left_out != key))
+    }
+
     /// Only the terms that pass, each where it was written.
     pub fn retaining(&self, keep: impl Fn(Term) -> bool) -> Self {
         let equalities = self.match_labels.iter().zip(self.terms()).filter(|(_, term)| keep(*term));

@@ -111,7 +111,7 @@ impl Graph {
 impl ConsumerNode {
     fn of(consumer: &Consumer, request: &Request, result: &Selector, index: &PodIndex) -> Self {
         let open_keys = Targets::find(request, index).open_keys;
-        let closed = |selector: &Selector| selector.filtered(|key| open_keys.iter().all(|open| open != key));
+        let closed = |selector: &Selector| selector.without_keys(&open_keys);
         let (rendered, result, scope) = (closed(&request.rendered), closed(result), &request.scope);
         let targets = index.select(&rendered, scope, Phase::Rendered);
         let selected = index.select(&result, scope, Phase::Repaired);

@@ -7,7 +7,7 @@ use super::workload::Workload;
 use crate::baseline::Baseline;
 use crate::model::{Object, Scope};
 use crate::problem::{Problem, Rule};
-use crate::selection::{Phase, PodIndex, PodSet, PodSetId, PodSets};
+use crate::selection::{Overlap, Phase, PodIndex, PodSet, PodSetId, PodSets};
 use crate::yaml::Path;
 
 #[derive(Default)]
@@ -49,17 +49,13 @@ pub fn report(
             continue;
         };
         let home = workload.id.namespace.as_deref();
-        let overlapped_before = |other: &PodSet| {
-            workload
-                .rendered
-                .selector
-                .as_ref()
-                .zip(other.rendered)
-                .is_some_and(|(selector, labels)| selector.matches(labels))
+        let is_the_repairs_doing = |other: &PodSet| {
+            Overlap::of(&workload.selector_stages(), &other.label_stages())
+                .is_some_and(|overlap| !overlap.is_rendered)
         };
         let mut gained = index.select(selector, &Scope::only(home), Phase::Repaired);
         gained.retain(|other| {
-            index[*other].id != workload.id && !index[*other].is_hook && !overlapped_before(&index[*other])
+            index[*other].id != workload.id && !index[*other].is_hook && is_the_repairs_doing(&index[*other])
         });
         if gained.is_empty() {
             continue;

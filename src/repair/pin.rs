@@ -1,13 +1,13 @@
 //! Restores a workload's immutable fields to what the baseline has.
 
-use serde_json::{Value, json};
+use serde_json::Value;
 
 use super::workload::Workload;
 use super::{Edit, Plan};
-use crate::model::difference::{first_difference, with_pending_values_from};
-use crate::model::{Citation, Claim, Labels, Object, Record, Selector, defaults, labels};
+use crate::immutable::{WorkloadChange, workload_changes};
+use crate::model::{Citation, Labels, Object, Record, Selector, labels};
 use crate::problem::{Problem, Rule, listed};
-use crate::yaml::{Node, Path, Step, to_flow};
+use crate::yaml::{Node, Path, to_flow};
 
 pub fn pin(workload: &mut Workload, has_lock: bool, plan: &mut Plan) {
     let (Some(entry), Some(running)) = (workload.running, workload.record_in_baseline()) else {
@@ -16,10 +16,29 @@ pub fn pin(workload: &mut Workload, has_lock: bool, plan: &mut Plan) {
         }
         return;
     };
+    let (object, rendered) = (workload.object, workload.rendered.clone());
     let mut pinning = Pinning { workload, running, citation: &entry.citation, plan };
-    pinning.selector();
-    pinning.other_fields();
-    pinning.claims();
+    for change in workload_changes(running, &rendered, Some(object)) {
+        let path = change.path(object);
+        match change {
+            WorkloadChange::Selector => pinning.selector(),
+            WorkloadChange::Field { running, rendered, .. } => pinning.refuse(&path, running, &rendered),
+            WorkloadChange::ClaimNames { running, rendered } => pinning.refuse(&path, &running, &rendered),
+            WorkloadChange::ClaimSpec { running, rendered, within, .. } => {
+                let [running, rendered] =
+                    [running.spec.clone(), rendered.spec].map(Option::unwrap_or_default);
+                pinning.refuse(&path, within.get(&running), within.get(&rendered));
+            }
+            WorkloadChange::ClaimMetadata { name, part, running, rendered, .. } => {
+                let field = format!("{part} of the claim template `{name}`");
+                let pin = pinning.pin_of_map(PinnedField::ClaimMetadata, path, field, running, rendered);
+                pinning.report(
+                    pin,
+                    "every later upgrade needs this pin too, until the StatefulSet is recreated",
+                );
+            }
+        }
+    }
     pinning.job_template();
 }
 
@@ -58,74 +77,12 @@ impl Pinning<'_, '_> {
         else {
             return;
         };
-        if self.workload.rendered.selector.as_ref() == Some(running) {
-            return;
-        }
+
         let value = running.written_over(&self.workload.object.get(&path));
         self.workload.pinned = Some(running);
         let rendered = self.workload.rendered.selector.as_ref();
         let pin = Pin::of_selector(self.workload.position, path, running, rendered, &value, self.citation);
         self.report(pin, "every later upgrade needs this pin too; `selector-guard migrate` moves to the new selector without downtime");
-    }
-
-    fn other_fields(&mut self) {
-        for (path, running) in &self.running.immutable {
-            let rendered = self.workload.rendered.immutable.get(path);
-            let rendered =
-                rendered.map(|value| with_pending_values_from(running, value, self.workload.object));
-            if let Some(rendered) =
-                rendered.filter(|rendered| defaults::canonical(rendered) != defaults::canonical(running))
-            {
-                self.refuse(&Path::dotted(path), running, &rendered);
-            }
-        }
-    }
-
-    fn claims(&mut self) {
-        let rendered = self.workload.rendered.volume_claim_templates.clone();
-        let (Some(path), Some(running), Some(rendered)) =
-            (&self.workload.object.kind.claims, &self.running.volume_claim_templates, rendered)
-        else {
-            return;
-        };
-        let path = Path::dotted(path);
-        let names = |claims: &[Claim]| claims.iter().map(|claim| json!(claim.name)).collect::<Value>();
-        if names(running) != names(&rendered) {
-            return self.refuse(&path, &names(running), &names(&rendered));
-        }
-        for (index, (running, rendered)) in running.iter().zip(&rendered).enumerate() {
-            let path = path.with(Step::Index(index));
-            let [running_spec, rendered_spec] =
-                [running, rendered].map(|claim| claim.spec.clone().unwrap_or_default());
-            let rendered_spec = with_pending_values_from(&running_spec, &rendered_spec, self.workload.object);
-            if let Some(spec) = running
-                .spec
-                .as_ref()
-                .filter(|spec| defaults::canonical(spec) != defaults::canonical(&rendered_spec))
-            {
-                let field =
-                    first_difference(&defaults::canonical(spec), &defaults::canonical(&rendered_spec));
-                self.refuse(
-                    &Path([path.join("spec").0, field.0.clone()].concat()),
-                    field.get(spec),
-                    field.get(&rendered_spec),
-                );
-            }
-            for (part, old, new) in [
-                ("labels", &running.labels, &rendered.labels),
-                ("annotations", &running.annotations, &rendered.annotations),
-            ] {
-                if old != new {
-                    let path = path.join("metadata").join(part);
-                    let field = format!("{part} of the claim template `{}`", running.name);
-                    let pin = self.pin_of_map(PinnedField::ClaimMetadata, path, field, old, new);
-                    self.report(
-                        pin,
-                        "every later upgrade needs this pin too, until the StatefulSet is recreated",
-                    );
-                }
-            }
-        }
     }
 
     fn job_template(&mut self) {

@@ -2,7 +2,7 @@
 
 use crate::baseline::{Baseline, Entry};
 use crate::model::{Id, Labels, Object, Record, Selector};
-use crate::selection::{PodIndex, PodSet};
+use crate::selection::{PodIndex, PodSet, Stages};
 
 pub struct Workload<'a> {
     /// Among the render's objects.
@@ -67,6 +67,14 @@ impl<'a> Workload<'a> {
     /// As they are handed on.
     pub fn pod_labels(&self) -> Option<&Labels> {
         self.relabelled.as_ref().or(self.rendered.pod_labels.as_ref())
+    }
+
+    pub fn selector_stages(&self) -> Stages<Option<&Selector>> {
+        Stages {
+            running: self.selector_in_baseline(),
+            rendered: self.rendered.selector.as_ref(),
+            result: self.selector(),
+        }
     }
 
     pub fn pod_set(&self) -> PodSet<'_> {

@@ -10,7 +10,7 @@ use crate::output::inert;
 use crate::problem::Result;
 use crate::system::{Channel, System, files};
 
-pub use options::{MigrationOptions, Options};
+pub use options::{BASELINES, CLUSTER, JUDGING, MigrationOptions, Options, REPORTING, taking};
 pub use settings::Settings;
 
 /// Prints one line of a command's progress on stdout.

@@ -5,6 +5,19 @@ use clap::{Arg, ArgMatches, Args, Command};
 use crate::input::Accept;
 use crate::output::Format;
 
+/// The options come in these groups. They are named as the fields of [`Options`] are.
+pub const BASELINES: &[&str] = &["baseline", "live", "strip"];
+pub const CLUSTER: &[&str] = &["context", "kubeconfig", "namespace"];
+pub const JUDGING: &[&str] = &["config", "accept", "verbose"];
+pub const REPORTING: &[&str] = &["report", "format"];
+
+/// The definitions of these options, for a command that takes them. `--help` lists them after the command's own.
+pub fn taking(groups: &[&[&str]]) -> Vec<Arg> {
+    let (all, names) = (Options::augment_args(Command::new("")), groups.concat());
+    let wanted = all.get_arguments().filter(|option| names.contains(&option.get_id().as_str()));
+    wanted.map(|option| option.clone().display_order(100)).collect()
+}
+
 #[derive(Args, Clone, Default)]
 pub struct Options {
     /// What is running: a lock, an earlier render or a `kubectl get` dump; a file or a folder
@@ -49,13 +62,6 @@ pub struct Options {
 }
 
 impl Options {
-    /// The definitions of the options with these field names, for a command that takes them.
-    pub fn named(names: &[&str]) -> Vec<Arg> {
-        let all = Self::augment_args(Command::new(""));
-        let wanted = all.get_arguments().filter(|option| names.contains(&option.get_id().as_str()));
-        wanted.map(|option| option.clone().display_order(100)).collect()
-    }
-
     /// An option that the command does not take is left at its default.
     pub fn given_in(matches: &ArgMatches) -> Self {
         fn all<T: Clone + Send + Sync + 'static>(matches: &ArgMatches, name: &str) -> Vec<T> {

@@ -10,6 +10,8 @@
 mod boxes;
 mod candidates;
 mod index;
+mod lost_pods;
+mod overlap;
 mod peers;
 mod pod_set;
 mod postings;
@@ -21,8 +23,11 @@ mod targets;
 mod testing;
 mod translation;
 mod translator;
+mod uneditable;
 
 pub use index::PodIndex;
+pub use lost_pods::{Selected, cut_off_targets};
+pub use overlap::{Overlap, Stages};
 pub use peers::{AddedPeer, AddedPeers};
 pub use pod_set::{Matcher, Phase, PodSet, PodSetId, PodSets};
 pub use postings::ByLabels;
@@ -32,3 +37,4 @@ pub use rules::Rule as SelectorRule;
 pub use targets::{Evidence, Targets, with_open_keys};
 pub use translation::{Change, Translated, Translation, Untargeted, translate};
 pub use translator::{Objection, Rejected};
+pub use uneditable::{Effect, Relabelling};

@@ -3,8 +3,9 @@
 use std::borrow::Cow;
 use std::collections::BTreeSet;
 
+use super::{Relabelling, Stages};
 use crate::baseline::Entry;
-use crate::model::{Id, Labels, Pod, Pods, Selector, Term, labels};
+use crate::model::{Id, Labels, Pod, Pods, Selector, SetAtRunTime, Term, labels};
 
 /// The position of a [`PodSet`] in its index.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -70,6 +71,26 @@ impl<'a> PodSet<'a> {
         }
     }
 
+    /// `None` unless the workload is both running and rendered.
+    pub fn relabelling(&self) -> Option<Relabelling<'_>> {
+        Some(Relabelling {
+            running: self.running_template.as_deref()?,
+            rendered: self.rendered?,
+            result: self.repaired?,
+            pods: self.pods,
+        })
+    }
+
+    /// The labels of its template. Those of someone else's pods stay as they run.
+    pub fn label_stages(&self) -> Stages<Vec<&Labels>> {
+        let running = self.running_template.as_deref();
+        Stages {
+            running: Vec::from_iter(running),
+            rendered: Vec::from_iter(self.rendered),
+            result: Vec::from_iter(self.repaired.or(running)),
+        }
+    }
+
     pub fn is_running(&self) -> bool {
         self.pods.is_some() || self.running_template.is_some()
     }
@@ -89,10 +110,13 @@ impl<'a> PodSet<'a> {
         self.templates().any(|labels| labels.get(key) != last)
     }
 
+    pub fn gets_at_run_time(&self, key: &str) -> SetAtRunTime {
+        SetAtRunTime::of(key, self.templates(), self.pods)
+    }
+
     /// Whether a controller or an agent, and not the template, may decide this key's value.
     pub fn may_get_at_run_time(&self, key: &str) -> bool {
-        self.pods.is_some_and(|pods| pods.run_time_keys.contains(key))
-            || self.templates().all(|labels| !labels.contains_key(key))
+        self.gets_at_run_time(key) != SetAtRunTime::No
     }
 
     /// As [`owners`](Self::owners). A Job has no selector of its own, so its labels stand in.

@@ -1,6 +1,7 @@
 //! Finds the workloads that a consumer, as rendered, is meant to select.
 
 use super::{Matcher, Phase, PodIndex, PodSet, PodSetId, PodSets, Request};
+use crate::model::SetAtRunTime;
 use crate::model::{Scope, Selector, labels};
 
 pub struct Targets {
@@ -57,7 +58,7 @@ impl Targets {
 
     fn are_seen_to_get_the_keys(&self, index: &PodIndex) -> bool {
         let gets = |set: &PodSet, key: &str| {
-            set.pods.is_some_and(|pods| pods.keys.contains(key))
+            set.gets_at_run_time(key) == SetAtRunTime::Surely
                 || (labels::is_added_to_jobs(key) && set.id.kind.ends_with("Job"))
         };
         self.sets.iter().any(|set| self.open_keys.iter().all(|key| gets(&index[*set], key)))

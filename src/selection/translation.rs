@@ -5,7 +5,8 @@ use super::translator::Translator;
 use super::{
     AddedPeer, Evidence, Matcher, Objection, Phase, PodIndex, PodSetId, PodSets, Rejected, Request, Targets,
 };
-use crate::model::{Selector, labels};
+use crate::model::Selector;
+use crate::model::SetAtRunTime;
 
 pub struct Translation {
     pub targets: Targets,
@@ -53,8 +54,6 @@ pub struct Translated {
     pub has_pods_today: bool,
     /// Someone else's pods that it goes on selecting, although as rendered it would not.
     pub strangers: PodSets,
-    /// Targets that it wins back: the baseline's version asks for their new labels already, and has no pod.
-    pub cut_off_today: PodSets,
 }
 
 impl Translation {
@@ -124,7 +123,7 @@ impl Harm {
 
 /// The error has the nearest miss, if there was one.
 fn choose(translator: &Translator) -> Result<Translated, Option<Rejected>> {
-    let Translator { request, index, open_keys, .. } = translator;
+    let Translator { request, index, .. } = translator;
     let (best, rejected) = best_in_place(translator);
     let wants_peers = best.as_ref().is_none_or(|(harm, _)| *harm != Harm::default());
     let (selector, added_peers, missed) =
@@ -145,21 +144,7 @@ fn choose(translator: &Translator) -> Result<Translated, Option<Rejected>> {
     let dropped = dropped.map(|pod| pod.set).collect();
     let extra = translator.extra_pods(&selector).into_iter().map(|pod| pod.set);
     let has_pods_today = translator.pods_to_keep.iter().any(|pod| translator.is_selected_today(pod));
-    let mut cut_off_today = PodSets::new();
-    if let Some(running) =
-        request.running_selector().filter(|running| **running != selector && !has_pods_today)
-    {
-        let closed = running.filtered(|key| open_keys.iter().all(|open| open != key));
-        let is_waiting_for = |set: &PodSetId| {
-            !missed.contains(set)
-                && index[*set].is_repaired
-                && Matcher::new(running, open_keys).selects(&index[*set], Phase::Rendered)
-        };
-        cut_off_today = translator.missed(running).map(|pod| pod.set).filter(is_waiting_for).collect();
-        if !cut_off_today.is_empty() && !index.select_running(&closed, &request.scope).is_empty() {
-            cut_off_today.clear();
-        }
-    }
+
     Ok(Translated {
         dropped,
         not_excluded: translator.not_excluded(&selector),
@@ -169,7 +154,6 @@ fn choose(translator: &Translator) -> Result<Translated, Option<Rejected>> {
         missed,
         rejected,
         has_pods_today,
-        cut_off_today,
     })
 }
 
@@ -221,7 +205,7 @@ fn untargeted(request: &Request, index: &PodIndex) -> Untargeted {
         })
     };
     let (had_before, may_gain): (PodSets, PodSets) = may_gain.into_iter().partition(had);
-    if open_keys.iter().all(|key| labels::sounds_set_at_run_time(key)) {
+    if open_keys.iter().all(|key| SetAtRunTime::by_name(key).is_likely()) {
         gained.extend(&had_before);
         selected_before.extend(had_before);
     }

@@ -3,6 +3,7 @@
 use super::pod_set::RunningPod;
 use super::proof::Breach;
 use super::{Matcher, Phase, PodIndex, PodSet, PodSetId, PodSets, Request, Selection};
+use crate::model::SetAtRunTime;
 use crate::model::{Pods, Role, Selector, Term, labels};
 
 /// One consumer, facing the repair of its targets.
@@ -262,7 +263,7 @@ impl<'t, 'a> Translator<'t, 'a> {
     /// selector asks for, and the rendered one may have stopped asking, so that the key is not an open one.
     pub fn may_be_selected_today(&self, pod: &RunningPod) -> bool {
         let with_run_time_labels = |Selection { selector, scope, .. }: &Selection| {
-            let run_time_keys = selector.keys().filter(|key| labels::sounds_set_at_run_time(key));
+            let run_time_keys = selector.keys().filter(|key| SetAtRunTime::by_name(key).is_likely());
             let open_keys: Vec<_> = run_time_keys.map(String::from).collect();
             let matcher = Matcher::new(selector, &open_keys);
             matcher.identifies()

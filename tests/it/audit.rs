@@ -193,9 +193,9 @@ fn a_raised_rule_fails_the_audit_and_misuse_is_rejected() {
         .with("dump.yaml", stream(&[deployment("web", "app=web,version=1.0", "")]))
         .with("strict.yaml", stream(&[config(json!({"rules": {"volatile-selector": "error"}}))]));
     folder.guard("audit --config strict.yaml dump.yaml", "").exits(1).says("error[volatile-selector]");
-    folder.guard("audit --baseline dump.yaml dump.yaml", "").rejects("`--baseline` has no effect");
+    folder.guard("audit --baseline dump.yaml dump.yaml", "").rejects("unexpected argument '--baseline'");
     folder.guard("audit --live dump.yaml", "").rejects("either files or a cluster");
-    folder.guard("audit -A -n shop", "").rejects("contradict");
+    folder.guard("audit -A -n shop", "").rejects("cannot be used with");
     folder.guard("audit --report dump.yaml dump.yaml", "").rejects("would overwrite");
     folder.guard("audit", "").rejects("empty");
 }

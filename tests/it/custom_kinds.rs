@@ -161,6 +161,13 @@ fn a_calico_selector_is_rewritten_if_it_is_a_conjunction_and_else_named() {
     upgrade(&[deployment("web", "app=old", "")], &[deployment("web", "app=new", ""), either])
         .refuses("unknown-selector")
         .says("NetworkPolicy c: `spec.selector`");
+    let both = object(
+        "projectcalico.org/v3",
+        "NetworkPolicy",
+        "c",
+        json!({"selector": "app == 'new' || app == 'old'"}),
+    );
+    upgrade(&[deployment("web", "app=old", "")], &[deployment("web", "app=new", ""), both]).exits(0);
 }
 
 #[test]

@@ -72,9 +72,10 @@ fn an_option_is_honoured_or_refused() {
         .with("old.yaml", release("db", "app=db"))
         .with("new.yaml", release("db", "app=db") + &release("web", "app=web,chart=web-1.0.0"));
     for (line, cause) in [
-        ("explain --baseline old.yaml", "`--baseline` has no effect on `explain`"),
-        ("migrate --strip team new.yaml", "`--strip` has no effect on `migrate`"),
-        ("migrate --report report.json new.yaml", "`--report` has no effect on `migrate`"),
+        ("explain --baseline old.yaml", "unexpected argument '--baseline'"),
+        ("migrate --strip team new.yaml", "unexpected argument '--strip'"),
+        ("migrate --report report.json new.yaml", "unexpected argument '--report'"),
+        ("--no-dry-run lock new.yaml", "unexpected argument '--no-dry-run'"),
         ("lock --update new.yaml", "needs `--output FILE`"),
         ("lock --check --output - new.yaml", "needs `--output FILE`"),
         ("--report -", "would be mixed into the output"),

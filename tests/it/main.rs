@@ -25,6 +25,7 @@ mod patches;
 mod pin;
 mod promises;
 mod reports;
+mod safety;
 mod secrets;
 mod strip;
 mod summary;

@@ -6,7 +6,8 @@ use indexmap::IndexMap;
 use super::impact::labels_after_next_apply;
 use super::{Migration, Move};
 use crate::baseline::{Namespaces, namespace_labels};
-use crate::model::{Consumer, Id, Labels, Object, Selector, labels};
+use crate::model::{Consumer, Id, Labels, Object, Selector};
+use crate::selection::{Effect, Relabelling};
 
 pub struct Outsider {
     pub id: Id,
@@ -65,13 +66,14 @@ impl Outsider {
         namespaces: &Namespaces,
     ) {
         let (home, namespace) = (self.id.namespace.as_deref(), planned.id.namespace.as_deref());
-        // A key that no template has, such as `role`, is set at run time if at all.
-        let is_in_a_template =
-            |key: &str| planned.labels_after.contains_key(key) || next_labels.contains_key(key);
-        let whole = consumer.template_terms();
-        let selector = whole.filtered(|key| {
-            is_in_a_template(key) || !(labels::sounds_set_at_run_time(key) || labels::is_per_replica(key))
-        });
+        let relabelling = Relabelling {
+            running: &planned.labels_after,
+            rendered: next_labels,
+            result: next_labels,
+            pods: None,
+        };
+        let selector =
+            consumer.template_terms().filtered(|key| !relabelling.gets_at_run_time(key).is_likely());
         let reaches =
             consumer.scope(home).reaches(namespace, namespace.and_then(|name| namespaces.get(name)));
         if !reaches || !selector.requires_a_label() || !selector.matches(&planned.labels_after) {
@@ -80,6 +82,8 @@ impl Outsider {
         if !self.selects.contains(&planned.id) {
             self.selects.push(planned.id.clone());
         }
-        self.loses_on = self.loses_on.and(&selector.retaining(|term| !term.holds_for(next_labels)));
+        if let Some((_, Effect::Loses)) = relabelling.effect_on(std::slice::from_ref(&selector)) {
+            self.loses_on = self.loses_on.and(&selector.retaining(|term| !term.holds_for(next_labels)));
+        }
     }
 }

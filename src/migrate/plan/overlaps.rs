@@ -6,15 +6,14 @@ use indexmap::IndexMap;
 use super::{Consent, Move, Refusal};
 use crate::baseline::{Entry, Snapshot};
 use crate::model::{Id, Labels, Object, Record, Selector};
+use crate::selection::{Overlap, Stages};
 
 /// A workload, or a pod that has none, as it is and as the migration leaves it.
 struct Party<'p> {
     id: &'p Id,
-    selector_before: Option<&'p Selector>,
-    selector_after: Option<&'p Selector>,
+    selector: Stages<Option<&'p Selector>>,
     /// Of its template and its pods.
-    labels_before: Vec<&'p Labels>,
-    labels_after: Vec<&'p Labels>,
+    labels: Stages<Vec<&'p Labels>>,
 }
 
 /// Refuses an overlap that is new, unless it was consented to, and marks the moves that have rivals.
@@ -25,13 +24,13 @@ pub fn decide(
     consent: Consent,
 ) -> Result<(), Refusal> {
     let moving: IndexMap<_, _> = moves.iter().map(|planned| (&planned.id, planned)).collect();
+    let rendered: IndexMap<_, _> =
+        render.iter().filter_map(|object| Some((&object.id, Record::of(object)?))).collect();
     let parties: IndexMap<_, _> = snapshot
         .entries
         .iter()
-        .map(|(id, entry)| (id, Party::of(id, entry, moving.get(id).copied())))
+        .map(|(id, entry)| (id, Party::of(id, entry, rendered.get(id), moving.get(id).copied())))
         .collect();
-    let rendered: IndexMap<_, _> =
-        render.iter().filter_map(|object| Some((&object.id, Record::of(object)?))).collect();
     let mut has_rivals = Vec::new();
     for planned in moves.iter() {
         let mut rivals = 0;
@@ -39,9 +38,9 @@ pub fn decide(
             for other in
                 parties.values().filter(|other| other.id != own.id && other.id.namespace == own.id.namespace)
             {
-                refuse_a_new_overlap(own, other, &rendered, consent)?;
+                refuse_a_new_overlap(own, other, !rendered.is_empty(), consent)?;
                 if other.can_adopt_from(own) {
-                    refuse_a_new_overlap(other, own, &rendered, consent)?;
+                    refuse_a_new_overlap(other, own, !rendered.is_empty(), consent)?;
                     rivals += usize::from(other.ever_matches(own));
                 }
             }
@@ -55,22 +54,13 @@ pub fn decide(
 fn refuse_a_new_overlap(
     wide: &Party,
     other: &Party,
-    rendered: &IndexMap<&Id, Record>,
+    has_a_render: bool,
     consent: Consent,
 ) -> Result<(), Refusal> {
-    let Some(selector) = wide.selector_after else { return Ok(()) };
-    if !matches(wide.selector_after, &other.labels_after)
-        || matches(wide.selector_before, &other.labels_before)
-    {
-        return Ok(());
-    }
-    let in_render = || {
-        let (selector, labels) =
-            (rendered.get(wide.id)?.selector.as_ref()?, rendered.get(other.id)?.pod_labels.as_ref()?);
-        Some(selector.matches(labels))
-    };
+    let overlap = Overlap::of(&wide.selector, &other.labels).filter(|overlap| !overlap.is_running);
+    let (Some(selector), Some(overlap)) = (wide.selector.result, overlap) else { return Ok(()) };
     // Where there is no render, the selectors that were asked for are all that there is.
-    let is_intended = rendered.is_empty() || in_render() == Some(true);
+    let is_intended = !has_a_render || overlap.is_rendered;
     // A Pod with no workload would be adopted.
     let is_possible = is_intended && other.id.kind != "Pod";
     if is_possible && consent.to_overlap {
@@ -89,22 +79,23 @@ fn refuse_a_new_overlap(
     })
 }
 
-fn matches(selector: Option<&Selector>, labels: &[&Labels]) -> bool {
-    selector.is_some_and(|selector| labels.iter().any(|labels| selector.matches(labels)))
-}
-
 impl<'p> Party<'p> {
-    fn of(id: &'p Id, entry: &'p Entry, planned: Option<&'p Move>) -> Self {
+    fn of(id: &'p Id, entry: &'p Entry, rendered: Option<&'p Record>, planned: Option<&'p Move>) -> Self {
         let template = entry.record.as_ref().and_then(|record| record.pod_labels.as_ref());
         let pods = entry.pods.iter().flat_map(|pods| &pods.distinct).map(|pod| &pod.labels);
         let labels_before: Vec<_> = template.into_iter().chain(pods).collect();
         Self {
             id,
-            selector_before: entry.selector(),
-            selector_after: planned.map(|planned| &planned.to).or(entry.selector()),
-            labels_after: planned
-                .map_or_else(|| labels_before.clone(), |planned| vec![&planned.labels_after]),
-            labels_before,
+            selector: Stages {
+                running: entry.selector(),
+                rendered: rendered.and_then(|record| record.selector.as_ref()),
+                result: planned.map(|planned| &planned.to).or(entry.selector()),
+            },
+            labels: Stages {
+                rendered: Vec::from_iter(rendered.and_then(|record| record.pod_labels.as_ref())),
+                result: planned.map_or_else(|| labels_before.clone(), |planned| vec![&planned.labels_after]),
+                running: labels_before,
+            },
         }
     }
 
@@ -114,8 +105,10 @@ impl<'p> Party<'p> {
     }
 
     fn ever_matches(&self, other: &Self) -> bool {
-        [self.selector_before, self.selector_after]
+        let pods = || other.labels.running.iter().chain(&other.labels.result);
+        [self.selector.running, self.selector.result]
             .into_iter()
-            .any(|selector| matches(selector, &other.labels_before) || matches(selector, &other.labels_after))
+            .flatten()
+            .any(|selector| pods().any(|labels| selector.matches(labels)))
     }
 }

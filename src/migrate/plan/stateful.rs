@@ -6,6 +6,7 @@ use std::collections::{BTreeMap, HashMap};
 use serde_json::{Value, json};
 
 use super::{Consent, Refusal, WantedSelector};
+use crate::immutable::{WorkloadChange, workload_changes};
 use crate::model::difference::first_difference;
 use crate::model::{Claim, Id, Object, Record, defaults};
 use crate::yaml::Path;
@@ -27,58 +28,50 @@ impl Changes {
 }
 
 pub fn changes(asked: &WantedSelector, running: &Record, consent: Consent) -> Result<Changes, Refusal> {
-    let Some(rendered) = &asked.rendered else { return Ok(Changes::default()) };
-    let refuse = |why: String, help| Err(Refusal { reason: format!("{} {why}", asked.id), help });
-    let mut changes = Changes { fields: rendered.immutable.clone(), ..Changes::default() };
-    changes.fields.retain(|path, value| running.immutable.get(path) != Some(value));
-
-    let [old, new] =
-        [running, rendered].map(|record| record.volume_claim_templates.as_deref().unwrap_or_default());
-    if !old.iter().map(|claim| &claim.name).eq(new.iter().map(|claim| &claim.name)) {
-        return refuse(
-            "adds, removes or renames a claim template, which would leave its pods with other volumes".into(),
-            "render the claim templates that are running; or copy the data to a StatefulSet with a new name",
-        );
-    }
-    for (old, new) in old.iter().zip(new) {
-        let ((old_size, old_rest), (new_size, new_rest)) = (size_and_rest(old), size_and_rest(new));
-        if old_rest != new_rest {
-            return refuse(
-                format!(
-                    "changes `{}` of the claim template `{}`, which its claims cannot follow",
-                    first_difference(&old_rest, &new_rest),
-                    old.name
-                ),
-                "render the running value; or copy the data to a StatefulSet with a new name",
-            );
-        }
-        let change =
-            format!("the claim template `{}` from {} to {}", old.name, text(&old_size), text(&new_size));
-        match defaults::quantity(&new_size).cmp(&defaults::quantity(&old_size)) {
-            std::cmp::Ordering::Equal => {}
-            std::cmp::Ordering::Less => {
-                return refuse(
-                    format!("shrinks {change}, and no claim can shrink"),
-                    "render the running size",
-                );
+    let mut changes = Changes::default();
+    let Some(rendered) = &asked.rendered else { return Ok(changes) };
+    let refusal = |(why, help)| Refusal { reason: format!("{} {why}", asked.id), help };
+    for change in workload_changes(running, rendered, None) {
+        match change {
+            WorkloadChange::Selector => {}
+            WorkloadChange::Field { keys, rendered, .. } => {
+                drop(changes.fields.insert(keys.to_owned(), rendered))
             }
-            std::cmp::Ordering::Greater if !consent.to_expand_claims => {
-                return refuse(
-                    format!("grows {change}"),
-                    "`--expand-claims` grows its claims too, which cannot be undone",
-                );
+            WorkloadChange::ClaimNames { .. } => {
+                let why = "adds, removes or renames a claim template, which would leave its pods with other volumes";
+                return Err(refusal((
+                    why.into(),
+                    "render the claim templates that are running; or copy the data to a StatefulSet with a new name",
+                )));
             }
-            std::cmp::Ordering::Greater => drop(changes.claim_sizes.insert(old.name.clone(), new_size)),
+            WorkloadChange::ClaimSpec { running, rendered, .. } => {
+                let size = new_size(running, &rendered, consent).map_err(refusal)?;
+                changes.claim_sizes.insert(rendered.name, size);
+            }
+            WorkloadChange::ClaimMetadata { .. } => {
+                changes.claims = rendered.volume_claim_templates.clone().unwrap_or_default()
+            }
         }
-    }
-    if old
-        .iter()
-        .zip(new)
-        .any(|(old, new)| (&old.labels, &old.annotations) != (&new.labels, &new.annotations))
-    {
-        changes.claims = new.to_vec();
     }
     Ok(changes)
+}
+
+/// The one change of a claim template's spec that its PVCs can follow is to grow. The error is a reason, and its help.
+fn new_size(old: &Claim, new: &Claim, consent: Consent) -> Result<Value, (String, &'static str)> {
+    let ((old_size, old_rest), (new_size, new_rest)) = (size_and_rest(old), size_and_rest(new));
+    let change = format!("the claim template `{}` from {} to {}", old.name, text(&old_size), text(&new_size));
+    if old_rest != new_rest {
+        let field = first_difference(&old_rest, &new_rest);
+        let why =
+            format!("changes `{field}` of the claim template `{}`, which its claims cannot follow", old.name);
+        Err((why, "render the running value; or copy the data to a StatefulSet with a new name"))
+    } else if defaults::quantity(&new_size) < defaults::quantity(&old_size) {
+        Err((format!("shrinks {change}, and no claim can shrink"), "render the running size"))
+    } else if !consent.to_expand_claims {
+        Err((format!("grows {change}"), "`--expand-claims` grows its claims too, which cannot be undone"))
+    } else {
+        Ok(new_size)
+    }
 }
 
 fn size_and_rest(claim: &Claim) -> (Value, Value) {

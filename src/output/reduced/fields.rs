@@ -37,8 +37,10 @@ const LABELS: [&str; 6] = [
     "kustomize.toolkit.fluxcd.io/force",
 ];
 
-const OF_A_WORKLOAD: [&str; 7] = [
+const OF_A_WORKLOAD: [&str; 9] = [
     "spec.replicas",
+    "status.readyReplicas",
+    "status.numberReady",
     "spec.manualSelector",
     "spec.workloadRef.kind",
     "spec.workloadRef.name",

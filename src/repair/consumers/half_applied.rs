@@ -3,42 +3,21 @@
 use super::RenderedConsumer;
 use crate::model::Selector;
 use crate::problem::{Problem, Rule};
-use crate::selection::{Change, PodSets, Request, Translation};
+use crate::selection::{Change, Translation, cut_off_targets};
 use crate::yaml::Node;
 
 impl RenderedConsumer<'_> {
-    /// The targets that it has lost in the cluster through a key that `result` lacks and no running pod has.
-    /// A failed Helm 3 upgrade leaves such a key, and no later one removes it, even once the chart has dropped it.
-    fn stranded(&self, result: &Selector, translation: &Translation) -> PodSets {
-        let (Request { scope, .. }, index) = (&self.request, self.index);
-        let is_in_cluster = self.entry.is_some_and(|entry| entry.is_observed);
-        let Some(running) = self
-            .request
-            .running_selector()
-            .filter(|running| is_in_cluster && running.keys().any(|key| !result.has_key(key)))
-        else {
-            return PodSets::new();
-        };
-        let closed = |selector: &Selector| {
-            selector.filtered(|key| translation.targets.open_keys.iter().all(|open| open != key))
-        };
-        if !index.select_running(&closed(running), scope).is_empty() {
-            return PodSets::new();
-        }
-        &translation.targets.sets & &index.select_running(&closed(result), scope)
-    }
-
     /// An earlier attempt changed this consumer and was refused the workload, so its pods are cut off now.
     pub(super) fn half_applied(&self, translation: &Translation) -> Option<Problem> {
-        let (result, cut_off_today) = match &translation.change {
-            Change::Unaffected { .. } => (&self.request.rendered, &PodSets::new()),
-            Change::Translated(new) if new.added_peers.is_empty() => (&new.selector, &new.cut_off_today),
+        let result = match &translation.change {
+            Change::Unaffected { .. } => &self.request.rendered,
+            Change::Translated(new) if new.added_peers.is_empty() => &new.selector,
             _ => return None,
         };
-        let cut_off = &(cut_off_today | &self.stranded(result, translation));
+        let is_observed = self.entry.is_some_and(|entry| entry.is_observed);
+        let cut_off = &cut_off_targets(&self.request, is_observed, result, &translation.targets, self.index);
         // Only a cluster can show a failed upgrade. In an earlier render, such a selector was a mistake of its own.
-        let is_in_cluster = self.entry.is_some_and(|entry| entry.is_observed)
-            || cut_off.iter().any(|set| self.index[*set].is_observed);
+        let is_in_cluster = is_observed || cut_off.iter().any(|set| self.index[*set].is_observed);
         if cut_off.is_empty() || !is_in_cluster || self.consumer.in_template {
             return None;
         }

@@ -4,30 +4,14 @@
 use indexmap::{IndexMap, IndexSet};
 
 use crate::baseline::Baseline;
-use crate::model::{Consumer, Labels, Role, Scope, Selector, labels};
+use crate::model::{Consumer, Role, Scope, Selector, labels};
 use crate::problem::{Harm, Problem, Risk, Rule};
 use crate::repair::workload::Workload;
-use crate::selection::{HostServices, Matcher, Phase, PodIndex, PodSet, PodSetId, PodSets, SelectorRule};
+use crate::selection::{
+    Effect, HostServices, Matcher, Phase, PodIndex, PodSet, PodSetId, PodSets, SelectorRule,
+};
 
 const HELP: &str = "change it to fit the pods' new labels before this is applied, or leave the label that it selects on as it is";
-
-/// Whether a consumer selects a workload's pods as they run, as they are rendered, and after the repair.
-#[derive(Clone, Copy, Default)]
-struct Selected {
-    running: bool,
-    rendered: bool,
-    repaired: bool,
-}
-
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
-enum Effect {
-    Loses,
-    Gains,
-    /// The render takes the pods out of a policy, and the pin puts them back.
-    KeepsAccess,
-    /// It is written for the new labels already, and the pods will not get those.
-    WaitsInVain,
-}
 
 pub fn affected_consumers(workloads: &[Workload], baseline: &Baseline, index: &PodIndex) -> Vec<Problem> {
     let mut problems = Vec::new();
@@ -70,66 +54,49 @@ type Alternative<'a> = (&'a Consumer<'a>, Selector, Scope);
 
 /// The workloads that each effect is on, by the position of the first selector that has a part in it.
 fn effects(alternatives: &[Alternative], index: &PodIndex) -> IndexMap<(usize, Effect), PodSets> {
-    let mut by_set = IndexMap::<PodSetId, (usize, Selected)>::new();
-    for (position, (consumer, selector, scope)) in alternatives.iter().enumerate() {
+    // A rule may have thousands of peers, so each workload is tried only on those that could select it.
+    let mut candidates = IndexMap::<PodSetId, IndexSet<usize>>::new();
+    let mut asking_for_no_label = Vec::new();
+    for (position, (_, selector, scope)) in alternatives.iter().enumerate() {
         // A key that no template has is set at run time if at all, and the upgrade has no bearing on that.
         let on_templates = selector.filtered(|key| index.is_in_a_template(key));
-        if on_templates.is_empty()
-            && selector.is_empty()
-            && consumer.role == Role::Peer
-            && *scope == Scope::everywhere()
-        {
-            return IndexMap::new();
-        }
         for set in index.sets_to_examine(&Matcher::exact(&on_templates), scope) {
-            let Some(own) = Selected::of(selector, &index[set], index) else { continue };
-            if own.running || own.rendered || own.repaired {
-                let (_, all) = by_set.entry(set).or_insert((position, Selected::default()));
-                *all = Selected {
-                    running: all.running || own.running,
-                    rendered: all.rendered || own.rendered,
-                    repaired: all.repaired || own.repaired,
-                };
-            }
+            candidates.entry(set).or_default().insert(position);
+        }
+        if !selector.requires_a_label() {
+            asking_for_no_label.push(position);
         }
     }
+
     let mut effects = IndexMap::<_, PodSets>::new();
-    for (set, (position, selected)) in by_set {
-        let (consumer, selector, _) = &alternatives[position];
-        let effect = match selected {
-            Selected { running: true, repaired: false, .. } => Effect::Loses,
-            Selected { running: false, repaired: true, .. } => Effect::Gains,
-            Selected { rendered: false, repaired: true, .. }
-                if consumer.role.is_policy() && is_revoked(selector, &index[set]) =>
-            {
-                Effect::KeepsAccess
-            }
-            Selected { rendered: true, repaired: false, .. } if consumer.role.must_keep_its_pods() => {
-                Effect::WaitsInVain
-            }
-            _ => continue,
+    for (set, mut positions) in candidates {
+        let Some(relabelling) = index[set].relabelling() else { continue };
+        positions.extend(
+            asking_for_no_label.iter().filter(|position| index.reaches(&alternatives[**position].2, set)),
+        );
+        positions.retain(|position| may_meet_run_time_terms(&alternatives[*position].1, &index[set], index));
+        let selectors: Vec<_> = positions.iter().map(|position| alternatives[*position].1.clone()).collect();
+        let Some((found, effect)) = relabelling.effect_on(&selectors) else { continue };
+        let (consumer, selector, _) = &alternatives[positions[found]];
+        let matters = match effect {
+            Effect::KeepsIn => consumer.role.is_policy() && is_revoked(selector, &index[set]),
+            Effect::NeverGetsNewLabels | Effect::KeepsOut => consumer.role.must_keep_its_pods(),
+            _ => true,
         };
-        effects.entry((position, effect)).or_default().insert(set);
+        if matters {
+            effects.entry((positions[found], effect)).or_default().insert(set);
+        }
     }
     effects
 }
 
-impl Selected {
-    /// `None` unless the workload runs and is rendered, and may meet the terms that no template decides.
-    fn of(selector: &Selector, set: &PodSet, index: &PodIndex) -> Option<Self> {
-        let (open, closed): (Vec<_>, Vec<_>) =
-            selector.terms().partition(|term| set.may_get_at_run_time(term.key));
-        let meets_open_terms = match set.pods {
-            Some(pods) => pods.distinct.iter().any(|pod| open.iter().all(|term| term.holds_for(&pod.labels))),
-            None => open.iter().all(|term| !term.is_positive() || !index.is_in_a_template(term.key)),
-        };
-        let selects = |labels: &Labels| closed.iter().all(|term| term.holds_for(labels));
-        let (running, rendered, repaired) = (set.running_template.as_deref()?, set.rendered?, set.repaired?);
-        meets_open_terms.then(|| Self {
-            running: selects(running),
-            rendered: selects(rendered),
-            repaired: selects(repaired),
-        })
+/// For the terms that the workload's templates do not decide. Its Pods tell, where they are known. Otherwise a key
+/// that another workload's template has is taken to be that workload's.
+fn may_meet_run_time_terms(selector: &Selector, set: &PodSet, index: &PodIndex) -> bool {
+    let open = selector.filtered(|key| set.may_get_at_run_time(key));
+    match set.pods {
+        Some(pods) => pods.distinct.iter().any(|pod| open.matches(&pod.labels)),
+        None => open.terms().all(|term| !term.is_positive() || !index.is_in_a_template(term.key)),
     }
 }
 
@@ -151,15 +118,19 @@ fn problem(
     let Consumer { object, path, role, .. } = consumer;
     let names = index.names(sets);
     let (what, help) = match effect {
-        Effect::Loses => (format!("`{path}` will lose the pods of {names} as they are replaced"), HELP),
-        Effect::Gains => (format!("`{path}` will gain the pods of {names} as they are replaced"), HELP),
-        Effect::KeepsAccess => (
+        Effect::Loses | Effect::LosesThroughPin => {
+            (format!("`{path}` will lose the pods of {names} as they are replaced"), HELP)
+        }
+        Effect::Gains | Effect::GainsThroughPin => {
+            (format!("`{path}` will gain the pods of {names} as they are replaced"), HELP)
+        }
+        Effect::KeepsIn => (
             format!(
                 "the render takes the pods of {names} out of `{path}`; the pin would keep them in, since they keep their old labels"
             ),
             "change it to leave those pods out, or move them to their new selector with `selector-guard migrate`",
         ),
-        Effect::WaitsInVain => (
+        Effect::NeverGetsNewLabels | Effect::KeepsOut => (
             format!("`{path}` is written for labels that the pin keeps off the pods of {names}"),
             "write it for the labels that the pods keep, or move them to their new selector with `selector-guard migrate`",
         ),
@@ -169,17 +140,12 @@ fn problem(
             || index.select_running(selector, scope).iter().any(|set| index[*set].is_someone_elses())
     };
     let is_known_damage = match effect {
-        Effect::Loses => role.is_policy() || (*role == Role::Service && !has_other_pods()),
-        // A label that the render gives the pods would reach the policy without any repair, once they are recreated.
-        Effect::Gains => {
-            role.is_policy()
-                && sets.iter().any(|set| {
-                    !Matcher::exact(selector).selects(&index[*set], Phase::Rendered)
-                        && Matcher::exact(selector).selects(&index[*set], Phase::Repaired)
-                })
+        Effect::Loses | Effect::LosesThroughPin => {
+            role.is_policy() || (*role == Role::Service && !has_other_pods())
         }
-        Effect::KeepsAccess => true,
-        Effect::WaitsInVain => false,
+        Effect::GainsThroughPin | Effect::KeepsIn => role.is_policy(),
+        // A label that the render gives the pods would reach the policy without any repair, once they are recreated.
+        Effect::Gains | Effect::NeverGetsNewLabels | Effect::KeepsOut => false,
     };
     let problem =
         Problem::about(Rule::OutsideConsumer, object, path, format!("it is not in the render, and {what}"));

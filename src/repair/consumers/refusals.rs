@@ -198,11 +198,11 @@ impl RenderedConsumer<'_> {
         let problem = self
             .problem(Rule::ConsumerSelectsNothing, what)
             .with_help("point it at the pods' new labels, or remove it");
-        // Only a cluster shows that the Service has pods today. If their workload stays, it is down for good.
+        // Only a cluster shows that the Service has ready pods today. If their workload stays, it is down for good.
         let has_pods_that_stay = |set: &PodSetId| {
-            let has_live_pods =
-                index[*set].pods.is_some_and(|pods| pods.distinct.iter().any(|pod| !pod.is_terminating));
-            has_live_pods && !index[*set].is_someone_elses() && index[*set].id.group != "batch"
+            let has_ready_pods =
+                self.baseline.entries.get(index[*set].id).is_some_and(|entry| entry.has_ready_pods);
+            has_ready_pods && !index[*set].is_someone_elses()
         };
         let is_certain =
             self.consumer.object.kind.is("", "Service") && selected_before.iter().any(has_pods_that_stay);

@@ -9,7 +9,7 @@ use indexmap::IndexMap;
 use serde_json::{Map, Value, json};
 
 use crate::input::Render;
-use crate::model::{Consumer, Form, Id, Labels, Object, Unreadable, labels};
+use crate::model::{Consumer, Form, Id, Labels, Object, Unreadable, calico, labels};
 use crate::problem::{Error, Harm, Problem, Risk, Rule, first_few};
 use crate::repair::workload::Workload;
 use crate::yaml::{self, Path, Step};
@@ -93,10 +93,21 @@ pub fn selectors_on_changed_labels(workloads: &[Workload], render: &Render) -> V
         for Unreadable { path, .. } in Consumer::all_in(object).into_iter().filter_map(|read| read.err()) {
             let mut found = Vec::new();
             Search { object, held: &held, problems: &mut found }.calico_expression(&path);
-            problems.extend(found.into_iter().map(|problem| problem.risking(risk)));
+            if !found.is_empty() && !is_unaffected(&object.get(&path), workloads) {
+                problems.extend(found.into_iter().map(|problem| problem.risking(risk)));
+            }
         }
     }
     problems
+}
+
+/// `app == 'web' || app == 'shop'` cannot be edited, but it has the pods under either name, and so needs no edit.
+fn is_unaffected(expression: &Value, workloads: &[Workload]) -> bool {
+    let Some(alternatives) = expression.as_str().and_then(calico::alternatives) else { return false };
+    workloads.iter().filter(|workload| workload.needs_repair).all(|workload| {
+        let set = workload.pod_set();
+        set.relabelling().is_some_and(|relabelling| relabelling.effect_on(&alternatives).is_none())
+    })
 }
 
 fn unreadable(error: Error) -> Problem {

@@ -122,7 +122,7 @@ impl RenderedConsumer<'_> {
     /// Workloads that it may be meant for, and that it does not select as things are or will be.
     fn doubted(&self, translation: &Translation) -> PodSets {
         let Targets { sets, open_keys, .. } = &translation.targets;
-        let closed = self.request.rendered.filtered(|key| open_keys.iter().all(|open| open != key));
+        let closed = self.request.rendered.without_keys(open_keys);
         sets.iter()
             .copied()
             .filter(|set| {

@@ -45,8 +45,8 @@ pub(super) fn changed_run_time_value(survey: &Survey, service: &Service) -> Opti
     };
     let (key, value) = service.selector.match_labels.iter().find(is_changed)?;
     let scope = Scope::only(survey.baseline.ids[service.position].namespace.as_deref());
-    let today = survey.index.select_running(earlier, &scope);
-    if today.is_empty() || !survey.index.select_running(&service.selector, &scope).is_empty() {
+    let today = survey.index.all_lost_by(earlier, &service.selector, &scope);
+    if today.is_empty() {
         return None;
     }
     let what = format!(

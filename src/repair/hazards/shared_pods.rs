@@ -6,7 +6,7 @@ use super::{Survey, stays};
 use crate::model::{Scope, Selector};
 use crate::problem::{Problem, Rule, first_few};
 use crate::repair::Workload;
-use crate::selection::{Phase, PodSetId};
+use crate::selection::{Overlap, Phase, PodSetId, Stages};
 
 const HELP: &str = "give each workload a selector label that the other's pods lack; for running ones, see `selector-guard migrate`";
 
@@ -69,9 +69,7 @@ fn newly_matched(
     let scope = Scope::only(namespace);
     let mut matched = survey.index.select(selector, &scope, Phase::Repaired);
     matched.retain(|set| {
-        let matched_before =
-            was_running && survey.earlier_pod_labels(*set).is_some_and(|labels| selector.matches(labels));
-        keeps_pods_running(&survey.workloads[set.0]) && !matched_before
+        keeps_pods_running(&survey.workloads[set.0]) && is_new(survey, selector, was_running, *set)
     });
     if !was_running {
         matched.extend(survey.index.select_running(selector, &scope).into_iter().filter(|set| {
@@ -94,10 +92,12 @@ fn matched_from_outside(survey: &Survey, own_releases: &IndexSet<&str>) -> Vec<P
         };
         for set in survey.index.select(selector, &Scope::only(id.namespace.as_deref()), Phase::Repaired) {
             let workload = &survey.workloads[set.0];
-            let matched_before =
-                survey.earlier_pod_labels(set).is_some_and(|labels| selector.matches(labels));
+
             let Some(path) = workload.object.pod_labels_path() else { continue };
-            if keeps_pods_running(workload) && !matched_before && !workload.object.is_ignored() {
+            if keeps_pods_running(workload)
+                && is_new(survey, selector, !survey.is_audit, set)
+                && !workload.object.is_ignored()
+            {
                 problems.entry(set).or_insert_with(|| {
                     let what = format!(
                         "its pods also match the selector of {} {}, which is not in the render",
@@ -111,4 +111,10 @@ fn matched_from_outside(survey: &Survey, own_releases: &IndexSet<&str>) -> Vec<P
         }
     }
     problems.into_values().collect()
+}
+
+/// Whether a selector, which `was_running` as it is or is new, matches these pods and did not before.
+fn is_new(survey: &Survey, selector: &Selector, was_running: bool, pods: PodSetId) -> bool {
+    let stages = Stages { running: was_running.then_some(selector), rendered: None, result: Some(selector) };
+    Overlap::of(&stages, &survey.index[pods].label_stages()).is_some_and(|overlap| !overlap.is_running)
 }

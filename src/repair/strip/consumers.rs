@@ -2,7 +2,7 @@
 
 use indexmap::{IndexMap, IndexSet};
 
-use super::keys::without_proven_keys;
+use super::keys::{with_parting_keys, without_proven_keys};
 use super::{Strippable, gained};
 use crate::baseline::Entry;
 use crate::input::SourceObject;
@@ -85,6 +85,9 @@ impl<'s> ConsumerStripper<'s> {
             || (request.role.is_policy() && !is_owned())
         {
             wanted = without_proven_keys(rendered, source, path);
+            if !targets.is_empty() {
+                wanted = with_parting_keys(&wanted, rendered, source);
+            }
         } else if targets.is_disjoint(&self.stripped_workloads) {
             return None;
         }
@@ -100,7 +103,7 @@ impl<'s> ConsumerStripper<'s> {
             .is_empty()
         };
         // With `role=primary` among its terms it selects no template, but must still not reach other workloads.
-        let closed = |selector: &Selector| selector.filtered(|key| open_keys.iter().all(|open| open != key));
+        let closed = |selector: &Selector| selector.without_keys(&open_keys);
         let is_safe = |selector: &Selector| {
             (form.holds_expressions() || !selector.is_empty())
                 && !widens(rendered, selector)

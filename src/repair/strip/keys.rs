@@ -38,7 +38,8 @@ impl Strippable {
         source: Option<&SourceObject>,
         path: &Path,
     ) -> Selector {
-        without_injected(&selector.filtered(|key| !self.is_named(key)), source, path)
+        let unnamed = selector.filtered(|key| !self.is_named(key));
+        with_parting_keys(&without_injected(&unnamed, source, path), &unnamed, source)
     }
 
     /// Where a whole selector was injected, the innermost layer that gave it is what identifies the pods:
@@ -97,4 +98,15 @@ fn without_injected(selector: &Selector, source: Option<&SourceObject>, path: &P
         source.is_none_or(|source| !source.is_injected(path, key) || source.parts_overlays(key))
     });
     kept
+}
+
+/// `stripped`, with those keys of `rendered` again that tell this overlay's pods from a sibling's.
+pub fn with_parting_keys(
+    stripped: &Selector,
+    rendered: &Selector,
+    source: Option<&SourceObject>,
+) -> Selector {
+    rendered.retaining(|term| {
+        stripped.implies(term) || source.is_some_and(|source| source.parts_overlays(term.key))
+    })
 }

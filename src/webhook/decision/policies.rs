@@ -7,9 +7,9 @@ use indexmap::IndexMap;
 
 use super::{Arrival, ClusterReader, Decision, GUARD_LABEL};
 use crate::baseline::namespace_labels;
-use crate::model::{Consumer, Id, Labels, Object, PinMark, Role, Scope, Selector, Unreadable, labels};
+use crate::model::{Consumer, Id, Labels, Object, PinMark, Role, Selector, Unreadable};
 use crate::problem::{Problem, Result, Risk, Rule};
-use crate::selection::{OwnPods, Selection, Versions, prove};
+use crate::selection::{Effect, Relabelling};
 use crate::yaml::Path;
 
 /// A workload whose pods get other labels than were asked for.
@@ -27,18 +27,6 @@ struct Difference {
     effect: Effect,
 }
 
-#[derive(Clone, Copy, PartialEq)]
-enum Effect {
-    /// It has the pods today, or names their new labels, and will not have them.
-    TakesThemOut,
-    /// It has the pods neither today nor as rendered, and will have them.
-    LetsThemIn,
-    /// It excludes the old labels, as it does today. Helm may be about to delete it.
-    KeepsThemOut,
-    /// It grants the pods an access that they have today and were to lose. Helm may be about to delete it.
-    KeepsThemIn,
-}
-
 impl Pinned {
     pub fn of(workload: &Object) -> Option<Self> {
         let kept = workload.pod_labels()?;
@@ -49,7 +37,7 @@ impl Pinned {
     /// Whether a Service or a budget in its namespace is written for labels that the pods will not get.
     pub fn misleads(&self, consumer: &Object) -> bool {
         let differences = self.differences(consumer, None);
-        differences.iter().any(|one| matches!(one.effect, Effect::TakesThemOut | Effect::KeepsThemOut))
+        differences.iter().any(|one| matches!(one.effect, Effect::NeverGetsNewLabels | Effect::KeepsOut))
     }
 
     fn differences(&self, policy: &Object, namespace_labels: Option<&Labels>) -> Vec<Difference> {
@@ -67,53 +55,34 @@ impl Pinned {
         lists.values().filter_map(|list| self.difference(list)).collect()
     }
 
+    /// What the render itself does to the policy is not the pin's doing, and so none of the webhook's business.
     fn difference(&self, list: &[Consumer]) -> Option<Difference> {
-        let written: Vec<_> = list.iter().map(Consumer::template_terms).collect();
-        let [today, asked, kept] =
-            [&self.today, &self.asked, &self.kept].map(|labels| self.selected(&written, labels));
-        let (effect, labels) = if !is_covered(&asked, &kept) {
-            let named: Vec<_> = written.iter().map(|one| one.retaining(|term| term.is_positive())).collect();
-            let names_new_labels =
-                !is_covered(&self.selected(&named, &self.asked), &self.selected(&named, &self.kept));
-            let is_loss = names_new_labels || !is_covered(&today, &kept);
-            (if is_loss { Effect::TakesThemOut } else { Effect::KeepsThemOut }, &self.asked)
-        } else if !is_covered(&kept, &[today, asked.clone()].concat()) {
-            (Effect::LetsThemIn, &self.kept)
-        } else if !is_covered(&kept, &asked) && matches!(list.first()?.role, Role::Peer | Role::Grant) {
-            (Effect::KeepsThemIn, &self.kept)
-        } else {
-            return None;
+        let relabelling =
+            Relabelling { running: &self.today, rendered: &self.asked, result: &self.kept, pods: None };
+        let (position, effect) =
+            relabelling.effect_on(&list.iter().map(Consumer::template_terms).collect::<Vec<_>>())?;
+        let Consumer { path, written, role, .. } = &list[position];
+        let effect = match effect {
+            Effect::Loses | Effect::Gains => return None,
+            Effect::KeepsIn if !matches!(role, Role::Peer | Role::Grant) => return None,
+            // Once a pin is in place the first turns into the second, and it is still the same difference.
+            Effect::LosesThroughPin => Effect::NeverGetsNewLabels,
+            other => other,
         };
-        let consumer = list.iter().find(|one| !self.selected(&[one.template_terms()], labels).is_empty())?;
-        Some(Difference { path: consumer.path.clone(), selector: consumer.written.clone(), effect })
-    }
-
-    /// Which of the pods with these labels the selectors have, by the labels that they may get at run time.
-    /// Of the pods with `app=db`, the selector `app=db,role=primary` has those with `role=primary`.
-    fn selected(&self, selectors: &[Selector], template: &Labels) -> Vec<Selection> {
-        let is_known =
-            |key: &str| [&self.today, &self.asked, &self.kept].iter().any(|labels| labels.contains_key(key));
-        let remainder = |selector: &Selector| {
-            let known = selector.filtered(is_known);
-            let identifies = known.terms().any(|term| term.is_positive() && !labels::is_generic(term.key));
-            let may_select = selector.matches(template) || (identifies && known.matches(template));
-            may_select.then(|| Selection {
-                selector: selector.filtered(|key| !is_known(key)),
-                other_terms: Selector::default(),
-                scope: Scope::only(None),
-            })
-        };
-        selectors.iter().filter_map(remainder).collect()
+        Some(Difference { path: path.clone(), selector: written.clone(), effect })
     }
 
     fn problem(&self, policy: &Object, Difference { path, selector, effect }: &Difference) -> Problem {
         let mut pinned = self.kept.clone();
         pinned.retain(|key, value| self.asked.get(key) != Some(value));
         let (verb, is_certain) = match effect {
-            Effect::TakesThemOut => ("would not select", true),
-            Effect::LetsThemIn => ("would begin to select", true),
-            Effect::KeepsThemOut => ("goes on leaving out", false),
-            Effect::KeepsThemIn => ("goes on selecting", false),
+            Effect::Loses | Effect::LosesThroughPin | Effect::NeverGetsNewLabels => {
+                ("would not select", true)
+            }
+            Effect::Gains | Effect::GainsThroughPin => ("would begin to select", true),
+            // It does the same today, and Helm may be about to delete it.
+            Effect::KeepsOut => ("goes on leaving out", false),
+            Effect::KeepsIn => ("goes on selecting", false),
         };
         let what = format!(
             "`{path}` is {selector}, and {verb} the pods of {} only because a pin keeps {} on them",
@@ -137,16 +106,6 @@ impl Pinned {
         );
         Some(Problem::about(Rule::ConsumerUncertain, policy, path, what))
     }
-}
-
-/// Whether every pod of the first is also a pod of the second. What cannot be proved counts as not.
-fn is_covered(output: &[Selection], rendered: &[Selection]) -> bool {
-    let within = &Selector::default();
-    prove(
-        &Versions { running: &[], rendered, output, within, is_policy: false, home: None },
-        &OwnPods::of(&[]),
-    )
-    .is_ok()
 }
 
 impl Difference {
@@ -200,7 +159,7 @@ pub fn decide(arrival: &Arrival, cluster: &dyn ClusterReader) -> Result<Decision
         let known =
             stored.as_ref().map(|stored| pinned.differences(stored, Some(&its_labels))).unwrap_or_default();
         let differences = pinned.differences(policy, Some(&its_labels));
-        let new = differences.iter().filter(|one| one.effect != Effect::KeepsThemIn && !one.is_among(&known));
+        let new = differences.iter().filter(|one| one.effect != Effect::KeepsIn && !one.is_among(&known));
         problems.extend(new.map(|difference| pinned.problem(policy, difference)));
     }
     Ok(Decision::objecting(problems))

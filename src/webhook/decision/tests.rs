@@ -279,3 +279,18 @@ fn no_value_in_any_field_makes_a_decision_fail() {
         }
     }
 }
+
+#[test]
+fn a_pin_that_would_move_a_workload_off_its_claim_is_denied() {
+    let mounting = |own: &str, claim: &str| {
+        let mut body = deployment("web", own, "");
+        body["spec"]["template"]["spec"] =
+            json!({"volumes": [{"persistentVolumeClaim": {"claimName": claim}}]});
+        body
+    };
+    let mut shop = Shop::running("app=web", "");
+    shop.apply(mounting("app=web", "data"));
+    assert!(shop.apply(mounting("app=shop", "store")).contains(&"claims-left-behind"));
+    assert_eq!(shop.get("Deployment", "web").mounted_claims().unwrap(), ["data"]);
+    assert!(!shop.apply(mounting("app=shop", "data")).contains(&"claims-left-behind"));
+}

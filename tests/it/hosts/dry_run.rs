@@ -19,11 +19,6 @@ fn settings(value: &str) -> Value {
     json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "settings"}, "data": {"mode": value}})
 }
 
-fn claim(name: &str) -> Value {
-    let spec = json!({"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "1Gi"}}});
-    object("v1", "PersistentVolumeClaim", name, spec)
-}
-
 #[test]
 #[ignore = "needs a cluster"]
 fn every_refusal_is_reported_with_its_template_before_anything_is_applied() {

@@ -24,8 +24,12 @@ fn the_examples_are_repaired_and_their_renders_are_current() {
         let run = |line: &str| Run::of(Folder::new().command(line).current_dir(&path), b"").exits(0).stdout;
         let file = |name| std::fs::read_to_string(path.join(name)).unwrap();
         assert_eq!(run(&format!("kustomize build {installed}")), file("running.yaml"));
-        // Without `--enable-exec`, kustomize skips the function and says nothing.
-        assert_eq!(run("kustomize build --enable-alpha-plugins overlay"), file("rendered.yaml"));
+        let unguarded = "cp -r . \"$HOME/copy\" && cd \"$HOME/copy/overlay\" && : > selector-guard.yaml && kustomize build";
+        let folder = Folder::new();
+        assert_eq!(
+            Run::of(folder.command("bash -c").arg(unguarded).current_dir(&path), b"").exits(0).stdout,
+            file("rendered.yaml")
+        );
         let selectors = |text: &str| {
             objects(text).iter().map(|object| object["spec"]["selector"].clone()).collect::<Vec<_>>()
         };
@@ -245,21 +249,24 @@ fn an_overwritten_value_comes_back_unless_it_meant_this_builds_pods() {
 
 #[test]
 #[ignore = "needs kustomize"]
-fn stripping_the_key_that_parts_two_overlays_is_said() {
-    let warns = |sibling: &str, fields: &str| {
+fn the_key_that_parts_two_overlays_stays_and_one_that_may_is_named() {
+    let outcome = |sibling: &str, fields: &str| {
         let folder =
             Folder::new().with("other/kustomization.yaml", format!("resources: [../base]\n{sibling}"));
-        let run = guarded(
-            &folder,
-            &[deployment("web", "app=web", "")],
-            &format!("resources: [../base]\ncommonLabels: {{track: a}}\n{fields}"),
-        );
-        run.rules().contains(&"overlays-merged")
+        let base = [deployment("web", "app=web", ""), service("web", "app=web")];
+        let run =
+            guarded(&folder, &base, &format!("resources: [../base]\ncommonLabels: {{track: a}}\n{fields}"));
+        let selectors: Vec<_> =
+            objects(&run.stdout).iter().map(|object| object["spec"]["selector"].to_string()).collect();
+        (
+            selectors.iter().filter(|selector| selector.contains("track")).count(),
+            run.rules().contains(&"overlays-merged"),
+        )
     };
-    assert!(warns("", "nameSuffix: -canary") && warns("nameSuffix: -canary", ""));
-    assert!(
-        !warns("", "")
-            && !warns("namespace: b", "namespace: a\nnamePrefix: a-")
-            && !warns("namePrefix: b-\ncommonLabels: {track: a}", "")
-    );
+    assert_eq!(outcome("commonLabels: {track: b}", "nameSuffix: -canary"), (2, false));
+    assert_eq!(outcome("nameSuffix: -canary", ""), (2, false));
+    assert_eq!(outcome("nameSuffix: -canary", "nameSuffix: -canary"), (0, true));
+    assert_eq!(outcome("", ""), (0, false));
+    assert_eq!(outcome("namespace: b", "namespace: a\nnamePrefix: a-"), (0, false));
+    assert_eq!(outcome("namePrefix: b-\ncommonLabels: {track: a}", ""), (0, false));
 }

@@ -112,8 +112,8 @@ fn listing_is_enough_and_a_forbidden_namespace_is_no_first_install() {
     let run = rig
         .sh("selector-guard --live --verbose < new.yaml")
         .exits(0)
-        .says("may not list them: PodDisruptionBudget, NetworkPolicy");
-    assert_eq!(run.rules(), ["not-compared", "selector-pinned", "consumer-adjusted", "not-compared"]);
+        .says("may not list them: PodDisruptionBudget in namespace");
+    assert_eq!(run.rules(), ["selector-pinned", "consumer-adjusted", "not-compared", "not-compared"]);
     rig.sh("selector-guard --live --namespace default < new.yaml").rejects("forbidden");
 }
 
@@ -156,18 +156,18 @@ fn it_only_lists_by_page_and_retries_a_bounded_number_of_times() {
         .says("selector-pinned");
     let requests = proxy.requests();
     assert!(requests.iter().all(|line| line.starts_with("GET ")), "{requests:#?}");
-    // Three failures; then Services, Pods, two pages of Deployments, and budgets. Policies are listed everywhere.
+    // Three failures; then Services, Pods, two pages of Deployments, budgets and PVCs. Policies are listed everywhere.
     let count = |part: &str| requests.iter().filter(|line| line.contains(part)).count();
     // Other tests install custom consumers, which are then listed too.
     let built_in: usize = ["/api/v1", "/apis/apps/v1", "/apis/policy/v1"]
         .map(|group| count(&format!("{group}/namespaces/{}/", rig.namespace)))
         .iter()
         .sum();
-    assert_eq!((built_in, count("continue="), count("/v1/networkpolicies")), (3 + 5, 1, 1), "{requests:#?}");
+    assert_eq!((built_in, count("continue="), count("/v1/networkpolicies")), (3 + 6, 1, 1), "{requests:#?}");
 
     let proxy = Proxy::start(&rig, |_| Reaction::Answer(500));
     rig.sh("selector-guard --live --kubeconfig proxied < new.yaml").rejects("HTTP 500");
-    assert_eq!(proxy.requests().len(), 1);
+    assert_eq!(proxy.requests().len(), 3, "Services, Deployments and Pods, each once");
 }
 
 #[test]

@@ -19,6 +19,7 @@ mod migrate;
 mod patches;
 mod pull_request;
 mod rig;
+mod safety;
 mod terminal;
 #[cfg(feature = "webhook")]
 mod webhook;

@@ -81,3 +81,28 @@ fn init_leaves_the_build_as_it_is_and_a_new_common_label_changes_no_selector() {
     folder.write("kustomization.yaml", set_up.replace("{team: a}", "{team: a, tier: b}"));
     assert_eq!(build().selector("Deployment", "web"), matching("app=web,team=a"));
 }
+
+#[test]
+#[ignore = "needs kustomize"]
+fn a_build_that_skips_the_guard_fails_and_a_second_init_brings_that_to_an_older_entry() {
+    let older = super::kustomize::shipped_entry().split("  proveRun").next().unwrap().to_owned();
+    let folder = Folder::new().with("kustomization.yaml", "resources: [a, b]\nnamePrefix: all-\n");
+    for name in ["a", "b"] {
+        folder.write(&format!("{name}/web.yaml"), stream(&[deployment(name, &format!("app={name}"), "")]));
+    }
+    folder.write("a/kustomization.yaml", "resources: [web.yaml]\ntransformers: [guard.yaml]\n");
+    folder.write("a/guard.yaml", older);
+    folder.write("b/kustomization.yaml", "resources: [web.yaml]\n");
+    folder.sh("kustomize build --enable-alpha-plugins a").exits(0);
+
+    for name in ["a", "b"] {
+        folder.guard(&format!("init {name}"), "").exits(0);
+        folder
+            .sh(&format!("kustomize build --enable-alpha-plugins {name}"))
+            .exits(1)
+            .says("so-pass-enable-exec");
+    }
+    let built = folder.sh("kustomize build --enable-alpha-plugins --enable-exec").exits(0);
+    assert_eq!(objects(&built.stdout).len(), 2);
+    folder.guard("check --config b/selector-guard.yaml b/web.yaml", "").exits(0).says("compared 1 workload");
+}

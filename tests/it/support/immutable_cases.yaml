@@ -57,7 +57,8 @@
   refusedWithoutLock: [stringData: {a: other}]
   accepted: [{data: {a: cGxhbnRlZA==}, stringData: {a: null}}, stringData: {b: null}]
 - object: {apiVersion: v1, kind: ConfigMap, immutable: true, data: {a: "1", b: ""}, binaryData: {c: AAAA}}
-  refused: [data: {a: "2"}, data: {b: null}, binaryData: {c: BBBB}, immutable: null, immutable: false]
+  refused: [data: {b: null}, immutable: null, immutable: false]
+  refusedWithoutLock: [data: {a: "2"}, binaryData: {c: BBBB}]
   accepted: [metadata: {labels: {team: shop}}]
 - object: {apiVersion: v1, kind: ConfigMap, immutable: false, data: {a: "1"}}
   accepted: [{immutable: true, data: {a: "2"}}, immutable: null]
@@ -136,16 +137,17 @@
 - object: {apiVersion: storage.k8s.io/v1, kind: StorageClass, provisioner: example.com/a, parameters: {type: ssd}}
   refused:
     - provisioner: example.com/b
-    - parameters: {type: hdd}
     - parameters: null
     - reclaimPolicy: Retain
     - volumeBindingMode: WaitForFirstConsumer
-  refusedWithoutLock: [parameters: {zone: ""}]
+    - parameters: {zone: ""}
+  refusedWithoutLock: [parameters: {type: hdd}]
   accepted: [{reclaimPolicy: Delete, volumeBindingMode: Immediate}, {allowVolumeExpansion: true, mountOptions: [ro]}]
 - object: {apiVersion: storage.k8s.io/v1, kind: StorageClass, provisioner: example.com/a, reclaimPolicy: Retain}
   refused: [reclaimPolicy: null, parameters: {}]
 - object: {apiVersion: storage.k8s.io/v1, kind: VolumeAttributesClass, driverName: example.com, parameters: {iops: "1"}}
-  refused: [driverName: example.org, parameters: {iops: "2"}]
+  refused: [driverName: example.org]
+  refusedWithoutLock: [parameters: {iops: "2"}]
   accepted: [metadata: {labels: {team: shop}}]
 - object: {apiVersion: storage.k8s.io/v1, kind: CSIDriver, spec: {podInfoOnMount: false}}
   refused: [spec: {attachRequired: false}, spec: {volumeLifecycleModes: [Persistent, Ephemeral]}]
@@ -221,6 +223,7 @@
 - object: {apiVersion: v1, kind: Pod, spec: *pod}
   refused:
     - spec: {hostname: a}
+  refusedWithoutLock:
     - spec: {containers: [{name: main, image: "example.com/app:1", env: [{name: A, value: b}], resources: {limits: {cpu: "1"}}}]}
   accepted:
     - spec: {activeDeadlineSeconds: 900, tolerations: null}

@@ -108,3 +108,15 @@ impl With for Value {
         self
     }
 }
+
+pub fn claim(name: &str) -> Value {
+    let spec = json!({"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "1Gi"}}});
+    object("v1", "PersistentVolumeClaim", name, spec)
+}
+
+pub fn mounting(workload: Value, claim: &str) -> Value {
+    workload.with(
+        "/spec/template/spec/volumes",
+        json!([{"name": "data", "persistentVolumeClaim": {"claimName": claim}}]),
+    )
+}

@@ -43,6 +43,7 @@ impl Rig {
 
     /// Makes the kubeconfig's user one who may do only this, and only in the namespace.
     pub fn restrict_to(&self, rules: Value) {
+        let granted = rules[0]["resources"][0].as_str().unwrap().to_owned();
         let rbac = |kind| object("rbac.authorization.k8s.io/v1", kind, "limited", json!(null));
         let binding = rbac("RoleBinding")
             .with(
@@ -54,7 +55,9 @@ impl Rig {
         api().call("POST", &format!("{url}/roles"), rbac("Role").with("/rules", rules));
         api().call("POST", &format!("{url}/rolebindings"), binding);
         self.edit_kubeconfig(|config| config.with("/users/0/user/as", self.namespace.as_str()));
-        eventually("the role applies", || self.sh("kubectl auth can-i list pods").code == 0);
+        eventually("the role applies", || {
+            self.sh(&format!("kubectl auth can-i --list | cut -d ' ' -f 1 | grep -F '{granted}'")).code == 0
+        });
     }
 
     /// `$NS` is the namespace.
