@@ -27,6 +27,9 @@ export interface WorkloadSummary {
   rules: string[];
   /** Whether its pods are replaced because of their labels or placement terms. `null` if that is not known. */
   restarts: boolean | null;
+  /** Both are there if its selector is pinned, in the syntax of `kubectl --selector`. */
+  runningSelector?: string;
+  renderedSelector?: string;
   /** Those that were edited to go on selecting its pods. */
   consumers: string[];
 }

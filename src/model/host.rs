@@ -18,6 +18,8 @@ pub struct Host {
     pub recreates: bool,
     /// Nothing will be applied. Helm then renders without `lookup`, so the values may not be the upgrade's.
     pub is_preview: bool,
+    /// Helm 3 does not pass hooks through a post-renderer, so they cannot be edited.
+    pub hides_hooks: bool,
     /// The guard can read what the host applied last time, and so knows exactly what it will delete.
     pub shows_its_last_release: bool,
 }

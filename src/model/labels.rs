@@ -207,6 +207,15 @@ pub fn shared<'a>(maps: impl IntoIterator<Item = &'a Labels>) -> Labels {
     shared
 }
 
+/// The pieces of a text that could be a label's key or value.
+pub fn words(text: &str) -> impl Iterator<Item = &str> {
+    text.split(|character: char| !is_in_word(character)).filter(|word| !word.is_empty())
+}
+
+pub fn is_in_word(character: char) -> bool {
+    character.is_ascii_alphanumeric() || "-_./".contains(character)
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -87,6 +87,11 @@ impl Object {
         self.host.is_hook(self)
     }
 
+    /// A Job or a Pod that is a hook. A Deployment can be one too, and may well have a Service of its own.
+    pub fn is_short_lived_hook(&self) -> bool {
+        self.is_hook() && self.kind.selector.as_ref().is_none_or(|_| self.kind.is_job())
+    }
+
     /// Whether it is neither pinned nor refused for a changed immutable field. Either the user has said to
     /// leave it alone, or its host does not update it in place.
     pub fn is_exempt(&self) -> bool {

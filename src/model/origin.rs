@@ -59,6 +59,12 @@ pub struct Citation {
 }
 
 impl Citation {
+    /// Those of the options for kubectl that this program takes too.
+    pub fn cluster_options(&self) -> impl Iterator<Item = &str> {
+        let pairs = self.kubectl_options().chunks(2);
+        pairs.filter(|pair| pair[0] == "--kubeconfig" || pair[0] == "--context").flatten().map(String::as_str)
+    }
+
     pub fn kubectl_options(&self) -> &[String] {
         match &self.place {
             Place::Text { .. } => &[],

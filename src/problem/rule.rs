@@ -35,6 +35,7 @@ rules! {
     ClaimMetadataPinned = "claim-metadata-pinned": REPAIR,
     JobLabelsPinned = "job-labels-pinned": REPAIR,
     HookRelabelled = "hook-relabelled": REPAIR,
+    PodsRelabelled = "pods-relabelled": REPAIR,
     ConsumerAdjusted = "consumer-adjusted": REPAIR,
     PatchRemoved = "patch-removed": REPAIR,
     NotCompared = "not-compared": Risk::likely(Harm::Other),

@@ -13,6 +13,8 @@ pub struct WorkloadSummary {
     pub rules: Vec<Rule>,
     /// Whether its pods are replaced because of their labels or placement terms. `None` if the baseline cannot tell.
     pub restarts: Option<bool>,
+    /// Its running and its rendered selector, if that is pinned.
+    pub selectors: Option<[String; 2]>,
     /// The consumers that were edited to go on selecting its pods.
     pub consumers: Vec<Id>,
 }
@@ -24,6 +26,10 @@ impl Serialize for WorkloadSummary {
         row.serialize_entry("name", &self.id.name)?;
         if let Some(namespace) = &self.id.namespace {
             row.serialize_entry("namespace", namespace)?;
+        }
+        if let Some([running, rendered]) = &self.selectors {
+            row.serialize_entry("runningSelector", running)?;
+            row.serialize_entry("renderedSelector", rendered)?;
         }
         row.serialize_entry("rules", &self.rules)?;
         row.serialize_entry("restarts", &self.restarts)?;

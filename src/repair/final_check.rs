@@ -8,7 +8,7 @@ use indexmap::{IndexMap, IndexSet};
 use super::Plan;
 use super::workload::someone_elses_pods;
 use crate::baseline::{Baseline, Entry};
-use crate::model::{Consumer, Labels, Object, Record, Selector};
+use crate::model::{Consumer, Labels, Object, Record, Role, Selector};
 use crate::problem::{Problem, Rule};
 use crate::selection::{
     Context, HostServices, Matcher, Phase, PodIndex, PodSet, PodSetId, Selection, SelectorRule, Versions,
@@ -16,7 +16,7 @@ use crate::selection::{
 };
 use crate::yaml::Path;
 
-/// What stripping left of each consumer, by its object's position and its path. That is then what it is meant to select.
+/// Each consumer without its injected labels, by its object's position and its path. That is what it is meant to select.
 type Stripped = IndexMap<(usize, Path), Selector>;
 
 /// A workload, as the render and the output have it.
@@ -101,7 +101,7 @@ fn pod_set<'p>(object: &Object, position: usize, workload: &'p Reread, baseline:
         rendered: Some(&workload.rendered),
         repaired: Some(&workload.output),
         is_repaired: is_pinned || workload.rendered != workload.output || has_other_claims(),
-        is_hook: object.is_hook(),
+        is_incidental: object.is_short_lived_hook(),
         ..set
     }
 }
@@ -140,7 +140,7 @@ struct Edited {
     /// One for each of `rendered`, and then the peers that were added.
     output: Vec<Selection>,
     context: Context,
-    is_policy: bool,
+    role: Role,
 }
 
 impl Checker<'_> {
@@ -195,7 +195,7 @@ impl Checker<'_> {
                     // Which of several terms with one topology key was this one's, if any, cannot be told.
                     running = running[0].iter().map(|one| vec![one.clone()]).chain([Vec::new()]).collect();
                 }
-                let edited = Edited { running, rendered, output, context, is_policy: first.role.is_policy() };
+                let edited = Edited { running, rendered, output, context, role: first.role };
                 if edited.output != edited.rendered && !self.passed.contains(&edited) {
                     match self.check(&edited, home) {
                         Ok(()) => self.passed.extend(first.in_template.then_some(edited)),
@@ -209,21 +209,15 @@ impl Checker<'_> {
     }
 
     fn check(&self, edited: &Edited, home: Option<&str>) -> Result<(), String> {
-        let Edited { running, rendered, output, context, is_policy } = edited;
+        let Edited { running, rendered, output, context, role } = edited;
         for (before, after) in rendered.iter().zip(output) {
             if let Some(term) = self.index.dropped_term(&before.selector, &after.selector) {
                 return Err(format!("has lost the term `{term}`"));
             }
         }
         let proved_against = |running: &Vec<Selection>| {
-            let versions = Versions {
-                running,
-                rendered,
-                output,
-                within: &context.repaired,
-                is_policy: *is_policy,
-                home,
-            };
+            let versions =
+                Versions { running, rendered, output, within: &context.repaired, role: *role, home };
             prove(&versions, self.index.own_pods())
         };
         if !running[1..].iter().any(|other| proved_against(other).is_ok()) {
@@ -235,7 +229,7 @@ impl Checker<'_> {
     /// Tried on the templates, for each selector that was changed or added.
     fn selects_the_same_workloads(
         &self,
-        Edited { rendered, output, context, is_policy, .. }: &Edited,
+        Edited { rendered, output, context, role, .. }: &Edited,
     ) -> Result<(), String> {
         let index = self.index;
         let near = |selection: &Selection| {
@@ -256,7 +250,7 @@ impl Checker<'_> {
                 .into_iter()
                 .chain([after])
                 .flat_map(near)
-                .filter(|set| *is_policy || !index[*set].is_hook)
+                .filter(|set| role.is_policy() || !index[*set].is_incidental)
             {
                 let is_meant = before
                     .into_iter()

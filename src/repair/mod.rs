@@ -4,18 +4,21 @@
 //! to fit, and each consumer is translated once, against the final labels. Last, the edited objects are
 //! read again and held to the promises.
 
+mod advice;
 mod consumers;
 mod data_loss;
 mod early_hooks;
 mod final_check;
+mod followers;
+mod foreign_pods;
 #[cfg(target_family = "wasm")]
 pub mod graph;
 pub mod hazards;
-mod hooks;
 mod marks;
 mod overlap;
 mod pin;
 mod plan;
+mod service_labels;
 mod strip;
 mod summary;
 pub mod validate;
@@ -25,6 +28,8 @@ use indexmap::IndexSet;
 
 use self::consumers::{outside, unknown};
 use self::early_hooks::EarlyHooks;
+use self::foreign_pods::ForeignPods;
+use self::service_labels::ServiceKeys;
 use crate::baseline::{Baseline, Missing};
 use crate::immutable;
 use crate::input::Render;
@@ -47,6 +52,19 @@ pub enum Purpose {
 }
 
 pub fn plan(render: &Render, baseline: &Baseline, strippable: &Strippable, purpose: Purpose) -> Plan {
+    let plan = plan_without(&ServiceKeys::new(), render, baseline, strippable, purpose);
+    let unused = service_labels::unused(&render.objects, &plan);
+    if unused.is_empty() { plan } else { plan_without(&unused, render, baseline, strippable, purpose) }
+}
+
+/// `unused` has the labels that no pod needs to keep for a Service's sake.
+fn plan_without(
+    unused: &ServiceKeys,
+    render: &Render,
+    baseline: &Baseline,
+    strippable: &Strippable,
+    purpose: Purpose,
+) -> Plan {
     let objects = &render.objects;
     let nothing = Strippable::default();
     let (stripped_now, stripped_later) =
@@ -74,11 +92,21 @@ pub fn plan(render: &Render, baseline: &Baseline, strippable: &Strippable, purpo
     plan.problems.extend(skipped);
     let invalid: IndexSet<_> =
         workloads.iter().filter(|workload| workload.is_blocked).map(|workload| workload.position).collect();
-    hooks::relabel(&mut workloads, objects, baseline, &mut plan);
+    service_labels::keep(&mut workloads, objects, baseline, unused, &mut plan);
+    followers::relabel(&mut workloads, objects, baseline, &mut plan);
 
     let index = index_of(&workloads, baseline);
     let overlaps = overlap::report(&workloads, objects, baseline, &index, &mut plan);
-    let followed = consumers::follow_through(&workloads, objects, baseline, &index, stripped_now, &mut plan);
+    let foreign = ForeignPods::all_in(render, baseline, &workloads);
+    let with_foreign = (!foreign.is_empty()).then(|| workload::index_with(&workloads, &foreign, baseline));
+    let followed = consumers::follow_through(
+        &workloads,
+        objects,
+        baseline,
+        with_foreign.as_ref().unwrap_or(&index),
+        stripped_now,
+        &mut plan,
+    );
     plan.problems.extend(outside::affected_consumers(&workloads, baseline, &index));
     plan.problems.extend(unknown::selectors_on_changed_labels(&workloads, render));
     compare_immutable_fields(render, baseline, &mut plan);

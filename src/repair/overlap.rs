@@ -3,6 +3,7 @@
 use indexmap::IndexMap;
 
 use super::Plan;
+use super::advice::with_migration;
 use super::workload::Workload;
 use crate::baseline::Baseline;
 use crate::model::{Object, Scope};
@@ -55,14 +56,23 @@ pub fn report(
         };
         let mut gained = index.select(selector, &Scope::only(home), Phase::Repaired);
         gained.retain(|other| {
-            index[*other].id != workload.id && !index[*other].is_hook && is_the_repairs_doing(&index[*other])
+            index[*other].id != workload.id
+                && !index[*other].is_incidental
+                && is_the_repairs_doing(&index[*other])
         });
         if gained.is_empty() {
             continue;
         }
         overlaps.widened.insert(PodSetId(own));
         let others = index.names(&gained);
-        let what = format!("after the repair, its selector also matches the pods of {others}");
+        // The pin leaves such an overlap as it is today, so an autoscaler is no worse off than before.
+        let is_new = |other: &PodSetId| {
+            Overlap::of(&workload.selector_stages(), &index[*other].label_stages())
+                .is_some_and(|overlap| !overlap.is_running)
+        };
+        gained.retain(is_new);
+        let verb = if gained.is_empty() { "goes on matching" } else { "also matches" };
+        let what = format!("after the repair, its selector {verb} the pods of {others}");
         let overlap =
             Problem::about(Rule::SelectorOverlap, workload.object, &path, what).note("selector", selector);
         plan.problems.push(overlap.with_help(
@@ -71,13 +81,17 @@ pub fn report(
         for (autoscaler, namespace, path) in
             autoscalers.get(&(workload.id.kind.as_str(), workload.id.name.as_str())).into_iter().flatten()
         {
-            if namespace.zip(home).is_some_and(|(one, other)| one != other) {
+            if gained.is_empty() || namespace.zip(home).is_some_and(|(one, other)| one != other) {
                 continue;
             }
-            let what = format!("it would count the pods of {others} as those of {}", workload.object.id);
+            let what = format!(
+                "it would count the pods of {} as those of {}",
+                index.names(&gained),
+                workload.object.id
+            );
             let problem =
                 Problem::about(Rule::ConsumerConflict, autoscaler, path, what).note("selector", selector);
-            plan.problems.push(problem.with_help("move the workload to its new selector with `selector-guard migrate`, or give the other pods different labels"));
+            plan.problems.push(with_migration(problem, &[PodSetId(own)].into(), index, baseline));
             overlaps.blocked.extend(gained.iter().copied().chain([PodSetId(own)]));
         }
     }

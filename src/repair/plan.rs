@@ -10,6 +10,7 @@ use serde_json::{Value, json};
 
 use super::early_hooks::EarlyHooks;
 use super::pin::Pin;
+use super::service_labels::ServiceKeys;
 use crate::model::{Labels, Object};
 use crate::problem::{Problem, WorkloadSummary};
 use crate::yaml::{Node, Path, Step};
@@ -45,6 +46,8 @@ pub struct Plan {
     pub blocked: BTreeSet<usize>,
     /// For each workload whose pod labels were made to fit its selector, what the API server would have said.
     pub mismatches: Vec<(usize, Problem)>,
+    /// The labels that pods keep, although the render drops them, because a running Service selects on them.
+    pub kept_for_services: ServiceKeys,
     pub has_stripped_a_key: bool,
     pub early_hooks: EarlyHooks,
     /// The render may have other values than the upgrade will, so no refusal of it is certain.

@@ -23,7 +23,15 @@ pub fn summarise(
             continue;
         }
         let restarts = restarts(workload, baseline, plan);
-        rows.push(WorkloadSummary { id: workload.object.id.clone(), rules: Vec::new(), restarts, consumers });
+        let rendered = || workload.rendered.selector.clone().unwrap_or_default().to_string();
+        let selectors = workload.pinned.map(|running| [running.to_string(), rendered()]);
+        rows.push(WorkloadSummary {
+            selectors,
+            id: workload.object.id.clone(),
+            rules: Vec::new(),
+            restarts,
+            consumers,
+        });
     }
     rows
 }

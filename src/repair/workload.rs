@@ -1,5 +1,6 @@
 //! A pod-bearing object of the render, on its way from what was rendered to what is handed on.
 
+use super::foreign_pods::ForeignPods;
 use crate::baseline::{Baseline, Entry};
 use crate::model::{Id, Labels, Object, Record, Selector};
 use crate::selection::{PodIndex, PodSet, Stages};
@@ -15,6 +16,8 @@ pub struct Workload<'a> {
     /// The running selector, where that differs from the rendered one.
     pub pinned: Option<&'a Selector>,
     pub stripped: Option<Selector>,
+    /// The selector of a new workload that has taken a pinned one's labels.
+    pub followed: Option<Selector>,
     /// It is a Job whose template loses injected labels.
     pub is_stripped_job: bool,
     /// Its pod labels, where they had to change.
@@ -38,6 +41,7 @@ impl<'a> Workload<'a> {
 
                 pinned: None,
                 stripped: None,
+                followed: None,
                 is_stripped_job: false,
                 relabelled: None,
                 needs_repair: false,
@@ -61,7 +65,7 @@ impl<'a> Workload<'a> {
 
     /// As it is handed on.
     pub fn selector(&self) -> Option<&Selector> {
-        self.pinned.or(self.stripped.as_ref()).or(self.rendered.selector.as_ref())
+        self.pinned.or(self.followed.as_ref()).or(self.stripped.as_ref()).or(self.rendered.selector.as_ref())
     }
 
     /// As they are handed on.
@@ -81,7 +85,7 @@ impl<'a> Workload<'a> {
         let mut set = PodSet::running(self.id, self.running);
         (set.rendered, set.repaired, set.is_repaired) =
             (self.rendered.pod_labels.as_ref(), self.pod_labels(), self.needs_repair);
-        set.is_hook = self.object.is_hook();
+        set.is_incidental = self.object.is_short_lived_hook();
         set.owners = self.selector().into_iter().chain(set.owners).chain(&self.rendered.selector).collect();
         set.owners.dedup();
         set
@@ -90,8 +94,16 @@ impl<'a> Workload<'a> {
 
 /// The workloads in their order, so that a set's id is its workload's position, and then everyone else's pods.
 pub fn index_of<'a>(workloads: &'a [Workload], baseline: &'a Baseline) -> PodIndex<'a> {
-    let sets = workloads.iter().map(Workload::pod_set).chain(someone_elses_pods(baseline));
-    PodIndex::new(sets.collect(), &baseline.namespaces)
+    index_with(workloads, &[], baseline)
+}
+
+pub fn index_with<'a>(
+    workloads: &'a [Workload],
+    foreign: &'a [ForeignPods],
+    baseline: &'a Baseline,
+) -> PodIndex<'a> {
+    let sets = workloads.iter().map(Workload::pod_set).chain(foreign.iter().map(ForeignPods::pod_set));
+    PodIndex::new(sets.chain(someone_elses_pods(baseline)).collect(), &baseline.namespaces)
 }
 
 pub fn someone_elses_pods(baseline: &Baseline) -> impl Iterator<Item = PodSet<'_>> {

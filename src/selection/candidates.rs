@@ -13,7 +13,7 @@ use indexmap::{IndexMap, IndexSet};
 use super::Request;
 use super::proof::RELEASE_KEYS;
 use super::translator::Translator;
-use crate::model::{Labels, Operator, Requirement, Selector, Term, labels};
+use crate::model::{Labels, Operator, Requirement, Role, Selector, Term, labels};
 
 impl Translator<'_, '_> {
     /// They are guesses, and none is used before it has been [approved](Self::approve).
@@ -58,30 +58,32 @@ impl Translator<'_, '_> {
             candidates.extend(with_exclusions);
         }
         candidates.retain(|candidate| self.can_be_written(candidate));
-        // The proof lets a new consumer take in its workload's whole release. That is the last resort for a
-        // Service or a budget, and never right for a policy.
+        // The proof lets some consumers take in more of their workload's release than its own pods. That is the
+        // last resort. A policy may go only as far as the release's pods under their old name.
         let (mut narrow, wide): (IndexSet<_>, IndexSet<_>) =
-            candidates.into_iter().partition(|candidate| !self.spans_a_release(candidate));
-        narrow.extend(wide.into_iter().filter(|_| !self.request.role.is_policy()));
+            candidates.into_iter().partition(|candidate| !self.needs_the_release(candidate, Role::Peer));
+        let role = self.request.role;
+        narrow.extend(
+            wide.into_iter()
+                .filter(|candidate| !role.is_policy() || !self.needs_the_release(candidate, role)),
+        );
         narrow
     }
 
-    fn spans_a_release(&self, candidate: &Selector) -> bool {
-        let Request { running, is_proved_as_new, rendered, .. } = self.request;
-        if !(running.is_empty() || *is_proved_as_new)
-            || candidate == rendered
-            || candidate.keys().all(|key| !RELEASE_KEYS.contains(&key))
-        {
+    /// Whether the candidate takes in pods that only their release's label ties to the workload. As a `Role::Peer`
+    /// none of those count as its own. As a `Role::Policy` those do that also have its old name.
+    fn needs_the_release(&self, candidate: &Selector, role: Role) -> bool {
+        let request = self.request;
+        if *candidate == request.rendered || candidate.keys().all(|key| !RELEASE_KEYS.contains(&key)) {
             return false;
         }
-        // With the rendered selector standing in for a running one, the release's other pods are not its own.
-        let strict = Request {
-            running: vec![self.request.as_rendered()],
-            is_proved_as_new: false,
-            ..self.request.clone()
-        };
-        let output = self.request.as_rendered().with_selector(candidate);
-        strict.prove(&[self.request.as_rendered(), output], self.index).is_err()
+        // With the rendered selector among the running ones, it is no new consumer, and so has no claim to its release.
+        let mut running = if request.is_proved_as_new { Vec::new() } else { request.running.clone() };
+        running.push(request.as_rendered());
+        let strict = Request { running, is_proved_as_new: false, role, ..request.clone() };
+        strict
+            .prove(&[request.as_rendered(), request.as_rendered().with_selector(candidate)], self.index)
+            .is_err()
     }
 
     /// The rendered terms that can stay. An exclusion always does, for the sake of pods that no manifest shows.

@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 use std::cell::OnceCell;
 
-use indexmap::IndexMap;
+use indexmap::{IndexMap, IndexSet};
 
 use super::pod_set::RunningPod;
 use super::postings::{Lists, Postings, borrowed, length, merged};
@@ -16,6 +16,8 @@ use crate::problem::first_few;
 pub struct PodIndex<'a> {
     sets: Vec<PodSet<'a>>,
     own_pods: OnceCell<OwnPods>,
+    /// The labels that a rendered selector has and the one that is handed on does not.
+    pinned_out: IndexSet<(&'a str, &'a str)>,
     /// Positions in `sets`, by the labels of any of their templates.
     templates: Postings<'a>,
     /// For each key, how many sets of the render are sure to get it from their template.
@@ -46,6 +48,7 @@ impl<'a> PodIndex<'a> {
         let mut index = Self {
             sets: Vec::new(),
             own_pods: OnceCell::new(),
+            pinned_out: IndexSet::new(),
             templates: Postings::default(),
             settled_keys: IndexMap::new(),
             rendered_sets: 0,
@@ -76,6 +79,15 @@ impl<'a> PodIndex<'a> {
         }
         for labels in set.rendered.into_iter().chain(set.repaired) {
             self.templates.add(position, borrowed(labels));
+        }
+        if let [handed_on, .., rendered] = set.owners[..]
+            && set.is_repaired
+        {
+            let taken_out = rendered
+                .match_labels
+                .iter()
+                .filter(|(key, value)| handed_on.match_labels.get(*key) != Some(value));
+            self.pinned_out.extend(taken_out.map(|(key, value)| (key.as_str(), value.as_str())));
         }
         self.rendered_sets += usize::from(set.rendered.is_some());
         for key in set
@@ -208,6 +220,10 @@ impl<'a> PodIndex<'a> {
             .flat_map(|set| self[*set].running_pods(*set));
         let by_label = merged(&lists).into_iter().map(|position| self.pods[position]);
         unobserved.chain(by_label.filter(|pod| sets.contains(&pod.set))).collect()
+    }
+
+    pub fn is_pinned_out(&self, key: &str, value: &str) -> bool {
+        self.pinned_out.contains(&(key, value))
     }
 
     pub fn is_in_a_template(&self, key: &str) -> bool {

@@ -34,7 +34,9 @@ pub struct PodSet<'a> {
     pub owners: Vec<&'a Selector>,
     /// The API server would refuse the workload as rendered, so its consumers are ours to follow.
     pub is_repaired: bool,
-    pub is_hook: bool,
+    /// A Service or a budget that matches these pods does so by accident, as with a test hook that has its
+    /// Deployment's labels. Only a policy is meant for them.
+    pub is_incidental: bool,
     /// It was seen in a cluster, as opposed to having been rendered once.
     pub is_observed: bool,
 }
@@ -59,9 +61,14 @@ impl<'a> PodSet<'a> {
             repaired: None,
             owners: entry.and_then(Entry::selector).into_iter().collect(),
             is_repaired: false,
-            is_hook: false,
+            is_incidental: false,
             is_observed: entry.is_some_and(|entry| entry.is_observed),
         }
+    }
+
+    /// Whether it runs with another selector than it is rendered with.
+    pub fn is_pinned(&self) -> bool {
+        self.is_repaired && self.is_running() && self.owners.len() > 1
     }
 
     pub fn labels(&self, phase: Phase) -> Option<&'a Labels> {

@@ -7,6 +7,9 @@
 //! loses nothing    rendered ∩ running   ⊆  output ∪ own pods
 //! ```
 //!
+//! Own pods are those that a repaired workload's selector matches. A pod that the baseline shows, and that belongs
+//! to something else, is never one of them.
+//!
 //! A new policy must lose nothing of `rendered`. Any other new consumer has nothing to lose. The proof knows
 //! nothing else about a consumer, and nothing of how its output was chosen.
 
@@ -14,9 +17,9 @@ use std::fmt;
 
 use indexmap::IndexMap;
 
-use super::PodSet;
 use super::boxes::{Boxes, ExamplePod, PodBox};
-use crate::model::{Consumer, Form, Labels, RunningSelector, Scope, Selector};
+use super::{PodSet, PodSetId};
+use crate::model::{Consumer, Form, Labels, Role, RunningSelector, Scope, Selector};
 
 /// Deciding this can take exponential time, for selectors that are made to that end.
 const MAX_SUBTRACTIONS: usize = 200_000;
@@ -42,7 +45,7 @@ pub struct Versions<'v> {
     pub output: &'v [Selection],
     /// No pod outside this is selected by any version: the selector of an Istio subset's Service, say.
     pub within: &'v Selector,
-    pub is_policy: bool,
+    pub role: Role,
     /// The namespace of the consumer's object.
     pub home: Option<&'v str>,
 }
@@ -59,18 +62,35 @@ pub struct OwnPods {
     by_selector: IndexMap<String, Boxes>,
     /// Those with its release's label. They count as its own for a new consumer.
     by_release: IndexMap<String, Boxes>,
+    /// Those with its release's label and the old labels that the pin keeps, such as `name=shop`. A policy's own
+    /// selector or a budget may take those in, since they can only be this release's under its old name.
+    by_old_name: IndexMap<String, Boxes>,
+    /// The pods that the baseline shows inside any of these, although they belong to something else.
+    strangers: Vec<ExamplePod>,
 }
 
 pub fn prove(versions: &Versions, own: &OwnPods) -> Result<(), Breach> {
-    let Versions { running, rendered, output, within, is_policy, home } = *versions;
+    let Versions { running, rendered, output, within, role, home } = *versions;
+    let is_policy = role.is_policy();
     let [running_pods, rendered_pods, output_pods] = [running, rendered, output]
         .map(|selections| selections.iter().flat_map(Selection::boxes).collect::<Boxes>());
     let is_new = running.is_empty();
+    let is_within = PodBox::default().with_pod_labels(within);
+    for pod in own.strangers.iter().filter(|pod| is_within.contains(pod)) {
+        let [was, is_meant, is] =
+            [&running_pods, &rendered_pods, &output_pods].map(|pods| pods.containing(pod).is_some());
+        if is && !was && !is_meant {
+            return Err(Breach::Gains(pod.clone()));
+        }
+        if !is && is_meant && (was || (is_new && is_policy)) {
+            return Err(Breach::Loses(pod.clone()));
+        }
+    }
     let mut subtractions = 0;
     let mut left_over = |pods: &PodBox, covers: &[&Boxes]| {
         let cover_of = |pod: &ExamplePod| {
             let selected = covers.iter().find_map(|cover| cover.containing(pod)).cloned();
-            selected.or_else(|| own.containing(pod, home, is_new))
+            selected.or_else(|| own.containing(pod, home, is_new, matches!(role, Role::Policy | Role::Other)))
         };
         uncovered_pod(pods.clone().with_pod_labels(within), cover_of, &mut subtractions)
     };
@@ -144,30 +164,55 @@ impl Selection {
 
 impl OwnPods {
     pub fn of(sets: &[PodSet]) -> Self {
-        let (mut by_selector, mut by_release) = (IndexMap::<_, Vec<_>>::new(), IndexMap::<_, Vec<_>>::new());
+        let [mut by_selector, mut by_release, mut by_old_name] =
+            [(); 3].map(|()| IndexMap::<_, Vec<_>>::new());
+        let pods_of = |selector: &Selector| PodBox::default().with_pod_labels(selector);
         for set in sets.iter().filter(|set| set.is_repaired) {
-            let namespace = set.id.namespace.as_deref().unwrap_or(UNKNOWN_NAMESPACE);
-            for selector in set.owning_selectors() {
-                by_selector.entry(namespace).or_default().push(PodBox::default().with_pod_labels(&selector));
+            let (namespace, owners) =
+                (set.id.namespace.as_deref().unwrap_or(UNKNOWN_NAMESPACE), set.owning_selectors());
+            for selector in &owners {
+                by_selector.entry(namespace).or_default().push(pods_of(selector));
                 for (key, value) in
                     selector.match_labels.iter().filter(|(key, _)| RELEASE_KEYS.contains(&key.as_str()))
                 {
                     let release = Labels::from_iter([(key.clone(), value.clone())]).into();
-                    by_release
-                        .entry(namespace)
-                        .or_default()
-                        .push(PodBox::default().with_pod_labels(&release));
+                    by_release.entry(namespace).or_default().push(pods_of(&release));
+                }
+            }
+            if let [pinned, .., rendered] = &owners[..] {
+                let old_name =
+                    pinned.retaining(|term| RELEASE_KEYS.contains(&term.key) || !rendered.implies(term));
+                let is_of_a_release = RELEASE_KEYS.iter().any(|key| old_name.match_labels.contains_key(*key));
+                if is_of_a_release && old_name.terms().count() > 1 {
+                    by_old_name.entry(namespace).or_default().push(pods_of(&old_name));
                 }
             }
         }
-        let [by_selector, by_release] = [by_selector, by_release].map(|all| {
+        let [by_selector, by_release, by_old_name] = [by_selector, by_release, by_old_name].map(|all| {
             all.into_iter().map(|(name, boxes)| (name.to_owned(), Boxes::from_iter(boxes))).collect()
         });
-        Self { by_selector, by_release }
+        let mut own = Self { by_selector, by_release, by_old_name, strangers: Vec::new() };
+        let mut strangers = Vec::new();
+        for set in sets.iter().filter(|set| set.is_someone_elses()) {
+            let namespace = set.id.namespace.as_deref();
+            let pods = set
+                .running_pods(PodSetId(0))
+                .into_iter()
+                .map(|pod| ExamplePod::new(pod.labels, namespace.unwrap_or(UNKNOWN_NAMESPACE)));
+            strangers.extend(pods.filter(|pod| own.containing(pod, namespace, true, true).is_some()));
+        }
+        own.strangers = strangers;
+        own
     }
 
     /// A workload and a consumer of one render are taken to be in one namespace if either names none.
-    fn containing(&self, pod: &ExamplePod, home: Option<&str>, with_release: bool) -> Option<PodBox> {
+    fn containing(
+        &self,
+        pod: &ExamplePod,
+        home: Option<&str>,
+        with_release: bool,
+        with_old_name: bool,
+    ) -> Option<PodBox> {
         let namespace = pod.namespace();
         let in_map = |owners: &IndexMap<String, Boxes>| {
             let in_namespace = |name: &str| owners.get(name)?.containing(pod);
@@ -180,7 +225,9 @@ impl OwnPods {
             };
             in_namespace(namespace).or_else(beside_consumer).cloned()
         };
-        let own = in_map(&self.by_selector).or_else(|| in_map(&self.by_release).filter(|_| with_release));
+        let maps =
+            [(&self.by_selector, true), (&self.by_old_name, with_old_name), (&self.by_release, with_release)];
+        let own = maps.into_iter().filter(|(_, counts)| *counts).find_map(|(owners, _)| in_map(owners));
         Some(own?.in_namespace(namespace))
     }
 }
@@ -283,7 +330,7 @@ mod tests {
             }
             let own = OwnPods::of(&World::of([web(owners[0], owners[1])]).sets());
             let within = &Selector::default();
-            match prove(&Versions { running: &running, rendered: &rendered, output: &output, within, is_policy, home: Some("shop") }, &own) {
+            match prove(&Versions { running: &running, rendered: &rendered, output: &output, within, role: if is_policy { Role::Peer } else { Role::Service }, home: Some("shop") }, &own) {
                 Ok(()) => prop_assert!(!gains && !loses),
                 Err(Breach::Gains(_)) => prop_assert!(gains),
                 Err(breach) => prop_assert!(loses && !gains && matches!(breach, Breach::Loses(_))),
@@ -303,7 +350,7 @@ mod tests {
         };
         let (rendered, output, within) = (&anywhere("app=shop"), &anywhere("app=web"), &Selector::default());
         let breach = prove(
-            &Versions { running: &[], rendered, output, within, is_policy: true, home: Some("shop") },
+            &Versions { running: &[], rendered, output, within, role: Role::Peer, home: Some("shop") },
             &own,
         );
         assert!(

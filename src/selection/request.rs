@@ -1,5 +1,7 @@
 //! All that the translation of one consumer depends on.
 
+use std::sync::Arc;
+
 use indexmap::IndexMap;
 
 use super::proof::Breach;
@@ -20,6 +22,9 @@ pub struct Request {
     pub running: Vec<Selection>,
     /// Those may belong to another rule, so the proof does not count on them.
     pub is_proved_as_new: bool,
+    /// For a peer in a new rule: the running peers of the rules that the render no longer has. A rule that gains a
+    /// port looks like one rule going and another coming.
+    pub predecessors: Arc<[Selection]>,
     pub context: Context,
     pub form: Form,
     pub role: Role,
@@ -60,6 +65,7 @@ impl Request {
             home: home.map(String::from),
             running: Vec::new(),
             is_proved_as_new: false,
+            predecessors: Arc::default(),
             context: Context::default(),
             form: consumer.form,
             role: consumer.role,
@@ -82,9 +88,8 @@ impl Request {
         Some(&self.running.first()?.selector)
     }
 
-    /// A hook's pods may need a policy. A Service or a budget that matches them does so by accident.
     pub fn may_target(&self, set: &PodSet) -> bool {
-        !set.is_hook || self.role.is_policy()
+        !set.is_incidental || self.role.is_policy()
     }
 
     pub fn prove(&self, output: &[Selection], index: &PodIndex) -> Result<(), Breach> {
@@ -97,7 +102,7 @@ impl Request {
             rendered,
             output,
             within: &self.context.repaired,
-            is_policy: self.role.is_policy(),
+            role: self.role,
             home: self.home.as_deref(),
         };
         prove(&versions, index.own_pods())

@@ -10,6 +10,7 @@
 //! ```
 
 use std::cmp::Reverse;
+use std::sync::Arc;
 
 use indexmap::{IndexMap, IndexSet};
 
@@ -26,6 +27,8 @@ pub struct Rule<'r> {
     pub running: Vec<Selection>,
     /// Some of those may belong to another rule. A policy then has to pass the proof as if it were new.
     pub is_ambiguous: bool,
+    /// See [`Request::predecessors`].
+    predecessors: Arc<[Selection]>,
 }
 
 impl<'r> Rule<'r> {
@@ -46,8 +49,22 @@ impl<'r> Rule<'r> {
                 .or_default()
                 .push((path, selector));
         }
+        let mut gone = IndexMap::<String, Vec<Selection>>::new();
+        let peer_at: IndexMap<_, _> = rendered
+            .iter()
+            .filter(|(_, consumers)| consumers[0].role == Role::Peer)
+            .map(|((pattern, _), consumers)| (pattern, consumers[0]))
+            .collect();
+        for (place, selectors) in in_baseline.iter().filter(|(place, _)| !rendered.contains_key(*place)) {
+            let Some(peer) = peer_at.get(&place.0) else { continue };
+            let selections = selectors.iter().map(|(_, running)| Selection::running(peer, running, home));
+            gone.entry(place.0.clone()).or_default().extend(selections);
+        }
+        let gone: IndexMap<_, Arc<[_]>> =
+            gone.into_iter().map(|(pattern, peers)| (pattern, peers.into())).collect();
         let rule = |((pattern, rule), consumers): ((String, Option<String>), Vec<&'r Consumer<'r>>)| {
             let lists = pattern.matches('[').count();
+            let predecessors = gone.get(&pattern).cloned().unwrap_or_default();
             let known = in_baseline.get(&(pattern.clone(), rule));
             // A lock need not record which rule a selector is in.
             let found = known.or(in_baseline.get(&(pattern, None))).map_or(&[][..], Vec::as_slice);
@@ -62,6 +79,7 @@ impl<'r> Rule<'r> {
                     .collect(),
                 is_ambiguous: !found.is_empty()
                     && (known.is_none() || (outermost.len() > 1 && !are_alternatives)),
+                predecessors: if found.is_empty() { predecessors } else { Arc::default() },
                 consumers,
             }
         };
@@ -81,17 +99,26 @@ impl<'r> Rule<'r> {
     pub fn find_running(&self, requests: &mut [Request], index: &PodIndex) {
         for request in requests.iter_mut() {
             request.is_proved_as_new = self.surely_running().is_empty();
+            request.predecessors = self.predecessors.clone();
         }
         if let ([request], [only]) = (&mut *requests, &self.running[..]) {
             return request.running.push(only.clone());
         }
         let mut unclaimed = IndexMap::<&Selection, usize>::new();
         self.running.iter().for_each(|running| *unclaimed.entry(running).or_default() += 1);
-        for request in requests.iter_mut() {
-            let unchanged = request.as_rendered();
-            if let Some(count) = unclaimed.get_mut(&unchanged).filter(|count| **count > 0) {
-                *count -= 1;
-                request.running.push(unchanged);
+        // First those that have not changed. Then those that have only gained labels which a pin takes out of the
+        // workloads' selectors, as every one of them does under `commonLabels`.
+        for ignores_pinned_out in [false, true] {
+            for request in requests.iter_mut().filter(|request| request.running.is_empty()) {
+                let mut unchanged = request.as_rendered();
+                unchanged
+                    .selector
+                    .match_labels
+                    .retain(|key, value| !(ignores_pinned_out && index.is_pinned_out(key, value)));
+                if let Some(count) = unclaimed.get_mut(&unchanged).filter(|count| **count > 0) {
+                    *count -= 1;
+                    request.running.push(unchanged);
+                }
             }
         }
         unclaimed.retain(|_, count| *count > 0);
@@ -190,7 +217,7 @@ fn distance(request: &Request, running: &Selection) -> impl Ord {
 }
 
 /// `spec.ingress[0].from[1].podSelector` as `spec.ingress[].from[].podSelector`.
-fn without_positions(path: &str) -> String {
+pub fn without_positions(path: &str) -> String {
     let parts = path.split('[').enumerate();
     let parts = parts.map(|(number, part)| {
         if number == 0 { part } else { part.trim_start_matches(|digit: char| digit.is_ascii_digit()) }

@@ -2,7 +2,7 @@
 
 use super::{Matcher, Phase, PodIndex, PodSet, PodSetId, PodSets, Request};
 use crate::model::SetAtRunTime;
-use crate::model::{Scope, Selector, labels};
+use crate::model::{Scope, Selector, Term, labels};
 
 pub struct Targets {
     /// For a selector that only excludes, just those that some phase of theirs could exclude.
@@ -42,7 +42,9 @@ impl Targets {
         if targets.sets.is_empty() || targets.are_seen_to_get_the_keys(index) {
             return targets;
         }
-        if index.select_running(&meant, &request.scope).iter().any(|set| index[*set].is_someone_elses()) {
+        let has_other_pods =
+            index.select_running(&meant, &request.scope).iter().any(|set| index[*set].is_someone_elses());
+        if has_other_pods || targets.rest_on_injected_labels(&meant, request, index) {
             return Self { sets: PodSets::new(), open_keys: Vec::new(), evidence: Evidence::Certain };
         }
         if targets.had_the_same_terms(request, index) {
@@ -62,6 +64,21 @@ impl Targets {
                 || (labels::is_added_to_jobs(key) && set.id.kind.ends_with("Job"))
         };
         self.sets.iter().any(|set| self.open_keys.iter().all(|key| gets(&index[*set], key)))
+    }
+
+    /// `commonLabels` turns a peer for other teams' `db-client=true` into `db-client=true,team=a`. Every pod of the
+    /// release has `team=a`, but that is no reason to think that they get `db-client` at run time.
+    fn rest_on_injected_labels(&self, meant: &Selector, request: &Request, index: &PodIndex) -> bool {
+        let is_injected = |term: Term| {
+            let is_on_the_pods =
+                |set: &PodSetId| index[*set].repaired.is_some_and(|labels| term.holds_for(labels));
+            term.values.iter().any(|value| index.is_pinned_out(term.key, value))
+                && self.sets.iter().all(is_on_the_pods)
+        };
+        let authored = meant.retaining(|term| !is_injected(term));
+        !Matcher::new(&authored, &self.open_keys).identifies()
+            && !self.open_keys.iter().any(|key| SetAtRunTime::by_name(key).is_likely())
+            && request.running_selector().is_none_or(|running| meant.is_within(running))
     }
 
     /// The consumer went from `app=db,role=primary` to `app=pg,role=primary` in step with the workload.

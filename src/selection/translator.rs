@@ -28,6 +28,8 @@ pub enum Objection {
     DropsTerm(String),
     Misses(PodSets),
     AlsoSelects(PodSets),
+    /// It is a Service's, and lacks a term of the running selector and a key of the rendered one.
+    WiderThanBoth,
     /// It is wrong for a pod that no manifest shows.
     Unproved(Breach),
 }
@@ -259,18 +261,18 @@ impl<'t, 'a> Translator<'t, 'a> {
         })
     }
 
-    /// Whether to miss this pod is to lose it. A template never shows the `role=primary` that the running
-    /// selector asks for, and the rendered one may have stopped asking, so that the key is not an open one.
+    /// Whether the running selector may match this pod, counting labels such as `role=primary` that are set at run
+    /// time and so are in no template. For a peer whose rule has new ports, the peers of the old rule count too.
     pub fn may_be_selected_today(&self, pod: &RunningPod) -> bool {
-        let with_run_time_labels = |Selection { selector, scope, .. }: &Selection| {
+        let may_select = |Selection { selector, scope, .. }: &Selection| {
             let run_time_keys = selector.keys().filter(|key| SetAtRunTime::by_name(key).is_likely());
             let open_keys: Vec<_> = run_time_keys.map(String::from).collect();
-            let matcher = Matcher::new(selector, &open_keys);
-            matcher.identifies()
-                && matcher.selects_pod(&self.index[pod.set], pod)
-                && self.index.reaches(scope, pod.set)
+            let (set, matcher) = (&self.index[pod.set], Matcher::new(selector, &open_keys));
+            let selects = Matcher::new(selector, self.open_keys).selects_pod(set, pod)
+                || (matcher.identifies() && matcher.selects_pod(set, pod));
+            selects && self.index.reaches(scope, pod.set)
         };
-        self.is_selected_today(pod) || self.request.running.iter().any(with_run_time_labels)
+        self.request.running.iter().chain(self.request.predecessors.iter()).any(may_select)
     }
 
     /// The running pods of other workloads that it selects and the rendered selector does not.
@@ -306,10 +308,30 @@ impl<'t, 'a> Translator<'t, 'a> {
         pods.iter().filter(is_dropped).map(|pod| pod.set).collect()
     }
 
+    /// A Service that runs on `app=web,release=blue` must not fall back on its Deployment's `app=web`. Every such pod
+    /// would count as the Deployment's own, and yet the Service has `release` because another release has them too.
+    ///
+    /// A running selector with no pods is no such evidence: a failed upgrade has left it there.
+    fn widens_a_service(&self, candidate: &Selector) -> bool {
+        let Request { rendered, role, .. } = self.request;
+        let is_wider_than =
+            |running: &Selector| running.is_within(candidate) && !candidate.is_within(running);
+        *role == Role::Service
+            && self.request.running_selector().is_some_and(is_wider_than)
+            && rendered.keys().any(|key| !candidate.has_key(key))
+            && self
+                .pods_to_keep
+                .iter()
+                .any(|pod| self.index[pod.set].is_pinned() && self.may_be_selected_today(pod))
+    }
+
     /// Tries it on the pods that the manifests show, and then proves it for all others.
     pub fn approve(&self, candidate: &Selector) -> Result<(), Objection> {
         if let Some(term) = self.index.dropped_term(&self.request.rendered, candidate) {
             return Err(Objection::DropsTerm(term.to_string()));
+        }
+        if self.widens_a_service(candidate) {
+            return Err(Objection::WiderThanBoth);
         }
         let missed = &self.lost(candidate) | &self.dropped_bystanders(candidate);
         if !missed.is_empty() {

@@ -4,7 +4,7 @@
 //! to the pods. The filter, the webhook and `migrate` all ask here whether it will still have them.
 
 use super::{OwnPods, Selection, Versions, prove};
-use crate::model::{Labels, Pods, Scope, Selector, SetAtRunTime, labels};
+use crate::model::{Labels, Pods, Role, Scope, Selector, SetAtRunTime, labels};
 
 /// The labels of one workload's pods: as they run, as the render asks for them, and as they will really be.
 pub struct Relabelling<'l> {
@@ -95,7 +95,7 @@ fn is_covered(pods: &[Selection], cover: &[Selection]) -> bool {
         rendered: cover,
         output: pods,
         within: &Selector::default(),
-        is_policy: false,
+        role: Role::Other,
         home: None,
     };
     pods == cover || prove(&versions, &OwnPods::of(&[])).is_ok()

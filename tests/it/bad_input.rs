@@ -94,5 +94,5 @@ fn options_that_would_be_ignored_are_refused() {
 fn an_invalid_label_in_the_baseline_is_never_copied_into_the_output() {
     let old = [deployment("web", "app=web", ""), service("dns", "app=dns,a b=c")];
     let new = [deployment("web", "app=web,team=a", ""), service("dns", "app=dns,team=a")];
-    upgrade(&old, &new).refuses("selector-invalid").says("a term from the baseline");
+    assert_eq!(upgrade(&old, &new).exits(0).selector("Service", "dns"), labels("app=dns,team=a"));
 }

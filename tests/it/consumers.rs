@@ -48,7 +48,7 @@ fn a_placement_term_does_not_change_back_once_another_workloads_old_pods_are_gon
 
 #[test]
 fn a_budget_over_old_and_new_values_takes_both_and_a_service_cannot() {
-    let old = [deployment("web", "app=old", "")];
+    let old = [deployment("web", "app=old", ""), deployment("canary", "app=new,role=canary", "")];
     let new = |consumer| {
         [deployment("web", "app=new", "role=web"), deployment("canary", "app=new,role=canary", ""), consumer]
     };

@@ -23,6 +23,7 @@ mod lock;
 mod packaging;
 mod patches;
 mod pin;
+mod policies;
 mod promises;
 mod reports;
 mod safety;

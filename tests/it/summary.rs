@@ -54,7 +54,8 @@ fn the_table_says_whose_pods_restart_and_which_consumers_were_held() {
         .says("30 workloads; with the repair, 20 will restart");
     let row = |name: &str, restarts: bool| {
         let consumers = [format!("Service {name}")];
-        json!({"kind": "Deployment", "name": name, "rules": ["selector-pinned"], "restarts": restarts, "consumers": consumers})
+        let (running, rendered) = (format!("app={name}"), format!("app={name},team=a"));
+        json!({"kind": "Deployment", "name": name, "runningSelector": running, "renderedSelector": rendered, "rules": ["selector-pinned"], "restarts": restarts, "consumers": consumers})
     };
     assert_eq!(rows(&folder)[..2], [row("app-0", false), row("app-1", true)]);
 }

@@ -9,7 +9,7 @@ use crate::helm::wrapper::HelmCall;
 use crate::helm::wrapper::release::Release;
 use crate::input::Render;
 use crate::model::Object;
-use crate::problem::{Harm, Problem, Result, Risk, Rule};
+use crate::problem::{Problem, Result, Rule};
 use crate::repair::Plan;
 use crate::run::Options;
 
@@ -23,8 +23,6 @@ pub struct ReleaseChecks<'r> {
     pub running: &'r Release,
     /// The manifest of `running`.
     pub previous: &'r Render<'r>,
-    /// Helm 3 shows a post-renderer no hooks.
-    pub hides_hooks: bool,
 }
 
 impl ReleaseChecks<'_> {
@@ -112,9 +110,5 @@ impl ReleaseChecks<'_> {
         };
         problem.help =
             problem.help.take().map(|help| help.replace("`selector-guard migrate`", &command).into());
-        if problem.rule == Rule::HookRelabelled && self.hides_hooks {
-            problem.risk = Risk::certain(Harm::Other);
-            problem.help = Some("Helm 3 lets no post-renderer change a hook, so it will run without those labels; Helm 4 does".into());
-        }
     }
 }

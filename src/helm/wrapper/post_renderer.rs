@@ -42,6 +42,7 @@ fn post_render(system: &Relayed, options: &Options, response: &mut Response) -> 
     let host = Host {
         is_preview: instructions.is_preview || is_judged,
         shows_its_last_release: is_judged,
+        hides_hooks: instructions.first_render.as_ref().is_some_and(|first| !first.hooks.is_empty()),
         ..settings.host.run_by(Program::Helm)
     };
     let render = Render::of(&streams, &settings.kinds, host)?;

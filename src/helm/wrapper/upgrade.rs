@@ -10,6 +10,7 @@ use crate::helm::wrapper::release::{self, Release};
 use crate::helm::wrapper::{FirstRender, Helm, HelmCall, is_helm_3};
 use crate::helm::{final_newline, templates};
 use crate::input::{Render, Stream};
+use crate::model::Host;
 use crate::problem::{Harm, Problem, Result, Risk, Rule, listed};
 use crate::repair::{Edit, Plan};
 use crate::run::Settings;
@@ -44,21 +45,21 @@ pub fn run(settings: &Settings, helm: &Helm, arguments: &[String]) -> Result<u8>
     let [streams, stored] =
         [source.clone(), stored].map(|source| Stream::read(source, &settings.kinds).map(|stream| [stream]));
     let (streams, stored) = (streams?, stored?);
+    let hides_hooks = !hooks.is_empty() && is_helm_3()?;
     let (render, previous) = (
-        Render::of(&streams, &settings.kinds, settings.host)?,
+        Render::of(&streams, &settings.kinds, Host { hides_hooks, ..settings.host })?,
         Render::of(&stored, &settings.kinds, settings.host)?,
     );
 
     let mut response = Response::default();
     let mut guard = settings.guard(&render, Some(&cluster), None, &mut response)?;
-    let hides_hooks = !hooks.is_empty() && is_helm_3()?;
+
     let checks = ReleaseChecks {
         cluster: &cluster,
         call: &call,
         rendered: &rendered,
         running: &running,
         previous: &previous,
-        hides_hooks,
     };
     if let Some(live) = guard.overrides.last_mut() {
         live.data_holders = checks.dropped_data(&render)?;

@@ -2,14 +2,32 @@
 
 use std::io;
 
+use super::inert;
 use crate::output::columns::aligned;
 use crate::problem::{WorkloadSummary, counted, listed};
 
-const HEADINGS: [&str; 4] = ["WORKLOAD", "RULES", "PODS RESTART", "CONSUMERS HELD"];
+const HEADINGS: [&str; 4] = ["WORKLOAD", "RULES", "PODS RESTART", "KEPT ON OLD SELECTOR"];
+/// With more workloads than this, each gets only one line, however long that becomes.
+const FEW: usize = 8;
 
 pub fn write(workloads: &[WorkloadSummary], out: &mut dyn io::Write) -> io::Result<()> {
-    for line in aligned(HEADINGS, workloads.iter().map(cells)) {
-        writeln!(out, "{line}")?;
+    let lines = aligned(HEADINGS, workloads.iter().map(cells));
+    let width = lines.iter().map(|line| line.chars().count()).max().unwrap_or(0);
+    writeln!(out, "{}", lines[0])?;
+    for (line, workload) in lines[1..].iter().zip(workloads) {
+        match workload
+            .selectors
+            .as_ref()
+            .map(|selectors| selectors.each_ref().map(|selector| inert(selector)))
+        {
+            None => writeln!(out, "{line}")?,
+            Some([running, rendered]) if workloads.len() > FEW => {
+                writeln!(out, "{line:width$}  running: {running}  rendered: {rendered}")?
+            }
+            Some([running, rendered]) => {
+                writeln!(out, "{line}\n  running selector:  {running}\n  rendered selector: {rendered}")?
+            }
+        }
     }
     let count = |restarts| workloads.iter().filter(|workload| workload.restarts == restarts).count();
     let unknown = match count(None) {

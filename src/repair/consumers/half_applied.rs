@@ -33,11 +33,9 @@ impl RenderedConsumer<'_> {
     }
 
     fn mend_command(&self) -> String {
-        let options = self.entry.map_or(&[][..], |entry| entry.citation.kubectl_options());
-        let options =
-            options.chunks(2).filter(|pair| pair[0] == "--kubeconfig" || pair[0] == "--context").flatten();
         let mut words = vec!["selector-guard", "mend"];
         words.extend(self.id.namespace.iter().flat_map(|namespace| ["--namespace", namespace]));
-        shlex::try_join(words.into_iter().chain(options.map(String::as_str))).unwrap_or_default()
+        words.extend(self.entry.into_iter().flat_map(|entry| entry.citation.cluster_options()));
+        shlex::try_join(words).unwrap_or_default()
     }
 }

@@ -12,7 +12,7 @@ use std::rc::Rc;
 
 use indexmap::IndexMap;
 
-use self::injection::Injection;
+use self::injection::{Injection, ObjectSelectors};
 use self::warnings::NotEditable;
 use super::pin::{Pin, job_template_changed};
 use super::strip::{ConsumerStripper, change_in_words};
@@ -20,8 +20,8 @@ use super::validate::invalid;
 use super::workload::Workload;
 use super::{Edit, Plan, Strippable};
 use crate::baseline::{Baseline, Entry};
-use crate::model::{Consumer, Id, Object, Selector, Unreadable};
-use crate::problem::{Problem, Rule};
+use crate::model::{Consumer, Id, Object, Role, Selector, Unreadable};
+use crate::problem::{Problem, Risk, Rule};
 use crate::selection::{
     AddedPeer, AddedPeers, Change, Context, HostServices, PodIndex, PodSetId, PodSets, Request, SelectorRule,
     Translation, Versions, prove, services_first, translate,
@@ -41,7 +41,7 @@ pub struct Followed {
     pub held: IndexMap<PodSetId, Vec<Id>>,
     /// Workloads whose repair a consumer stands in the way of.
     pub blocked: PodSets,
-    /// What stripping left of a consumer, by its object's position and its path. That, and not the
+    /// A consumer without its injected labels, by its object's position and its path. That, and not the
     /// rendered selector, is what it is meant to select.
     pub stripped: IndexMap<(usize, Path), Selector>,
 }
@@ -62,6 +62,7 @@ pub fn follow_through(
         injection: Injection::of(workloads),
         services: HostServices::if_needed(render.iter()),
         remembered: IndexMap::new(),
+        has_warned_of_injection: false,
         followed: Followed::default(),
         plan,
     };
@@ -82,6 +83,7 @@ struct Follower<'f, 'a> {
     injection: Injection<'f>,
     services: Option<HostServices>,
     remembered: IndexMap<Request, Rc<Translation>>,
+    has_warned_of_injection: bool,
     followed: Followed,
     plan: &'f mut Plan,
 }
@@ -94,6 +96,8 @@ struct RenderedConsumer<'s> {
     id: &'s Id,
     entry: Option<&'s Entry>,
     request: Request,
+    /// An injected label was taken out of the request's rendered selector.
+    was_injected: bool,
     baseline: &'s Baseline,
     index: &'s PodIndex<'s>,
 }
@@ -125,17 +129,21 @@ impl Follower<'_, '_> {
         let (id, entry) = (&baseline.ids[position], baseline.of(position));
         let home = id.namespace.as_deref();
         let mut added = AddedPeers::default();
+        let others = ObjectSelectors::of(&consumers, entry, home, &self.injection);
         for rule in SelectorRule::all_in(&consumers, entry.and_then(|entry| entry.selectors.as_ref()), home) {
             let mut requests: Vec<_> =
                 rule.consumers.iter().map(|consumer| self.request_for(consumer, position)).collect();
             rule.find_running(&mut requests, index);
+            let mut was_injected = Vec::new();
             for (consumer, request) in rule.consumers.iter().zip(&mut requests) {
+                was_injected.push(self.undo_injection(consumer, position, request, &others));
                 request.only_candidate =
                     request.running_selector().filter(|_| consumer.is_immutable).cloned();
             }
-            let subjects = rule.consumers.iter().zip(requests);
+            let subjects = rule.consumers.iter().zip(requests).zip(was_injected);
             let mut subjects: Vec<_> = subjects
-                .map(|(consumer, request)| RenderedConsumer {
+                .map(|((consumer, request), was_injected)| RenderedConsumer {
+                    was_injected,
                     consumer,
                     position,
                     id,
@@ -212,6 +220,34 @@ impl Follower<'_, '_> {
         Request { context: self.context_of(consumer, position).unwrap_or_default(), ..request }
     }
 
+    /// Makes the request ask for what its author meant. False if that is what it asks for already.
+    fn undo_injection(
+        &mut self,
+        consumer: &Consumer,
+        position: usize,
+        request: &mut Request,
+        others: &ObjectSelectors,
+    ) -> bool {
+        if consumer.is_immutable || NotEditable::of(consumer, false).is_some() {
+            return false;
+        }
+        let Some(meant) = self.injection.undone(consumer, request, others, self.index) else { return false };
+        self.followed.stripped.insert((position, consumer.path.clone()), meant.clone());
+        request.rendered = meant;
+        true
+    }
+
+    /// The first selector of a run that loses a label which is new in this release is a warning. Later releases
+    /// need the same edit, and so do the other selectors, and nobody would read a warning about each.
+    fn restored(&mut self, subject: &RenderedConsumer, rendered: &Selector) -> Problem {
+        let is_news =
+            !self.has_warned_of_injection && self.injection.is_fresh(rendered, &subject.request.rendered);
+        self.has_warned_of_injection |= is_news;
+        subject
+            .restored(rendered)
+            .risking(Risk { is_certain: is_news, ..Rule::ConsumerRestored.usual_risk() })
+    }
+
     /// `None` for a subset whose Service is not known.
     fn context_of(&self, consumer: &Consumer, position: usize) -> Option<Context> {
         if let Some(service) = consumer.host_service(self.baseline.ids[position].namespace.as_deref()) {
@@ -242,8 +278,6 @@ impl Follower<'_, '_> {
         let is_host_unknown = !consumer.in_template && self.context_of(consumer, *position).is_none();
         if let Some(reason) = NotEditable::of(consumer, is_host_unknown) {
             decision.problems.extend(subject.left_as_rendered(&translation, reason));
-        } else if let Some(running) = self.injection.running_selector_to_restore(subject, &translation) {
-            (decision.selector, decision.reason) = (running.clone(), Some(subject.restored()));
         } else {
             decision.problems = subject.problems(&translation, &self.injection);
             if let Some(half_applied) = subject.half_applied(&translation) {
@@ -286,7 +320,7 @@ impl Follower<'_, '_> {
             rendered: &rendered,
             output: &output,
             within: &Selector::default(),
-            is_policy: true,
+            role: Role::Peer,
             home: subjects[0].id.namespace.as_deref(),
         };
         output == rendered || prove(&versions, self.index.own_pods()).is_ok()
@@ -350,9 +384,15 @@ impl Follower<'_, '_> {
                 "every later upgrade needs this pin too, until the object is deleted and created again",
             );
         }
-        self.plan.has_stripped_a_key |= reason.is_none() && selector == request.rendered;
+        let is_stripped = reason.is_none() && !subject.was_injected && selector == request.rendered;
+        self.plan.has_stripped_a_key |= is_stripped;
+        let reason = if subject.was_injected && subject.reaches_other_pods() {
+            Some(self.restored(subject, &rendered))
+        } else {
+            reason
+        };
         let problem = reason.unwrap_or_else(|| {
-            let (rule, what) = if selector == request.rendered {
+            let (rule, what) = if is_stripped {
                 (Rule::SelectorKeyStripped, format!("{} `{path}`", change_in_words(&rendered, &selector)))
             } else {
                 (

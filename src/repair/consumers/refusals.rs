@@ -7,10 +7,8 @@
 use super::RenderedConsumer;
 use crate::model::Role;
 use crate::problem::{Harm, Problem, Risk, Rule, listed};
+use crate::repair::advice::with_migration;
 use crate::selection::{AddedPeer, Objection, PodSetId, PodSets, Rejected, Translated, Untargeted};
-
-const CONFLICT_HELP: &str = "give just the pods that it is meant for a label in common, and select on that; or move the workloads to their new selectors with `selector-guard migrate`";
-const GAP_HELP: &str = "roll out the new pod labels first, and change this selector in a later release; or move the workloads with `selector-guard migrate`";
 
 impl RenderedConsumer<'_> {
     /// The risk if it loses the pods of these workloads. `to_a_service` is what that would mean for a Service.
@@ -45,8 +43,22 @@ impl RenderedConsumer<'_> {
         } else {
             "that it is meant for".into()
         };
-        let what = format!("after the repair, no selector picks out exactly the pods {pods}");
-        let mut problem = self.conflict(what).with_help(CONFLICT_HELP);
+        // The targets that need no pin go on to the new labels, which the pinned ones never get.
+        let mut in_the_way = gained.clone();
+        in_the_way.extend(targets.iter().filter(|set| !lost.is_empty() && !self.index[**set].is_repaired));
+        if let Some(Rejected { objection: Objection::Misses(sets) | Objection::AlsoSelects(sets), .. }) =
+            rejected
+        {
+            in_the_way.extend(sets);
+        }
+        let obstacle = if in_the_way.is_empty() {
+            String::new()
+        } else {
+            format!("; the labels of {} stand in the way", self.index.names(&in_the_way))
+        };
+        let what = format!("after the repair, no selector picks out exactly the pods {pods}{obstacle}");
+        let mut problem =
+            with_migration(self.conflict(what), &(&(targets | lost) | gained), self.index, self.baseline);
         for (label, sets) in [("would miss", lost), ("would select", gained)] {
             if !sets.is_empty() {
                 problem = problem.note(label, self.index.names(sets));
@@ -100,7 +112,14 @@ impl RenderedConsumer<'_> {
         } else {
             return None;
         };
-        let problem = self.problem(Rule::TrafficGap, what).with_help(GAP_HELP);
+        let mut problem = self.problem(Rule::TrafficGap, what);
+        let involved = &(missed | dropped) | not_excluded;
+        problem = if involved.iter().any(|set| self.index[*set].is_repaired) {
+            with_migration(problem, &involved, self.index, self.baseline)
+        } else {
+            problem
+                .with_help("roll out the new pod labels first, and change this selector in a later release")
+        };
         Some(
             self.with_nearest_miss(problem, rejected.as_ref())
                 .risking(self.risk_of_losing(&(dropped | not_excluded), Risk::certain(Harm::TrafficGap))),
@@ -117,6 +136,9 @@ impl RenderedConsumer<'_> {
             }
             Objection::AlsoSelects(sets) => {
                 (format!("would also select the pods of {}", self.index.names(sets)), Some(sets))
+            }
+            Objection::WiderThanBoth => {
+                ("is wider than both the running and the rendered selector".to_owned(), None)
             }
             Objection::Unproved(breach) => (breach.to_string(), None),
         };
@@ -145,7 +167,7 @@ impl RenderedConsumer<'_> {
             );
             // A baseline with no object of this kind may simply not list them, and then it had these pods before.
             return Some(if self.request.role.is_policy() || self.baseline.holds_kind_of(self.id) {
-                self.conflict(what).with_help(CONFLICT_HELP)
+                with_migration(self.conflict(what), &new, self.index, self.baseline)
             } else {
                 self.problem(Rule::ConsumerUncertain, what).with_help(doubt)
             });
@@ -155,13 +177,11 @@ impl RenderedConsumer<'_> {
                 "the render takes the pods of {} out of `{path}`, and the pin would keep them in, since they keep their old labels",
                 self.index.names(gained)
             );
-            let problem = if self.request.role.is_policy() {
-                self.conflict(what)
-            } else {
-                self.problem(Rule::ConsumerSelectsNothing, what)
-            };
+            if self.request.role.is_policy() {
+                return Some(with_migration(self.conflict(what), gained, self.index, self.baseline));
+            }
             let help = "if it should select them, write it for their new labels; if not, remove it, or move them to their new selector with `selector-guard migrate`";
-            return Some(problem.with_help(help));
+            return Some(self.problem(Rule::ConsumerSelectsNothing, what).with_help(help));
         }
         let what = || {
             format!(

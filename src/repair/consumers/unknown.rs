@@ -9,6 +9,7 @@ use indexmap::IndexMap;
 use serde_json::{Map, Value, json};
 
 use crate::input::Render;
+use crate::model::labels::{is_in_word, words};
 use crate::model::{Consumer, Form, Id, Labels, Object, Unreadable, calico, labels};
 use crate::problem::{Error, Harm, Problem, Risk, Rule, first_few};
 use crate::repair::workload::Workload;
@@ -116,15 +117,6 @@ fn unreadable(error: Error) -> Problem {
         error.message
     );
     Problem { location: error.location, ..Problem::new(Rule::UnknownSelector, what) }
-}
-
-/// The pieces of a text that could be a label's key or value.
-fn words(text: &str) -> impl Iterator<Item = &str> {
-    text.split(|character: char| !is_in_word(character)).filter(|word| !word.is_empty())
-}
-
-fn is_in_word(character: char) -> bool {
-    character.is_ascii_alphanumeric() || "-_./".contains(character)
 }
 
 struct Search<'s> {

@@ -2,9 +2,9 @@
 
 use super::RenderedConsumer;
 use super::injection::Injection;
-use crate::model::{Consumer, IGNORE_ANNOTATION, Role, Term};
+use crate::model::{Consumer, IGNORE_ANNOTATION, Role, Selector, Term};
 use crate::problem::{Problem, Rule, listed};
-use crate::selection::{Change, Evidence, PodSets, Request, Targets, Translated, Translation};
+use crate::selection::{Change, Evidence, Phase, PodSets, Request, Targets, Translated, Translation};
 
 /// Why a consumer is never edited.
 #[derive(Clone, Copy)]
@@ -96,13 +96,22 @@ impl RenderedConsumer<'_> {
         Some(self.problem(rule, what).with_help(help))
     }
 
-    pub(super) fn restored(&self) -> Problem {
+    /// Whether it selects more than the pods of the workloads that it is meant for.
+    pub(super) fn reaches_other_pods(&self) -> bool {
+        let (Request { rendered, scope, .. }, index) = (&self.request, self.index);
+        let targets = index.select(rendered, scope, Phase::Repaired);
+        !targets.iter().flat_map(|set| index[*set].owning_selectors()).any(|owner| rendered.is_within(&owner))
+    }
+
+    pub(super) fn restored(&self, rendered: &Selector) -> Problem {
+        let Consumer { object, path, .. } = self.consumer;
+        let injected = rendered.retaining(|term| !self.request.rendered.implies(term));
         let what = format!(
-            "`{}` points outside the render, and gained only labels that were pinned out of the workloads' selectors; kept its running selector",
-            self.consumer.path
+            "took {injected} out of `{path}`, as the pin takes it out of the workloads' selectors; pods outside these manifests do not get that label"
         );
-        self.problem(Rule::ConsumerRestored, what)
-            .with_help("if the pods that it is meant for do get those labels, annotate it selector-guard.dev/ignore: \"true\"")
+        Problem::about(Rule::ConsumerRestored, object, path, what).note("rendered", rendered).with_help(
+            "if the pods that such a selector is meant for do get the label, annotate its object selector-guard.dev/ignore: \"true\"",
+        )
     }
 
     pub(super) fn selector_taken_away(&self) -> Problem {

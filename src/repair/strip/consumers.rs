@@ -6,7 +6,7 @@ use super::keys::{with_parting_keys, without_proven_keys};
 use super::{Strippable, gained};
 use crate::baseline::Entry;
 use crate::input::SourceObject;
-use crate::model::{Consumer, Object, Selector};
+use crate::model::{Consumer, Object, RunningSelector, Selector, Term};
 use crate::problem::{Problem, Rule};
 use crate::repair::workload::Workload;
 use crate::selection::{Phase, PodIndex, PodSetId, PodSets, Request, Targets};
@@ -38,9 +38,30 @@ impl<'s> ConsumerStripper<'s> {
         Self { strippable, index, stripped_workloads, with_endpoints: with_endpoints.collect() }
     }
 
-    /// The selector without injected keys, if they may go. An empty one means that a Service is to have none.
-    /// `running` is the consumer's object in the baseline.
+    /// The selector without injected keys, if they may go. A label that the running object's selectors have always
+    /// stays, since taking it out would widen a policy or a Service that runs. An empty result means that a Service
+    /// is to have no selector. `running` is the consumer's object in the baseline.
     pub fn strip(
+        &self,
+        consumer: &Consumer,
+        request: &Request,
+        running: Option<&Entry>,
+        problems: &mut Vec<Problem>,
+    ) -> Option<Selector> {
+        let mut stripped = self.without_injected_keys(consumer, request, running, problems)?;
+        let has_it =
+            |one: &RunningSelector, term: Term| consumer.form.template_terms(&one.written).implies(term);
+        let is_running = |term: Term| {
+            running
+                .and_then(|entry| entry.selectors.as_ref())
+                .is_some_and(|all| all.values().any(|one| has_it(one, term)))
+        };
+        let kept = request.rendered.retaining(|term| !stripped.implies(term) && is_running(term));
+        stripped = stripped.filtered(|key| !kept.has_key(key)).and(&kept);
+        (stripped != request.rendered).then_some(stripped)
+    }
+
+    fn without_injected_keys(
         &self,
         consumer: &Consumer,
         request: &Request,

@@ -94,9 +94,7 @@ pub fn without_proven_keys(selector: &Selector, source: Option<&SourceObject>, p
 /// kustomize never writes an expression, so those stay.
 fn without_injected(selector: &Selector, source: Option<&SourceObject>, path: &Path) -> Selector {
     let mut kept = selector.clone();
-    kept.match_labels.retain(|key, _| {
-        source.is_none_or(|source| !source.is_injected(path, key) || source.parts_overlays(key))
-    });
+    kept.match_labels.retain(|key, _| source.is_none_or(|source| !source.is_injected(path, key)));
     kept
 }
 

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::{Value, json};
 
-use super::world::{NAMESPACES, ROLES};
+use super::world::{CLIENT, NAMESPACES, ROLES};
 use crate::support::With;
 
 #[derive(Clone, Debug)]
@@ -33,6 +33,29 @@ pub fn pods(objects: &[Value]) -> Vec<Pod> {
         }
     };
     workloads(objects).flat_map(|workload| ROLES.map(|role| in_role(workload, role))).collect()
+}
+
+/// The pods of the hook and of the CronJob, which are made anew each time and so have no running version.
+pub fn short_lived_pods(objects: &[Value]) -> Vec<Pod> {
+    let pod = |object: &Value| {
+        let labels = match object["kind"].as_str()? {
+            "Pod" => &object["metadata"]["labels"],
+            "CronJob" => &object["spec"]["jobTemplate"]["spec"]["template"]["metadata"]["labels"],
+            _ => return None,
+        };
+        let namespace = object["metadata"]["namespace"].as_str()?.to_owned();
+        Some(Pod { workload: name(object), namespace, labels: labels.clone() })
+    };
+    objects.iter().filter_map(pod).collect()
+}
+
+/// Another team's pod in each namespace.
+pub fn clients() -> [Pod; 2] {
+    NAMESPACES.map(|namespace| Pod {
+        workload: String::new(),
+        namespace: namespace.into(),
+        labels: json!({CLIENT: "yes"}),
+    })
 }
 
 /// In each namespace, one pod for each mix of labels that these selectors can tell apart.
@@ -77,6 +100,7 @@ pub fn matches(selector: &Value, labels: &Value) -> bool {
 pub struct Consumer {
     pub alternatives: Vec<(Value, Value)>,
     pub is_policy: bool,
+    pub is_service: bool,
     pub is_placement: bool,
 }
 
@@ -103,10 +127,11 @@ pub fn consumers(objects: &[Value]) -> BTreeMap<(String, String), Consumer> {
                 ))
             };
             let alternatives = rule["from"].as_array().unwrap().iter().filter_map(alternative).collect();
-            found.insert(
-                (name(object), rule["ports"].to_string()),
-                Consumer { alternatives, is_policy: true, is_placement: false },
-            );
+            let peers = Consumer { alternatives, is_policy: true, ..Consumer::default() };
+            let any_port = vec![Value::Null];
+            for port in rule["ports"].as_array().unwrap_or(&any_port) {
+                found.insert((name(object), port.to_string()), peers.clone());
+            }
         }
         let selector = match object["kind"].as_str().unwrap() {
             "Service" => spec.get("selector").map(|labels| json!({"matchLabels": labels})),
@@ -117,6 +142,7 @@ pub fn consumers(objects: &[Value]) -> BTreeMap<(String, String), Consumer> {
         let consumer = selector.map(|selector| Consumer {
             alternatives: vec![(home, selector)],
             is_policy,
+            is_service: object["kind"] == "Service",
             is_placement: object["kind"] == "Deployment",
         });
         found.extend(consumer.map(|consumer| ((name(object), String::new()), consumer)));

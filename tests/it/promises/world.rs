@@ -15,6 +15,10 @@ pub const NAMESPACES: [&str; 2] = ["shop", "edge"];
 pub const ROLES: [Option<&str>; 3] = [None, Some("primary"), Some("replica")];
 pub const KEYS: [&str; 4] = ["app", "tier", "example.com/team", "on"];
 pub const VALUES: [&str; 5] = ["a", "b", "c", "no", "1.0"];
+/// The label that `commonLabels` adds, with the value `yes`.
+const INJECTED: &str = "injected";
+/// The label by which policies admit other teams' pods, with the value `yes`.
+pub const CLIENT: &str = "client";
 
 #[derive(Clone, Debug)]
 pub struct Workload {
@@ -32,6 +36,10 @@ struct Consumer {
     first_release: usize,
     /// For a policy's further peers: whose pods each is for, its port, and whether it looks into every namespace.
     more_peers: Vec<(usize, u16, bool)>,
+    /// For a policy: each rule has a peer for other teams' clients too.
+    admits_clients: bool,
+    /// For a policy: from this release on, each rule has a second port.
+    gains_a_port_in: usize,
 }
 
 #[derive(Clone, Debug)]
@@ -45,6 +53,10 @@ pub struct World {
     pub shows_pods: bool,
     /// Each release has a test Pod with the labels of its first workload.
     has_hook: bool,
+    /// Each release has a CronJob whose pods have the labels of its last workload.
+    has_cron_job: bool,
+    /// From this release on, `commonLabels` is in use.
+    injects_from: Option<usize>,
 }
 
 fn some_labels(count: std::ops::Range<usize>) -> impl Strategy<Value = Labels> {
@@ -68,25 +80,38 @@ pub fn worlds() -> impl Strategy<Value = World> {
         0..6_u8,
         prop_oneof![3 => Just(0), 1 => 1..3_usize],
         prop::collection::vec((0..4_usize, 80..83_u16, any::<bool>()), 0..4),
+        (any::<bool>(), 1..8_usize),
     );
-    let consumer = consumer.prop_map(|(shape, target, mask, role_term, first_release, more_peers)| {
-        Consumer { shape, target, mask, role_term, first_release, more_peers }
-    });
+    let consumer =
+        consumer.prop_map(|(shape, target, mask, role_term, first_release, more_peers, policy)| {
+            let (admits_clients, gains_a_port_in) = policy;
+            Consumer {
+                shape,
+                target,
+                mask,
+                role_term,
+                first_release,
+                more_peers,
+                admits_clients,
+                gains_a_port_in,
+            }
+        });
     let namespace = || prop_oneof![3 => Just(NAMESPACES[0]), 1 => Just(NAMESPACES[1])];
     let parts = (
-        (prop::collection::vec(workload(), 1..4), prop::collection::vec(change(), 1..4)),
-        prop::collection::vec(namespace(), 6),
+        (prop::collection::vec(workload(), 1..4), prop::collection::vec(change(), 2..5)),
+        prop::collection::vec(namespace(), 7),
         prop::collection::vec(consumer, 0..5),
         prop::collection::vec((namespace(), some_labels(1..4)), 0..3),
-        any::<(bool, bool)>(),
+        (any::<(bool, bool, bool)>(), prop::option::weighted(0.4, 1..3_usize)),
     );
-    parts.prop_map(|((first, changes), namespaces, consumers, strangers, (shows_pods, has_hook))| {
+    parts.prop_map(|((first, changes), namespaces, consumers, strangers, (flags, injects_from))| {
+        let (shows_pods, has_hook, has_cron_job) = flags;
         let mut releases = vec![first];
         for (replacements, added) in changes {
-            let before = releases.last().unwrap().iter().zip(replacements.into_iter().chain([None]));
+            let before = releases.last().unwrap().iter().zip(replacements.into_iter().chain([None, None]));
             releases.push(before.map(|(old, new)| new.unwrap_or_else(|| old.clone())).chain(added).collect());
         }
-        World { releases, namespaces, consumers, strangers, shows_pods, has_hook }
+        World { releases, namespaces, consumers, strangers, shows_pods, has_hook, has_cron_job, injects_from }
     })
 }
 
@@ -116,7 +141,17 @@ impl World {
         self.strangers.iter().enumerate().map(manifest).collect()
     }
 
+    /// What kustomize makes of the authored release.
     pub fn render(&self, release: usize) -> Vec<Value> {
+        let mut objects = self.authored(release);
+        if self.injects_from.is_some_and(|first| first <= release) {
+            objects.iter_mut().for_each(inject);
+        }
+        objects
+    }
+
+    /// The release before any label is injected.
+    pub fn authored(&self, release: usize) -> Vec<Value> {
         let workloads = &self.releases[release];
         let mut objects: Vec<_> = workloads
             .iter()
@@ -138,6 +173,7 @@ impl World {
                 4 | 8 => policy(&name, selector, json!([{"ipBlock": {"cidr": "0.0.0.0/0"}}])),
                 9 => policy(&name, json!({}), json!([]))
                     .with("/spec/ingress", consumer.rules(workloads, release)),
+                5 if consumer.admits_clients => policy(&name, json!({}), json!([peer, clients()])),
                 5 => policy(&name, json!({}), json!([peer])),
                 6 => policy(&name, json!({}), json!([peer.with("/namespaceSelector", json!({}))])),
                 _ => {
@@ -156,7 +192,46 @@ impl World {
             });
             objects.push(json!({"apiVersion": "v1", "kind": "Pod", "metadata": metadata}));
         }
+        if self.has_cron_job {
+            let last = self.releases[0].len() - 1;
+            let template = json!({"metadata": {"labels": workloads[last].pod_labels()}, "spec": {}});
+            let cron_job = object(
+                "batch/v1",
+                "CronJob",
+                "backup",
+                json!({"jobTemplate": {"spec": {"template": template}}}),
+            );
+            objects.push(cron_job.with("/metadata/namespace", self.namespaces[last]));
+        }
         objects
+    }
+}
+
+fn clients() -> Value {
+    json!({"podSelector": {"matchLabels": {CLIENT: "yes"}}})
+}
+
+/// Like `commonLabels`, it adds to the label maps that an object has, and never to an expression.
+fn inject(object: &mut Value) {
+    fn into_label_maps(value: &mut Value) {
+        match value {
+            Value::Array(items) => items.iter_mut().for_each(into_label_maps),
+            Value::Object(fields) => {
+                for (field, inner) in fields {
+                    if field == "labels" || field == "matchLabels" {
+                        inner[INJECTED] = "yes".into();
+                    } else {
+                        into_label_maps(inner);
+                    }
+                }
+            }
+            _ => {}
+        }
+    }
+    into_label_maps(object);
+    object["metadata"]["labels"][INJECTED] = "yes".into();
+    if object["kind"] == "Service" {
+        object["spec"]["selector"][INJECTED] = "yes".into();
     }
 }
 
@@ -178,7 +253,12 @@ impl Consumer {
         }
         let mut rules: Vec<_> = by_port
             .into_iter()
-            .map(|(port, peers)| json!({"from": peers, "ports": [{"port": port}]}))
+            .map(|(port, mut peers)| {
+                peers.extend(self.admits_clients.then(clients));
+                let mut ports = vec![json!({"port": port})];
+                ports.extend((self.gains_a_port_in <= release).then(|| json!({"port": port + 8000})));
+                json!({"from": peers, "ports": ports})
+            })
             .collect();
         let places = release % rules.len();
         rules.rotate_left(places);
