@@ -35,7 +35,8 @@ pub fn find(survey: &Survey, inventory: &Inventory, kinds: &Kinds) -> Vec<Proble
             "deployed" => read(latest, kinds)
                 .map(|stored| against_deployed(latest, &stored, &live, &present, &inventory.coverage)),
             "failed" => read(latest, kinds).map(|stored| against_failed(latest, &stored, &live)),
-            // It is being upgraded or removed at this moment.
+            status if status.starts_with("pending-") => Ok(vec![stuck(latest)]),
+            // It is being removed.
             _ => continue,
         };
         let found = found.unwrap_or_else(|unreadable| vec![*unreadable]);
@@ -141,6 +142,27 @@ fn against_failed(revision: &HelmRevision, stored: &[Object], live: &IndexMap<&I
         );
     }
     problems
+}
+
+/// Only whoever started it knows whether that Helm is still running.
+fn stuck(revision: &HelmRevision) -> Problem {
+    let HelmRevision { release, number, status, secret, .. } = revision;
+    let what = format!(
+        "revision {number} of the Helm release {release} is {status}, so every upgrade fails with \"another operation is in progress\""
+    );
+    let mut words = if *number == 1 {
+        vec!["helm", "uninstall", release]
+    } else {
+        vec!["selector-guard", "helm", "rollback", release]
+    };
+    words.extend(secret.id.namespace.iter().flat_map(|namespace| ["--namespace", namespace]));
+    let citation = secret.origin.citation();
+    words.extend(
+        citation.cluster_options().map(|word| if word == "--context" { "--kube-context" } else { word }),
+    );
+    about_release(Rule::ReleaseStuck, revision, &what)
+        .note("command", shlex::try_join(words).unwrap_or_default())
+        .with_help("if the Helm that started it is no longer running, run that command")
 }
 
 fn about_release(rule: Rule, revision: &HelmRevision, what: &str) -> Problem {

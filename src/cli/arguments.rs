@@ -218,7 +218,10 @@ impl Cli {
             let (before, from_command) = arguments.split_at(position);
             if from_command[0] == "helm" {
                 // Helm has a `--namespace` too, so what follows the word must not reach the parser.
-                let (own, for_helm) = own_options_among(&from_command[1..]);
+                #[cfg(feature = "cluster")]
+                let (own, for_helm) = super::helm::own_options_among(&from_command[1..]);
+                #[cfg(not(feature = "cluster"))]
+                let (own, for_helm) = (Vec::new(), from_command[1..].to_vec());
                 let own = [before, &own].concat();
                 let options = Self::from_arguments(&[&from_command[..1], &own].concat())?.options;
                 return Ok(Self {
@@ -239,24 +242,4 @@ impl Cli {
         }
         Self::from_arguments(arguments)
     }
-}
-
-/// Splits off the options that this program's own advice tells people to add. Helm has none of these names.
-fn own_options_among(arguments: &[String]) -> (Vec<String>, Vec<String>) {
-    let (mut own, mut for_helm) = (Vec::new(), Vec::new());
-    let mut words = arguments.iter().cloned();
-    while let Some(word) = words.next() {
-        match word.split('=').next().unwrap_or_default() {
-            "--" => for_helm.extend([word].into_iter().chain(&mut words)),
-            "--description" | "--password" if !word.contains('=') => {
-                for_helm.extend([word].into_iter().chain(words.next()))
-            }
-            "--accept" | "--report" if !word.contains('=') => {
-                own.extend([word].into_iter().chain(words.next()))
-            }
-            "--accept" | "--report" | "--verbose" | "--no-dry-run" => own.push(word),
-            _ => for_helm.push(word),
-        }
-    }
-    (own, for_helm)
 }

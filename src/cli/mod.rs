@@ -34,15 +34,8 @@ pub fn main() -> std::process::ExitCode {
     let arguments: Vec<_> =
         std::env::args_os().skip(1).map(|argument| argument.to_string_lossy().into_owned()).collect();
     #[cfg(feature = "cluster")]
-    if let Some(system) = crate::helm::wrapper::Relayed::from_environment() {
-        let (own, program) = (&system.instructions.options, std::env::args_os().next().unwrap_or_default());
-        if std::path::Path::new(&program).file_stem().is_some_and(|name| name == "helm") {
-            return run(&system, &[own, &["helm".to_owned()][..], &arguments].concat()).into();
-        }
-        if let (Ok(cli), true) = (Cli::from_arguments(own), arguments == [crate::helm::wrapper::POST_RENDER])
-        {
-            return crate::helm::wrapper::post_renderer::run(&system, &cli.options).into();
-        }
+    if let Some(exit_code) = helm::as_a_part_of_helm(&arguments) {
+        return exit_code.into();
     }
     run(&crate::system::native::Native, &arguments).into()
 }

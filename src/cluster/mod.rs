@@ -1,5 +1,6 @@
 //! A blocking client for the API server, with timeouts.
 
+mod client_key;
 mod discovery;
 pub mod dry_run;
 
@@ -13,6 +14,7 @@ mod write;
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
+use axum::body::Bytes;
 use kube_core::Request;
 use kube_core::params::ListParams;
 use serde_json::Value;
@@ -32,7 +34,7 @@ const REQUEST_TIMEOUT: Duration = Duration::from_secs(30);
 const TIMEOUT_WITH_RETRIES: Duration = Duration::from_secs(60);
 const PAGE_SIZE: u32 = 250;
 /// How many requests are under way at once.
-const CONCURRENCY: usize = 16;
+pub const CONCURRENCY: usize = 16;
 
 #[derive(Clone)]
 pub struct Cluster {
@@ -75,7 +77,12 @@ impl ApiError {
         self.status == Some(403)
     }
 
-    fn unanswered(error: Error) -> Self {
+    /// What the API server said, which may quote the object.
+    pub fn message(&self) -> &str {
+        self.answer["message"].as_str().unwrap_or_default()
+    }
+
+    pub fn unanswered(error: Error) -> Self {
         Self { status: None, answer: Box::default(), error }
     }
 }
@@ -88,6 +95,7 @@ impl From<ApiError> for Error {
 
 impl Cluster {
     pub fn connect(target: &Target) -> Result<Self> {
+        client_key::accept_any_certificate_version();
         Self::connect_on(tokio::runtime::Builder::new_current_thread(), target)
     }
 
@@ -140,21 +148,28 @@ impl Cluster {
 
     /// Every request that this program makes is safe to repeat.
     fn send(&self, request: BuiltRequest) -> ApiResult {
-        let what = request
-            .as_ref()
-            .map(|request| format!("{} {}", request.method(), request.uri().path()))
-            .unwrap_or_default();
+        let request = request.map_err(|error| ApiError::unanswered(Error::new(error.to_string())))?;
+        self.runtime.block_on(async { self.interpret(&describe(&request), &self.exchange(request).await?) })
+    }
+
+    /// The answer as it came, whatever its status.
+    async fn exchange(&self, request: http::Request<Vec<u8>>) -> ApiResult<http::Response<Bytes>> {
+        let what = describe(&request);
+        let exchange = async {
+            let (head, body) = self.client.send(request.map(kube::client::Body::from)).await?.into_parts();
+            anyhow::Ok(http::Response::from_parts(head, body.collect_bytes().await?))
+        };
+        self.in_time(&what, exchange).await
+    }
+
+    fn interpret(&self, what: &str, response: &http::Response<Bytes>) -> ApiResult {
+        let (status, body) = (response.status(), response.body());
         let fail = |status, cause: &str| ApiError {
             status,
             answer: Box::default(),
             error: Error::new(format!("context {}: {what}: {cause}", self.context)),
         };
-        let exchange = async {
-            let (head, body) = self.client.send(request?.map(kube::client::Body::from)).await?.into_parts();
-            anyhow::Ok((head.status, body.collect_bytes().await?))
-        };
-        let (status, body) = self.wait_for(&what, exchange)?;
-        let answer = serde_json::from_slice::<Value>(&body);
+        let answer = serde_json::from_slice::<Value>(body);
         if status.is_success() {
             return answer
                 .map_err(|error| fail(None, &format!("{} did not answer with JSON: {error}", self.server)));
@@ -175,10 +190,14 @@ impl Cluster {
     }
 
     fn wait_for<T>(&self, what: &str, request: impl Future<Output = anyhow::Result<T>>) -> ApiResult<T> {
+        self.runtime.block_on(self.in_time(what, request))
+    }
+
+    async fn in_time<T>(&self, what: &str, request: impl Future<Output = anyhow::Result<T>>) -> ApiResult<T> {
         let timeout = self
             .deadline
             .map_or(TIMEOUT_WITH_RETRIES, |deadline| deadline.saturating_duration_since(Instant::now()));
-        let cause = match self.runtime.block_on(async { tokio::time::timeout(timeout, request).await }) {
+        let cause = match tokio::time::timeout(timeout, request).await {
             Ok(Ok(answer)) => return Ok(answer),
             Ok(Err(error)) => format!("cannot reach {}: {}", self.server, cause_of(&error)),
             Err(_) => format!("{} was busy, or did not answer, for {timeout:.0?}", self.server),
@@ -245,6 +264,10 @@ impl Cluster {
         let error = Error::new(format!("context {}: {url} is not a Kubernetes list", self.context));
         Err(ApiError::unanswered(error))
     }
+}
+
+fn describe<Body>(request: &http::Request<Body>) -> String {
+    format!("{} {}", request.method(), request.uri().path())
 }
 
 fn unusable(error: anyhow::Error) -> Error {

@@ -5,7 +5,7 @@ use kube_core::params::{DeleteParams, Patch, PatchParams, PostParams, Validation
 use kube_core::subresource::EvictParams;
 use serde_json::{Value, json};
 
-use super::{ApiResult, Cluster};
+use super::{ApiResult, BuiltRequest, Cluster};
 use crate::model::difference::merge_patch;
 use crate::model::{Applied, Object};
 use crate::problem::Result;
@@ -14,7 +14,7 @@ use crate::yaml::Path;
 /// Each but the first has the object's name.
 pub enum Write<'w> {
     Create(&'w Value),
-    Replace(&'w str, &'w Value),
+
     MergePatch(&'w str, &'w Value),
     /// A server-side apply. With `force` it takes fields over from other managers.
     Apply {
@@ -33,31 +33,37 @@ pub struct WriteOptions<'w> {
     pub dry_run: bool,
 }
 
-impl Cluster {
-    /// `collection` is the path of the kind in the object's namespace, as [`Resource::url`](super::Resource::url) gives it.
-    pub fn write(&self, collection: &str, write: Write, options: WriteOptions) -> ApiResult {
+impl Write<'_> {
+    pub(super) fn request(self, collection: &str, options: WriteOptions) -> BuiltRequest {
         let request = Request::new(collection);
         let (dry_run, field_manager) = (options.dry_run, options.field_manager.map(String::from));
         let post = PostParams { dry_run, field_manager: field_manager.clone() };
         let patch = PatchParams { dry_run, field_manager, ..PatchParams::default() };
-        match write {
-            Write::Create(body) => self.send(request.create(&post, body.to_string().into())),
-            Write::Replace(name, body) => self.send(request.replace(name, &post, body.to_string().into())),
-            Write::MergePatch(name, body) => self.send(request.patch(name, &patch, &Patch::Merge(body))),
-            Write::Apply { name, body, force } => {
+        match self {
+            Self::Create(body) => request.create(&post, body.to_string().into()),
+            Self::MergePatch(name, body) => request.patch(name, &patch, &Patch::Merge(body)),
+            Self::Apply { name, body, force } => {
                 let patch =
                     PatchParams { force, field_validation: Some(ValidationDirective::Strict), ..patch };
-                self.send(request.patch(name, &patch, &Patch::Apply(body)))
+                request.patch(name, &patch, &Patch::Apply(body))
             }
-            Write::Delete(name, parameters) => {
-                self.send(request.delete(name, &DeleteParams { dry_run, ..parameters }))
-            }
-            // A budget refuses an eviction with a 429, which is a real answer and no reason to retry.
-            Write::Evict(name, parameters) => {
-                let parameters = EvictParams { delete_options: Some(parameters), post_options: post };
-                self.without_retries()?.send(request.evict(name, &parameters))
+
+            Self::Delete(name, parameters) => request.delete(name, &DeleteParams { dry_run, ..parameters }),
+            Self::Evict(name, parameters) => {
+                request.evict(name, &EvictParams { delete_options: Some(parameters), post_options: post })
             }
         }
+    }
+}
+
+impl Cluster {
+    /// `collection` is the path of the kind in the object's namespace, as [`Resource::url`](super::Resource::url) gives it.
+    pub fn write(&self, collection: &str, write: Write, options: WriteOptions) -> ApiResult {
+        // A PodDisruptionBudget refuses an eviction with a 429, which is a real answer and no reason to retry.
+        if matches!(write, Write::Evict(..)) {
+            return self.without_retries()?.send(write.request(collection, options));
+        }
+        self.send(write.request(collection, options))
     }
 
     /// Sets these fields of an object, and leaves each field with the manager that had it. Fails if `live` has

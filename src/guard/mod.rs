@@ -15,6 +15,8 @@ use crate::repair::Strippable;
 use crate::yaml::{Revision, Source};
 
 pub use builder::GuardBuilder;
+#[cfg(feature = "cluster")]
+pub use pipeline::rewritten;
 pub use pipeline::{Filtered, refused};
 
 /// What is running and how to treat it, read once and ready for any number of renders.

@@ -96,7 +96,7 @@ impl Guard {
 }
 
 /// The render's one stream with the plan's edits. A ResourceList also gets the findings as its results.
-pub(super) fn rewritten(render: &Render, plan: &Plan, findings: &[Finding]) -> Result<Revision> {
+pub fn rewritten(render: &Render, plan: &Plan, findings: &[Finding]) -> Result<Revision> {
     let stream = &render.streams[0];
     let changes = plan.edits.keys().flat_map(|position| {
         let parts = plan.changed_parts(*position, &render.objects[*position]);

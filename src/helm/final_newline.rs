@@ -12,7 +12,7 @@ use crate::problem::Result;
 use crate::yaml::{Path, Source, Step};
 
 /// A string that ends a document of Helm's own render, with the line breaks at its end.
-#[derive(Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize)]
 pub struct FinalString {
     object: [Value; 3],
     /// As a JSON pointer.

@@ -129,7 +129,7 @@ impl Run<'_> {
     /// What the API server would say to the render even after the migration.
     fn remaining_refusals(&self, migration: &Migration) -> Result<Vec<Problem>> {
         let Some(render) = &self.request.render else { return Ok(Vec::new()) };
-        let problems = match self.settings.check_against(&self.request.cluster, render) {
+        let problems = match self.settings.check_against(&self.request.cluster, render, Vec::new()) {
             Ok(mut plan) => plan.take_problems(),
             // A role that is enough to migrate need not let the render's other kinds be listed.
             Err(error) => vec![Problem::new(Rule::NotCompared, error.to_string())],

@@ -9,18 +9,19 @@ use crate::run::delivery::Response;
 use crate::run::{MigrationOptions, Settings};
 use crate::yaml::Source;
 
-/// `for_helm` has Helm's own arguments, without the word `migrate`.
+/// `call` has none of the migration's own options.
 pub fn run(
     settings: &Settings,
     call: &HelmCall,
-    for_helm: &[String],
+
     revision: Option<u64>,
     options: &MigrationOptions,
     response: &mut Response,
 ) -> Result<()> {
-    let operands = HelmCall::read(&[&["migrate".to_owned()], for_helm].concat(), |_| None).operands;
+    let operands = call.operands().split_off(1);
+    let connect = || Cluster::connect(&call.target(|name| settings.system.variable(name)));
     if let ([release], None) = (&operands[..], revision) {
-        let request = Request::of_pins(settings, Cluster::connect(&call.target)?, false, Some(release))?;
+        let request = Request::of_pins(settings, connect()?, false, Some(release))?;
         let then = Some("The release needs no pin any more, so plain Helm can upgrade it.".to_owned());
         return carry_out(settings, Request { then, ..request }, options, response);
     }
@@ -32,17 +33,13 @@ pub fn run(
             (format!("revision {revision} of {release}"), release::stored_manifest(call, release, revision))
         }
         None => {
-            let arguments = [&["upgrade".to_owned()], for_helm].concat();
-            let (post_renderer, post_renderer_arguments) =
-                (call.post_renderer.clone(), call.post_renderer_arguments.clone());
-            let upgrade =
-                HelmCall { post_renderer, post_renderer_arguments, ..HelmCall::read(&arguments, |_| None) };
+            let upgrade = call.clone().with_command("upgrade");
             ("the upgrade".to_owned(), release::rendered(&upgrade).map(|release| release.manifest))
         }
     };
     let streams = [Stream::read(Source::from_text(&name, manifest?)?, &settings.kinds)?];
     let render = Render::of(&streams, &settings.kinds, settings.host)?.unless_empty()?;
-    let request = Request::of_render(Cluster::connect(&call.target)?, render);
+    let request = Request::of_render(connect()?, render);
     let command = if revision.is_some() { "rollback" } else { "upgrade" };
     let then = format!(
         "Now run that `helm {command}`, which needs no pin: the release's record still has the old values."

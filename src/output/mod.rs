@@ -1,5 +1,6 @@
 //! What is handed on: reports, patches and the rewritten stream.
 
+mod changes;
 pub mod columns;
 pub mod patches;
 #[cfg(any(test, target_family = "wasm"))]
@@ -8,4 +9,5 @@ pub mod reduced;
 pub mod reply;
 pub mod report;
 
+pub use changes::Changes;
 pub use report::{Format, Report, inert};

@@ -5,7 +5,7 @@ use std::io::Write;
 
 use super::Options;
 use crate::finding::Finding;
-use crate::output::{Format, Report, inert};
+use crate::output::{Changes, Format, Report, inert};
 use crate::problem::{Error, Rule, WorkloadSummary};
 use crate::system::helm_process;
 use crate::system::{Channel, System, Writer, files};
@@ -32,6 +32,8 @@ pub struct Response {
     pub compared: Option<usize>,
     /// Which context and namespaces were read.
     pub cluster: Option<String>,
+    /// What the Helm command will do, as its rehearsal has shown.
+    pub changes: Option<Changes>,
     pub audience: Audience,
     /// For a command whose outcome is not told by its findings.
     pub exit_code: Option<u8>,
@@ -145,6 +147,7 @@ impl Response {
             audited: self.audited,
             compared: self.compared,
             cluster: self.cluster.as_deref(),
+            changes: self.changes.as_ref(),
         }
     }
 
@@ -153,6 +156,10 @@ impl Response {
         let is_for_people = !matches!(format, Some(Format::Json | Format::Sarif));
         if let Some(cluster) = self.cluster.as_ref().filter(|_| is_for_people) {
             writeln!(out, "selector-guard: read {}", inert(cluster))?;
+        }
+        if let Some(changes) = self.changes.as_ref().filter(|_| is_for_people) {
+            let objects = if self.is_verbose { changes.in_full() } else { String::new() };
+            write!(out, "selector-guard: {changes}\n{objects}")?;
         }
         if let Some(format) = format {
             self.report().write(format, colour, &mut out)?;

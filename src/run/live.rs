@@ -2,7 +2,7 @@
 
 use super::Options;
 use crate::cluster::Target;
-use crate::cluster::dry_run::{self, Upgrade};
+use crate::cluster::dry_run;
 use crate::input::Render;
 use crate::problem::{Problem, Result, Rule};
 use crate::repair::Plan;
@@ -35,7 +35,7 @@ pub fn review(
         plan.problems.extend(probably_the_wrong_namespace(cluster, render, plan));
     }
     if !options.no_dry_run {
-        dry_run::review(cluster, &Upgrade::default(), render, plan);
+        dry_run::live::review(cluster, render, plan);
     }
 }
 

@@ -6,6 +6,7 @@ use super::Options;
 use super::delivery::Response;
 use super::live;
 
+use crate::baseline::DataHolder;
 use crate::guard::Guard;
 use crate::input::{Config, Render, kustomization};
 use crate::model::{Host, Kinds};
@@ -143,11 +144,17 @@ impl<'a> Settings<'a> {
         }
     }
 
-    /// The plan of `check --live` for a render, with no other baseline and no dry run.
-    pub fn check_against(&self, cluster: &live::Cluster, render: &Render) -> Result<Plan> {
-        let mut guard = Guard::of_config(self.config.clone())?;
-        (guard.overrides, guard.namespace) =
-            (vec![cluster.snapshot(render)?], Some(cluster.namespace.clone()));
+    /// The plan of `check --live` for a render, with no other baseline and no dry run. `deleted` has the
+    /// objects with data that applying it is known to delete.
+    pub fn check_against(
+        &self,
+        cluster: &live::Cluster,
+        render: &Render,
+        deleted: Vec<DataHolder>,
+    ) -> Result<Plan> {
+        let (mut guard, mut snapshot) = (Guard::of_config(self.config.clone())?, cluster.snapshot(render)?);
+        snapshot.data_holders.extend(deleted);
+        (guard.overrides, guard.namespace) = (vec![snapshot], Some(cluster.namespace.clone()));
         guard.plan_check(render)
     }
 }

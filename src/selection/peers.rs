@@ -79,8 +79,16 @@ impl Translator<'_, '_> {
                 && self.extra_pods(&peer.selector).iter().all(|pod| self.is_selected_today(pod))
                 && whole.prove(&[whole.as_rendered(), peer.selection(whole)], self.index).is_ok()
         };
-        let peers = set.owning_selectors().into_iter().map(|owner| peer(&owner));
-        peers.filter(is_safe).min_by_key(|peer| self.missed(&peer.selector).count())
+        let owners = set.owning_selectors();
+        let mut peers: Vec<_> = owners.iter().map(|owner| peer(owner)).collect();
+        // A peer that an earlier repair added for the pinned selector has every pod of a rollout that has stalled since.
+        let is_for_the_pin = |running: &&Selection| {
+            running.scope == self.request.scope
+                && owners.first().is_some_and(|pinned| running.selector.is_within(pinned))
+        };
+        let earlier = whole.running.iter().filter(is_for_the_pin).map(|running| peer(&running.selector));
+        peers.splice(peers.len().min(1)..peers.len().min(1), earlier);
+        peers.into_iter().filter(is_safe).min_by_key(|peer| self.missed(&peer.selector).count())
     }
 }
 

@@ -77,7 +77,7 @@ impl Targets {
         };
         let authored = meant.retaining(|term| !is_injected(term));
         !Matcher::new(&authored, &self.open_keys).identifies()
-            && !self.open_keys.iter().any(|key| SetAtRunTime::by_name(key).is_likely())
+            && !self.open_keys.iter().all(|key| SetAtRunTime::by_name(key).is_likely())
             && request.running_selector().is_none_or(|running| meant.is_within(running))
     }
 
@@ -95,7 +95,7 @@ impl Targets {
     }
 
     /// Whether the baseline's version of the consumer fits the running template of one of them.
-    fn were_selected(&self, request: &Request, index: &PodIndex) -> bool {
+    pub fn were_selected(&self, request: &Request, index: &PodIndex) -> bool {
         request.running.iter().any(|running| {
             let before = Matcher::new(&running.selector, &self.open_keys);
             let fits = |set: &PodSet| {

@@ -1,54 +1,155 @@
 //! When a refused dry run does not mean that the upgrade would be refused.
 //!
-//! A dry run stores nothing. So a RoleBinding is judged without its new Role, and a claim under the old quota.
+//! A dry run stores nothing. So a RoleBinding is judged without its new Role, and a PersistentVolumeClaim under the
+//! old quota. A refusal counts unless an earlier step really changes something that bears on it: a new rule in a Role
+//! can change "forbidden", and a new version label on that Role cannot.
 
-use super::Applier;
+use super::{Action, Step};
 use crate::cluster::ApiError;
-use crate::model::Object;
 
 const RBAC: [&str; 4] = ["Role", "ClusterRole", "RoleBinding", "ClusterRoleBinding"];
-/// What the server's own admission plugins read.
-const LIMITS: [&str; 6] =
-    ["Namespace", "ResourceQuota", "LimitRange", "StorageClass", "PriorityClass", "RuntimeClass"];
 
-/// Why the answer proves nothing, if it does not. `changed` is what the upgrade creates or changes.
-pub fn about(failure: &ApiError, object: &Object, changed: &[&Object], applier: Applier) -> Option<String> {
-    let message = failure.answer["message"].as_str().unwrap_or_default();
-    let says = |words: &str| message.contains(words);
-    let is_about_rights = failure.status == Some(403) && (says("\" cannot ") || says("attempting to grant"));
-    let is_from_a_policy = says("admission webhook") || says("ValidatingAdmissionPolicy");
-    match failure.status {
-        // Server-side apply answers so to an unknown field, or to a value of the wrong type.
-        Some(500) if says("failed to create typed patch object") => {}
-        None | Some(401 | 429 | 500..) => return Some("the API server could not answer it".into()),
-        _ if says("does not support dry run") => {
-            return Some("an admission webhook takes no dry runs".into());
-        }
-        Some(404) if applier == Applier::Unknown || failure.answer.is_null() => {
-            return Some("the cluster does not have the kind or the namespace yet".into());
-        }
-        _ if is_about_rights && applier == Applier::Unknown => {
-            return Some("this account may not make one; `--no-dry-run` stops trying".into());
-        }
-        _ => {}
+/// Why the answer proves nothing, if it does not.
+pub fn about(step: &Step, failure: &ApiError, earlier: &[Step]) -> Option<String> {
+    if matches!(failure.status, None | Some(401 | 429 | 501..)) {
+        return Some("the API server could not answer it".into());
     }
-    let could_change_it = |other: &&&Object| {
-        let (kind, name) = (other.id.kind.as_str(), other.id.name.as_str());
-        let is_policy = other.id.group == "admissionregistration.k8s.io"
-            || (kind.ends_with("Policy") && kind != "NetworkPolicy");
-        let is_named = says(&format!("{name:?}")) && (name != object.id.name || says("not found"));
+    if failure.message().contains("does not support dry run") {
+        return Some("an admission webhook takes no dry runs".into());
+    }
+    let cause = Cause::of(failure);
+    let other = earlier.iter().find(|other| bears_on(other, step, cause, failure))?;
+    Some(if other.runs_a_program() {
+        format!("the answer may be another once the hook {} has run", other.id)
+    } else if other.id == step.id {
+        "the upgrade writes to it twice, and a dry run does not store the first write".into()
+    } else {
+        format!("the answer may be another once the upgrade has applied {}", other.id)
+    })
+}
+
+/// Which part of the API server has refused.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Cause {
+    Permission,
+    /// A webhook or a ValidatingAdmissionPolicy.
+    Policy,
+    Quota,
+    /// Another of the server's own admission plugins, such as Pod Security or LimitRanger.
+    Admission,
+    /// A name, a node port or an address that another object has.
+    Taken,
+    NotFound,
+    /// The object itself, or its difference from the running one.
+    Invalid,
+}
+
+impl Cause {
+    pub fn of(failure: &ApiError) -> Self {
+        let says = |words: &str| failure.message().contains(words);
         match failure.status {
-            _ if other.id == object.id => false,
-            _ if kind == "CustomResourceDefinition" => other.text("spec.group") == Some(&object.id.group),
-            _ if is_about_rights => RBAC.contains(&kind),
-            _ if is_from_a_policy => {
-                is_policy || is_named || kind == "Namespace" || other.id.group.ends_with("gatekeeper.sh")
+            _ if says("admission webhook") || says("calling webhook") || says("AdmissionPolicy") => {
+                Self::Policy
             }
-            Some(403) => LIMITS.contains(&kind) || is_named,
-            Some(404) => is_named,
-            _ => kind == "Service" && says("already allocated"),
+            Some(403) if says("\" cannot ") || says("attempting to grant") => Self::Permission,
+            Some(403) if says("exceeded quota") || says("status unknown for quota") => Self::Quota,
+            Some(403) => Self::Admission,
+            Some(404) => Self::NotFound,
+            _ if says("already exists") || says("already allocated") => Self::Taken,
+            _ => Self::Invalid,
         }
+    }
+}
+
+fn bears_on(other: &Step, step: &Step, cause: Cause, failure: &ApiError) -> bool {
+    if other.id == step.id {
+        // A creation is validated by itself, whatever was there before.
+        return step.action != Action::Create || matches!(cause, Cause::Taken | Cause::Quota);
+    }
+    if other.runs_a_program() {
+        // Charts have Jobs that bring their CRDs up to date, or that set up or remove their webhooks.
+        let is_about_a_schema =
+            step.is_about_a_custom_resource() && matches!(cause, Cause::Invalid | Cause::NotFound);
+        return is_about_a_schema || failure.message().contains("calling webhook");
+    }
+    let kind = other.id.kind.as_str();
+    if kind == "Namespace" && step.id.namespace.as_ref() == Some(&other.id.name) {
+        // Pod Security and the policies go by a namespace's labels.
+        let is_relabelled =
+            other.changes_metadata("labels") && matches!(cause, Cause::Policy | Cause::Admission);
+        return other.action == Action::Create || is_relabelled;
+    }
+    let is_named = || {
+        let mut words =
+            failure.message().split(|character: char| !character.is_alphanumeric() && character != '-');
+        let is_only_its_own_name = other.id.name == step.id.name && !failure.message().contains("not found");
+        !is_only_its_own_name
+            && (words.any(|word| word == other.id.name)
+                || failure.message().contains(&format!("{:?}", other.id.name)))
     };
-    let other = changed.iter().find(could_change_it)?;
-    Some(format!("the answer may be another once the upgrade has applied {}", other.id))
+    let is_beside_it = other.id.namespace == step.id.namespace;
+    let is_relevant = match cause {
+        _ if kind == "CustomResourceDefinition" && other.after["spec"]["group"] == step.id.group => true,
+        Cause::Permission => RBAC.contains(&kind),
+        Cause::Policy => is_a_policy(other) || is_named(),
+        Cause::Quota => {
+            is_beside_it && (is_a_limit(kind) || (other.action == Action::Delete && !other.is_hook))
+        }
+        Cause::Admission if is_a_limit(kind) => is_beside_it && !failure.message().contains("PodSecurity"),
+        Cause::Admission => (kind == "ServiceAccount" || kind.ends_with("Class")) && is_named(),
+        Cause::NotFound => is_named(),
+        Cause::Taken => kind == "Service" && step.id.kind == "Service" && other.action != Action::Create,
+        Cause::Invalid => kind.starts_with("Mutating"),
+    };
+    is_relevant && (other.action != Action::Update || other.changes_content())
+}
+
+fn is_a_limit(kind: &str) -> bool {
+    kind == "ResourceQuota" || kind == "LimitRange"
+}
+
+fn is_a_policy(step: &Step) -> bool {
+    let (group, kind) = (&step.id.group, &step.id.kind);
+    group == "admissionregistration.k8s.io"
+        || group.ends_with("gatekeeper.sh")
+        || (step.is_about_a_custom_resource() && kind.contains("Policy") && !kind.contains("Network"))
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{Value, json};
+
+    use super::*;
+    use crate::cluster::dry_run::testing::{accepted, body, refusal};
+
+    #[test]
+    fn a_new_rule_in_a_role_can_change_forbidden_and_a_new_label_cannot() {
+        let role = |rules| body("rbac.authorization.k8s.io/v1", "Role", "app", json!(rules));
+        let mut relabelled = role("get");
+        relabelled["metadata"]["labels"] = json!({"version": "2"});
+        let job = accepted(Value::Null, body("batch/v1", "Job", "seed", json!({})));
+        let forbidden = refusal(403, r#"User "ci" cannot create resource "jobs""#);
+        assert!(about(&job, &forbidden, &[accepted(role("get"), role("create"))]).is_some());
+        assert_eq!(about(&job, &forbidden, &[accepted(role("get"), relabelled)]), None);
+    }
+
+    #[test]
+    fn a_hook_job_may_change_a_custom_schema_and_no_built_in_one() {
+        let hook =
+            Step { is_hook: true, ..accepted(Value::Null, body("batch/v1", "Job", "crds", json!({}))) };
+        let doubt = |api_version| {
+            let step = accepted(Value::Null, body(api_version, "Thing", "main", json!({})));
+            about(&step, &refusal(500, "field not declared in schema"), std::slice::from_ref(&hook))
+        };
+        assert!(doubt("gateway.networking.k8s.io/v1").is_some());
+        assert_eq!(doubt("networking.k8s.io/v1"), None);
+    }
+
+    #[test]
+    fn a_second_update_is_in_doubt_and_an_invalid_creation_is_not() {
+        let site = || body("v1", "ConfigMap", "site", json!({}));
+        let (invalid, deletion) = (refusal(422, "is invalid"), [accepted(site(), Value::Null)]);
+        assert!(about(&accepted(site(), site()), &invalid, &deletion).is_some());
+        assert_eq!(about(&accepted(Value::Null, site()), &invalid, &deletion), None);
+    }
 }

@@ -1,123 +1,97 @@
-//! Asks the API server whether it would take each repaired object, before any of them is applied.
+//! Asks the API server whether it would take each object, before any of them is applied.
 //!
-//! Only the server knows its defaults, its CRDs' rules, its policies and quotas, and who owns a field. So
-//! its answer outranks the table of immutable fields.
+//! Only the server knows its defaults, its CRDs' rules, its policies and quotas, and who owns a field. So its answer
+//! outranks the table of immutable fields. And only Helm or kubectl knows which request it will send, so the real
+//! program is run against a [`proxy`] that turns each write into a dry run. The result is a list of [`Step`]s.
 
-mod doubts;
-mod refusal;
-mod request;
-mod three_way;
+pub mod doubts;
+pub mod live;
+pub mod proxy;
+pub mod refusal;
+mod step;
 
 use indexmap::{IndexMap, IndexSet};
-use indicatif::{ProgressBar, ProgressStyle};
 
-use self::request::Outcome;
-use super::{CONCURRENCY, Cluster};
-use crate::input::Render;
+use super::Cluster;
 use crate::model::{Id, Object};
 use crate::problem::{Problem, Rule, listed};
 use crate::repair::Plan;
-use crate::system::parallel;
 
-/// How the render will be applied, as far as that is known.
-#[derive(Default)]
-pub struct Upgrade<'u> {
-    pub applier: Applier,
-    /// The Helm release, whose name Helm writes on each object.
-    pub release: Option<&'u str>,
-    /// The manifest that Helm has stored for the running release.
-    pub previous: &'u [Object],
-    /// The hooks that Helm runs before it applies anything else.
-    pub earlier_hooks: &'u [Object],
+#[cfg(test)]
+pub use step::testing;
+pub use step::{Action, Answer, Step};
+
+/// The rendered objects, so that a problem about a step can point at its manifest.
+pub struct Manifests<'m> {
+    cluster: &'m Cluster,
+    by_id: IndexMap<(Id, bool), Object>,
 }
 
-#[derive(Clone, Copy, Default, PartialEq, Eq)]
-pub enum Applier {
-    /// Each object is sent as it was last applied, and the account may be only a reader's.
-    #[default]
-    Unknown,
-    /// Helm 3, and Helm 4 for a release that Helm 3 made.
-    HelmPatch,
-    /// `--force` in Helm 3, and `--force-replace` in Helm 4.
-    HelmReplace,
-    HelmServerSide {
-        forces_conflicts: bool,
-        /// The release was last applied by patches, whose fields Helm now takes over.
-        takes_over_patches: bool,
-    },
+impl<'m> Manifests<'m> {
+    pub fn new(cluster: &'m Cluster, objects: impl IntoIterator<Item = Object>) -> Self {
+        let mut by_id = IndexMap::new();
+        for object in objects {
+            // Only the API server knows whether a kind is in a namespace, so each object is filed both ways.
+            for namespace in [Some(cluster.namespace_of(&object)), None] {
+                by_id.insert((object.id.in_namespace(namespace), object.is_hook()), object.clone());
+            }
+        }
+        Self { cluster, by_id }
+    }
+
+    /// The rendered object, or for one that the step deletes, the one in the cluster.
+    pub fn of(&self, step: &Step) -> Object {
+        let rendered = self.by_id.get(&(step.id.clone(), step.is_hook));
+        rendered.cloned().unwrap_or_else(|| step.object_in(self.cluster))
+    }
 }
 
-pub fn review(cluster: &Cluster, upgrade: &Upgrade, render: &Render, plan: &mut Plan) {
-    let edited = render
-        .objects
-        .iter()
-        .enumerate()
-        .map(|(position, object)| plan.edited(position, object).into_owned());
-    let mut objects: Vec<_> = edited.chain(render.objects_in_no_table()).filter(is_sent_as_it_is).collect();
-    // The same object twice is for the applier to complain of.
-    let mut seen = IndexSet::new();
-    objects.retain(|object| seen.insert(object.id.clone()));
-    let outcomes = send_all(cluster, upgrade, &objects);
-
-    let changed =
-        objects.iter().zip(&outcomes).filter(|(_, outcome)| outcome.is_change).map(|(object, _)| object);
-    let changed: Vec<_> = changed.chain(upgrade.earlier_hooks).collect();
-    let mut predictions = take_predictions(&mut plan.predicted_refusals, &seen);
+/// Replaces what the plan has predicted about these steps' objects by what the API server has answered.
+/// `earlier` gives, for the position of a step, the steps that will have been taken before it.
+pub fn review<'s>(
+    steps: &'s [Step],
+    earlier: impl Fn(usize) -> &'s [Step],
+    manifests: &Manifests,
+    plan: &mut Plan,
+) {
+    let mut predictions = IndexMap::<Option<Id>, Vec<Problem>>::new();
+    for problem in std::mem::take(&mut plan.predicted_refusals) {
+        predictions.entry(problem.object_id().cloned()).or_default().push(problem);
+    }
     // An invalid selector, say, has a better message already than the server would give it.
     let sure_refusals = plan.problems.iter().filter(|problem| problem.risk.is_sure_refusal());
     let refused: IndexSet<_> = sure_refusals.filter_map(Problem::object_id).cloned().collect();
-    let mut unknown = IndexMap::<String, Vec<&Id>>::new();
-    for (object, outcome) in objects.iter().zip(&outcomes) {
-        let predicted = predictions.swap_remove(&object.id).unwrap_or_default();
-        let Err(answer) = &outcome.answer else { continue };
-        let guess = outcome
-            .rests_on_a_guess
-            .then(|| "it is not known which of its fields the last apply wrote".into());
-        if let Some(doubt) = guess.or_else(|| doubts::about(answer, object, &changed, upgrade.applier)) {
-            unknown.entry(doubt).or_default().push(&object.id);
-            plan.predicted_refusals.extend(predicted);
+
+    let mut unknown = IndexMap::<String, Vec<Id>>::new();
+    for (position, step) in steps.iter().enumerate() {
+        let object = manifests.of(step);
+        let is_taken_again = steps[position + 1..].iter().take(1).any(|next| next.id == step.id);
+        let predicted = if step.is_hook || is_taken_again {
+            None
+        } else {
+            predictions.swap_remove(&Some(object.id.clone()))
+        };
+        let (Some(failure), predicted) = (&step.refusal, predicted.unwrap_or_default()) else { continue };
+        if let Some(doubt) = doubts::about(step, failure, earlier(position)) {
+            unknown.entry(doubt).or_default().push(object.id.clone());
+            let is_made_afresh =
+                earlier(position).iter().any(|other| other.id == step.id && other.action == Action::Delete);
+            if !is_made_afresh {
+                plan.predicted_refusals.extend(predicted);
+            }
         } else if !refused.contains(&object.id) {
-            plan.predicted_refusals.extend(refusal::problems(object, answer, predicted, cluster));
+            plan.predicted_refusals.extend(refusal::problems(
+                &object,
+                step,
+                failure,
+                predicted,
+                manifests.cluster,
+            ));
         }
     }
+    plan.predicted_refusals.extend(predictions.into_values().flatten());
     for (doubt, ids) in unknown {
         let what = format!("a dry run says nothing about {}: {doubt}", listed(ids));
         plan.problems.push(Problem::new(Rule::NotCompared, what));
     }
-}
-
-/// A hook is made afresh, and kustomize has yet to rename what a function's objects refer to.
-fn is_sent_as_it_is(object: &Object) -> bool {
-    !object.is_exempt()
-        && !object.id.name.is_empty()
-        && !object.is_in_a_kustomize_build()
-        && !object.is_local_config()
-}
-
-/// Takes out what was concluded about these objects' immutable fields without asking.
-fn take_predictions(problems: &mut Vec<Problem>, asked: &IndexSet<Id>) -> IndexMap<Id, Vec<Problem>> {
-    let mut predictions = IndexMap::<Id, Vec<Problem>>::new();
-    for problem in std::mem::take(problems) {
-        match problem.object_id().filter(|id| asked.contains(*id)) {
-            Some(id) => predictions.entry(id.clone()).or_default().push(problem),
-            None => problems.push(problem),
-        }
-    }
-    predictions
-}
-
-/// In the order of the objects.
-fn send_all(cluster: &Cluster, upgrade: &Upgrade, objects: &[Object]) -> Vec<Outcome> {
-    let placed = |object: &Object| object.id.in_namespace(Some(cluster.namespace_of(object)));
-    let previous: IndexMap<_, _> = upgrade.previous.iter().map(|object| (placed(object), object)).collect();
-    let style =
-        ProgressStyle::with_template("dry runs {wide_bar} {pos}/{len}").expect("the template is valid");
-    let progress = ProgressBar::new(objects.len() as u64).with_style(style);
-    let outcomes = parallel::map(objects, CONCURRENCY, |object| {
-        let outcome = request::send(cluster, upgrade, object, previous.get(&placed(object)).copied());
-        progress.inc(1);
-        outcome
-    });
-    progress.finish_and_clear();
-    outcomes
 }

@@ -2,6 +2,7 @@
 
 use serde_json::Value;
 
+use super::{Action, Step};
 use crate::cluster::{ApiError, Cluster};
 use crate::model::Object;
 use crate::problem::{Problem, Rule};
@@ -21,15 +22,17 @@ const LONGEST_QUOTE: usize = 400;
 /// `predicted` is what the table says of the object, which knows the values and each kind's cure.
 pub fn problems(
     object: &Object,
+    step: &Step,
     failure: &ApiError,
     predicted: Vec<Problem>,
     cluster: &Cluster,
 ) -> Vec<Problem> {
     let reason = reason(&failure.answer, object.id.kind == "Secret");
-    let message = failure.answer["message"].as_str().unwrap_or_default();
+    let message = failure.message();
     let is_immutable = failure.status == Some(422) && IMMUTABLE.iter().any(|words| message.contains(words));
 
-    let command = cure(object, message, is_immutable, cluster);
+    let is_left_over = step.is_hook && (is_immutable || message.contains("already exists"));
+    let command = cure(object, message, is_immutable || is_left_over, cluster);
     let with_command =
         |problem: Problem| command.iter().fold(problem, |problem, command| problem.note("command", command));
     if is_immutable && predicted.iter().any(Problem::is_blocking) {
@@ -40,8 +43,16 @@ pub fn problems(
         rule,
         object,
         &Path::dotted("metadata.name"),
-        format!("the API server refuses it: {reason}"),
+        match step.action {
+            Action::Delete => format!("the API server refuses to delete it: {reason}"),
+            _ if step.is_hook => format!("the API server refuses this hook: {reason}"),
+            _ => format!("the API server refuses it: {reason}"),
+        },
     );
+    if is_left_over {
+        let help = "it is left from an earlier run; delete it, or add `before-hook-creation` to its `helm.sh/hook-delete-policy`";
+        return vec![with_command(problem.with_help(help))];
+    }
     let suspected =
         predicted.into_iter().next().filter(|_| is_immutable || message.contains("rollingUpdate"));
     if let Some(field) = suspected
@@ -71,12 +82,15 @@ fn first_field_in_diff(message: &str) -> Option<String> {
 fn advice(status: Option<u16>, message: &str, is_immutable: bool) -> &'static str {
     match status {
         _ if is_immutable => "render the running value; or give the object a new name, or delete it first",
-        Some(409) => {
+        Some(409) if message.contains("conflict") => {
             "another field manager owns that field; leave it out of the chart, or take it over by adding `--force-conflicts` to the Helm command"
         }
         Some(403) if message.contains("quota") => "ask for less, or have the quota raised",
         Some(403) if message.contains("\" cannot ") => {
             "the account that applies the release needs that permission"
+        }
+        Some(500) if message.contains("calling webhook") => {
+            "bring that webhook back, or remove its configuration"
         }
         Some(404) => "create that first, or add it to the render",
         _ => "nothing was applied; correct the object, or the rule that refuses it",
@@ -103,43 +117,65 @@ fn cure(object: &Object, message: &str, is_immutable: bool, cluster: &Cluster) -
 }
 
 /// The server's words, without the values that it quotes: those can be a whole object, with its secrets.
-fn reason(status: &Value, is_secret: bool) -> String {
+pub fn reason(status: &Value, is_secret: bool) -> String {
     let text = |value: &Value| value.as_str().unwrap_or_default().to_owned();
-    let causes = status["details"]["causes"]
-        .as_array()
-        .into_iter()
-        .flatten()
-        .filter(|cause| cause["field"].is_string());
-    let cause = |cause: &Value| match text(&cause["field"]) {
-        field if is_secret && field == "patch" => {
-            "a value cannot be decoded; one under `data` must be base64".into()
-        }
-        field if is_secret => format!("`{field}` is not accepted"),
-        field => format!("`{field}`: {}", without_values(&text(&cause["message"]))),
-    };
-    let causes: Vec<_> = causes.map(cause).collect();
-    let message = text(&status["message"]);
-    match &causes[..] {
-        [] if is_secret && !message.contains("\" cannot ") && !message.contains("exceeded quota") => {
-            "its answer is not repeated, since it may quote the Secret".into()
-        }
-        [] => without_values(&message),
-        _ => causes.join("; "),
+    let filtered = |message: &str| if is_secret { about_a_secret(message) } else { without_values(message) };
+    let causes = status["details"]["causes"].as_array().into_iter().flatten();
+    let cause =
+        |cause: &Value| format!("`{}`: {}", text(&cause["field"]), filtered(&text(&cause["message"])));
+    let causes: Vec<_> = causes.filter(|cause| cause["field"].is_string()).map(cause).collect();
+    if causes.is_empty() { filtered(&text(&status["message"])) } else { causes.join("; ") }
+}
+
+/// An answer about a Secret is repeated only where it is known to have no value in it.
+fn about_a_secret(message: &str) -> String {
+    const WHOLE: [&str; 4] = ["Forbidden: ", "Required value", "Too long: ", "conflict with "];
+    const PARTS: [&str; 5] = [
+        "illegal base64 data",
+        "field is immutable",
+        "expected string",
+        "field not declared in schema",
+        "already exists",
+    ];
+    let is_about_the_request = ["\" cannot ", "exceeded quota", "failed calling webhook"]
+        .iter()
+        .any(|words| message.contains(words));
+    if let Some((policy, _)) = message.split_once(" denied ") {
+        format!("{} denied it", without_values(policy))
+    } else if is_about_the_request || WHOLE.iter().any(|start| message.starts_with(start)) {
+        without_values(message)
+    } else {
+        let part = PARTS.into_iter().find(|words| message.contains(words));
+        part.unwrap_or("its answer is not repeated, since it may quote the Secret").into()
     }
 }
 
-/// `Invalid value: {...}: field is immutable` becomes `field is immutable`.
-fn without_values(message: &str) -> String {
-    let first_line = message.lines().next().unwrap_or_default();
-    let (before, quoted) = first_line.split_at(
-        first_line.find(['{', '[']).filter(|_| first_line.contains('{')).unwrap_or(first_line.len()),
-    );
+/// `Invalid value: {...}: field is immutable` becomes `field is immutable`. A path such as `env[name="PORT"]` stays.
+pub fn without_values(message: &str) -> String {
+    // Server-side apply lists its errors on lines that begin with a field's path. Other lines are a diff of values.
+    let mut lines = message.lines();
+    let is_a_diff = message.contains("\n-") || message.contains("\n+");
+    let first = lines.next();
+    let kept: Vec<_> = first
+        .into_iter()
+        .chain(lines.filter(|_| !is_a_diff))
+        .map(|line| without_a_quoted_object(line.trim()))
+        .collect();
+    let kept = kept.join(" ");
+    kept[..kept.floor_char_boundary(LONGEST_QUOTE)].trim().to_owned()
+}
+
+/// A value may have brackets of its own, so all goes from the first that opens an object or a list to the last.
+fn without_a_quoted_object(line: &str) -> String {
+    let Some(start) = ["{", "map[", "value: ["].iter().filter_map(|opening| line.find(opening)).min() else {
+        return line.to_owned();
+    };
+    let (before, quoted) = line.split_at(start);
     let after =
         quoted.rsplit_once(['}', ']']).map_or("", |(_, after)| after.trim_start_matches(['"', ':', ' ']));
     let before =
-        if quoted.is_empty() { before } else { before.split("Invalid value: ").next().unwrap_or_default() };
-    let kept = format!("{before}{after}");
-    kept[..kept.floor_char_boundary(LONGEST_QUOTE)].trim().to_owned()
+        ["Invalid ", ", got "].iter().fold(before, |text, lead| text.split(lead).next().unwrap_or(text));
+    format!("{before} {after}").trim().to_owned()
 }
 
 #[cfg(test)]
@@ -148,9 +184,12 @@ mod tests {
 
     use super::*;
 
+    fn status(field: &str, message: &str) -> Value {
+        json!({"message": message, "details": {"causes": [{"field": field, "message": message}]}})
+    }
+
     #[test]
-    fn no_object_is_quoted_and_nothing_of_a_secret() {
-        let status = |field, message| json!({"message": message, "details": {"causes": [{"field": field, "message": message}]}});
+    fn the_reason_stays_and_the_quoted_object_goes() {
         let template =
             status("spec.template", r#"Invalid value: {"env":[{"value":"planted"}]}: field is immutable"#);
         assert_eq!(reason(&template, false), "`spec.template`: field is immutable");
@@ -159,9 +198,22 @@ mod tests {
             reason(&port, false),
             "`spec.ports[0].port`: Invalid value: 70000: must be between 1 and 65535"
         );
+        let typed = r#"errors:
+          .env[name="PORT"].value: expected string, got &value.valueUnstructured{Value:8080}
+          .size: field not declared in schema"#;
+        assert_eq!(
+            without_values(typed),
+            r#"errors: .env[name="PORT"].value: expected string .size: field not declared in schema"#
+        );
+        assert_eq!(without_values("spec is immutable\n  Spec{\n- \"Env\": \"planted\""), "spec is immutable");
+    }
+
+    #[test]
+    fn nothing_of_a_secret_is_quoted() {
         for answer in [
             status("data[key]", r#"Invalid value: "planted": too long"#),
-            json!({"message": "denied: planted"}),
+            json!({"message": "admission webhook \"gate\" denied the request: planted"}),
+            json!({"message": ".data.key: expected string, got planted"}),
         ] {
             assert!(!reason(&answer, true).contains("planted"));
         }

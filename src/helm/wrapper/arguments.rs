@@ -1,25 +1,21 @@
-//! Reads from Helm's command line what the guard has to know, and takes out what it replaces.
+//! What a Helm command line asks for, and the same command line with some options changed.
 
+use super::flags::{self, Flag, Word};
 use crate::cluster::Target;
 
-/// Helm's global options that take a value, which must not be mistaken for its command.
-const GLOBAL_WITH_VALUE: [&str; 8] = [
-    "--burst-limit",
-    "--qps",
-    "--registry-config",
-    "--repository-cache",
-    "--repository-config",
-    "--content-cache",
-    "--color",
-    "--colour",
-];
-/// Those of `rollback` that take a value, which must not be mistaken for a release or a revision.
-const OF_ROLLBACK_WITH_VALUE: [&str; 3] = ["--timeout", "--history-max", "--server-side"];
-/// Options whose value is free text, and so could look like an option.
-const FREE_TEXT: [&str; 7] =
-    ["--description", "--set", "--set-string", "--set-literal", "--set-json", "--password", "--username"];
-
 const RENDERING: [&str; 3] = ["install", "upgrade", "template"];
+/// The options that say which cluster to talk to, and as whom.
+pub const CLUSTER_OPTIONS: [&str; 9] = [
+    "kubeconfig",
+    "kube-context",
+    "kube-apiserver",
+    "kube-token",
+    "kube-ca-file",
+    "kube-tls-server-name",
+    "kube-insecure-skip-tls-verify",
+    "kube-as-user",
+    "kube-as-group",
+];
 /// Helm's other commands, with their aliases. Any further word is a plugin's.
 const NOT_RENDERING: [&str; 33] = [
     "__complete",
@@ -79,165 +75,147 @@ pub enum DryRun {
     Server,
 }
 
-#[derive(Debug, Default, PartialEq)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct HelmCall {
-    pub command: Option<String>,
-    /// One of its words is `install`, `upgrade` or `template`.
-    pub names_a_rendering: bool,
-    pub has_output_dir: bool,
-    pub target: Target,
-    pub post_renderer: Option<String>,
-    pub post_renderer_arguments: Vec<String>,
-    /// All of them but those for a post-renderer.
-    pub arguments: Vec<String>,
-    /// Those that say which cluster and namespace, for another Helm command on the same release.
-    pub connection: Vec<String>,
-    /// The words after the command that are no option, nor the value of one that is known here.
-    pub operands: Vec<String>,
+    pub words: Vec<Word>,
 }
 
 impl HelmCall {
-    pub fn read(arguments: &[String], variable: impl Fn(&str) -> Option<String>) -> Self {
-        let variable = |name: &str| variable(name).filter(|value| !value.is_empty());
-        let target = Target {
-            kubeconfig: None,
-            context: variable("HELM_KUBECONTEXT"),
-            namespace: variable("HELM_NAMESPACE"),
-            server: variable("HELM_KUBEAPISERVER"),
-            token: variable("HELM_KUBETOKEN"),
-            ca_file: variable("HELM_KUBECAFILE"),
-            tls_server_name: variable("HELM_KUBETLS_SERVER_NAME"),
-            insecure: variable("HELM_KUBEINSECURE_SKIP_TLS_VERIFY").is_some_and(|value| is_true(&value)),
-            as_user: variable("HELM_KUBEASUSER"),
-            as_groups: Vec::new(),
+    pub fn read(arguments: &[String]) -> Self {
+        Self { words: flags::split(arguments) }
+    }
+
+    /// The command line again.
+    pub fn arguments(&self) -> Vec<String> {
+        let typed = |word: &Word| match word {
+            Word::Operand(text) => vec![text.clone()],
+            Word::Option(flag) => flag.typed.clone(),
+            Word::EndOfOptions => vec!["--".to_owned()],
         };
-        let mut call = Self { target, ..Self::default() };
-        let mut rest = arguments.iter();
-        while let Some(argument) = rest.next() {
-            if argument == "--" {
-                call.arguments.extend([argument].into_iter().chain(rest).cloned());
-                break;
-            }
-            call.take(argument, &mut rest);
-        }
-        if call.target.as_groups.is_empty() {
-            let groups = variable("HELM_KUBEASGROUPS").unwrap_or_default();
-            call.target.as_groups =
-                groups.split(',').filter(|group| !group.is_empty()).map(String::from).collect();
-        }
-        call
+        self.words.iter().flat_map(typed).collect()
     }
 
-    fn take(&mut self, argument: &str, rest: &mut std::slice::Iter<String>) {
-        let (name, attached) = split_option(argument);
-        let mut taken = vec![argument.to_owned()];
-        let mut value = || {
-            attached
-                .map(String::from)
-                .or_else(|| rest.next().cloned().inspect(|next| taken.push(next.clone())))
-                .filter(|value| !value.is_empty())
-        };
-        let target = &mut self.target;
-        match name {
-            "--post-renderer" => return self.post_renderer = value(),
-            "--post-renderer-args" => return self.post_renderer_arguments.extend(value()),
-            "-n" | "--namespace" => target.namespace = value(),
-            "--kube-context" => target.context = value(),
-            "--kubeconfig" => target.kubeconfig = value(),
-            "--kube-apiserver" => target.server = value(),
-            "--kube-token" => target.token = value(),
-            "--kube-ca-file" => target.ca_file = value(),
-            "--kube-tls-server-name" => target.tls_server_name = value(),
-            "--kube-as-user" => target.as_user = value(),
-            "--kube-as-group" => target.as_groups.extend(value()),
-            "--kube-insecure-skip-tls-verify" => target.insecure = attached.is_none_or(is_true),
-            _ if [&GLOBAL_WITH_VALUE[..], &FREE_TEXT, &OF_ROLLBACK_WITH_VALUE]
-                .iter()
-                .any(|names| names.contains(&name)) =>
-            {
-                drop(value())
-            }
-            "--output-dir" => self.has_output_dir = value().is_some(),
-            _ if self.is(&["rollback", "migrate"]) && !name.starts_with('-') => {
-                self.operands.push(name.into())
-            }
-            _ if RENDERING.contains(&name) => {
-                self.command.get_or_insert(name.into());
-                self.names_a_rendering = true;
-            }
-            _ if self.command.is_none() && !name.starts_with('-') && self.follows_no_option() => {
-                self.command = Some(name.into())
-            }
-            _ => {}
-        }
-        if name == "-n" || name == "--namespace" || name.starts_with("--kube") {
-            self.connection.extend(taken.iter().cloned());
-        }
-        self.arguments.extend(taken);
+    /// The command comes first.
+    pub fn operands(&self) -> Vec<&str> {
+        self.words
+            .iter()
+            .filter_map(|word| if let Word::Operand(text) = word { Some(text.as_str()) } else { None })
+            .collect()
     }
 
-    fn is(&self, commands: &[&str]) -> bool {
-        self.command.as_deref().is_some_and(|command| commands.contains(&command))
+    fn flags(&self) -> impl Iterator<Item = &Flag> {
+        self.words.iter().filter_map(|word| if let Word::Option(flag) = word { Some(flag) } else { None })
     }
 
-    /// Helm allows any option before its command, so a word after an unknown one may be that option's value.
-    fn follows_no_option(&self) -> bool {
-        self.arguments
-            .last()
-            .is_none_or(|last| !last.starts_with('-') || last.contains('=') || last == "--debug")
+    /// Each value that the option is given. A switch with no `=` has the value `true`.
+    pub fn values(&self, name: &str) -> Vec<&str> {
+        self.flags()
+            .filter(|flag| flag.name == name)
+            .map(|flag| flag.value.as_deref().unwrap_or("true"))
+            .collect()
     }
 
-    /// The value of a switch's last mention. One with no `=` has the value `true`.
-    fn switch(&self, name: &str) -> Option<&str> {
-        let options = self.arguments.iter().take_while(|word| *word != "--").map(|word| split_option(word));
-        options.filter(|(given, _)| *given == name).last().map(|(_, value)| value.unwrap_or("true"))
+    /// Of two mentions, the last wins.
+    pub fn value(&self, name: &str) -> Option<&str> {
+        self.values(name).pop()
     }
 
     pub fn has(&self, switch: &str) -> bool {
-        self.switch(switch).is_some_and(is_true)
+        self.value(switch).is_some_and(is_true)
     }
 
+    /// The words of these options alone.
+    pub fn only(&self, names: &[&str]) -> Vec<String> {
+        self.flags()
+            .filter(|flag| names.contains(&flag.name.as_str()))
+            .flat_map(|flag| flag.typed.clone())
+            .collect()
+    }
+
+    pub fn without(&self, names: &[&str]) -> Self {
+        let is_named =
+            |word: &&Word| matches!(word, Word::Option(flag) if names.contains(&flag.name.as_str()));
+        Self { words: self.words.iter().filter(|word| !is_named(word)).cloned().collect() }
+    }
+
+    /// With `--name=value` after the user's options.
+    pub fn with(mut self, name: &str, value: &str) -> Self {
+        let end = self.words.iter().position(|word| *word == Word::EndOfOptions).unwrap_or(self.words.len());
+        self.words.insert(end, Word::Option(Flag::new(name, value)));
+        self
+    }
+
+    pub fn with_command(mut self, command: &str) -> Self {
+        if let Some(first) = self.words.iter_mut().find(|word| matches!(word, Word::Operand(_))) {
+            *first = Word::Operand(command.into());
+        }
+        self
+    }
+
+    /// The cluster that Helm will talk to. `variable` looks into the environment.
+    pub fn target(&self, variable: impl Fn(&str) -> Option<String>) -> Target {
+        let setting = |option: &str, name: &str| {
+            self.value(option).map(String::from).or_else(|| variable(name)).filter(|value| !value.is_empty())
+        };
+        let mut as_groups: Vec<_> = self.values("kube-as-group").into_iter().map(String::from).collect();
+        if as_groups.is_empty() {
+            let groups = variable("HELM_KUBEASGROUPS").unwrap_or_default();
+            as_groups = groups.split(',').filter(|group| !group.is_empty()).map(String::from).collect();
+        }
+        Target {
+            kubeconfig: self.value("kubeconfig").filter(|path| !path.is_empty()).map(String::from),
+            context: setting("kube-context", "HELM_KUBECONTEXT"),
+            namespace: setting("namespace", "HELM_NAMESPACE"),
+            server: setting("kube-apiserver", "HELM_KUBEAPISERVER"),
+            token: setting("kube-token", "HELM_KUBETOKEN"),
+            ca_file: setting("kube-ca-file", "HELM_KUBECAFILE"),
+            tls_server_name: setting("kube-tls-server-name", "HELM_KUBETLS_SERVER_NAME"),
+            insecure: setting("kube-insecure-skip-tls-verify", "HELM_KUBEINSECURE_SKIP_TLS_VERIFY")
+                .is_some_and(|value| is_true(&value)),
+            as_user: setting("kube-as-user", "HELM_KUBEASUSER"),
+            as_groups,
+        }
+    }
+
+    /// Helm 3 takes an empty value for a real upgrade, and Helm 4 takes any spelling of false. Each refuses the other's.
     pub fn dry_run(&self) -> Option<DryRun> {
-        match self.switch("--dry-run")? {
-            "none" | "false" => None,
+        match self.value("dry-run")? {
             "server" => Some(DryRun::Server),
+            value if value.is_empty() || value == "none" || is_false(value) => None,
             _ => Some(DryRun::Client),
         }
     }
 
     /// It renders without `lookup`, so its values may not be those that an upgrade would apply.
     pub fn is_preview(&self) -> bool {
-        self.route() == Route::Template || self.dry_run() == Some(DryRun::Client)
+        match self.route() {
+            Route::Template => true,
+            Route::Release => self.dry_run() == Some(DryRun::Client),
+            _ => false,
+        }
     }
 
     pub fn rolls_back_on_failure(&self) -> bool {
-        self.has("--atomic") || self.has("--rollback-on-failure")
+        self.has("atomic") || self.has("rollback-on-failure")
     }
 
-    /// These come after the user's options, since the last of two wins.
-    pub fn arguments_with(&self, more: &[String]) -> Vec<String> {
-        let end_of_options =
-            self.arguments.iter().position(|word| word == "--").unwrap_or(self.arguments.len());
-        [&self.arguments[..end_of_options], more, &self.arguments[end_of_options..]].concat()
+    /// Whether Helm fails if a workload's pods do not become ready.
+    pub fn waits(&self) -> bool {
+        self.rolls_back_on_failure()
+            || self.value("wait").is_some_and(|value| !is_false(value) && value != "hookOnly")
     }
 
-    /// The options that run the user's own post-renderer.
-    pub fn post_renderer_options(&self) -> Vec<String> {
-        let arguments =
-            self.post_renderer_arguments.iter().map(|word| format!("--post-renderer-args={word}"));
-        self.post_renderer
-            .iter()
-            .map(|program| format!("--post-renderer={program}"))
-            .chain(arguments)
-            .collect()
+    /// For a plugin's command line, such as `secrets upgrade web .`.
+    pub fn names_a_rendering(&self) -> bool {
+        self.operands().iter().any(|word| RENDERING.contains(word))
     }
 
     /// `selector-guard helm WORDS`, for the same cluster and namespace. A token is left out, since this is printed.
     pub fn command_for(&self, words: &[&str]) -> String {
-        let Target { namespace, context, kubeconfig, .. } = &self.target;
+        let Target { namespace, context, kubeconfig, .. } = self.target(|name| std::env::var(name).ok());
         let mut words = [&["selector-guard", "helm"], words].concat();
         for (option, value) in
-            [("--namespace", namespace), ("--kube-context", context), ("--kubeconfig", kubeconfig)]
+            [("--namespace", &namespace), ("--kube-context", &context), ("--kubeconfig", &kubeconfig)]
         {
             words.extend(value.iter().flat_map(|value| [option, value]));
         }
@@ -245,32 +223,15 @@ impl HelmCall {
     }
 
     pub fn route(&self) -> Route<'_> {
-        let asks_for_help = self.arguments.iter().any(|argument| argument == "--help" || argument == "-h");
-        match self.command.as_deref() {
+        match self.operands().first().copied() {
             Some("migrate") => Route::Migration,
-            Some("rollback") if !asks_for_help => Route::Rollback,
-            Some(command) if !NOT_RENDERING.contains(&command) && !asks_for_help => match command {
-                "install" | "upgrade" => Route::Release,
-                "template" => Route::Template,
-                plugin => Route::Plugin(plugin),
-            },
+            _ if self.has("help") => Route::Harmless,
+            Some("install" | "upgrade") => Route::Release,
+            Some("template") => Route::Template,
+            Some("rollback") => Route::Rollback,
+            Some(plugin) if !NOT_RENDERING.contains(&plugin) => Route::Plugin(plugin),
             _ => Route::Harmless,
         }
-    }
-}
-
-/// `--name=value`, and the short forms `-nshop`, `-n=shop` and `-in shop`.
-fn split_option(argument: &str) -> (&str, Option<&str>) {
-    if argument.starts_with("--") {
-        return argument.split_once('=').map_or((argument, None), |(name, value)| (name, Some(value)));
-    }
-    match argument
-        .strip_prefix('-')
-        .and_then(|letters| letters.trim_start_matches(['i', 'g']).strip_prefix('n'))
-    {
-        Some("") => ("-n", None),
-        Some(value) => ("-n", Some(value.strip_prefix('=').unwrap_or(value))),
-        None => (argument, None),
     }
 }
 
@@ -278,13 +239,20 @@ fn is_true(text: &str) -> bool {
     matches!(text, "1" | "t" | "T" | "true" | "True" | "TRUE")
 }
 
+fn is_false(text: &str) -> bool {
+    matches!(text, "0" | "f" | "F" | "false" | "False" | "FALSE")
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
 
     fn read(line: &str) -> HelmCall {
-        let environment = |name: &str| (name == "HELM_NAMESPACE").then(|| "from-environment".to_owned());
-        HelmCall::read(&shlex::split(line).unwrap(), environment)
+        HelmCall::read(&shlex::split(line).unwrap())
+    }
+
+    fn namespace(call: &HelmCall) -> Option<String> {
+        call.target(|name| (name == "HELM_NAMESPACE").then(|| "from-environment".to_owned())).namespace
     }
 
     #[test]
@@ -301,37 +269,28 @@ mod tests {
             for line in [format!("upgrade web . {spelling}"), format!("{spelling} upgrade web .")] {
                 let call = read(&line);
                 assert_eq!(
-                    (call.target.namespace.as_deref(), call.route()),
+                    (namespace(&call).as_deref(), call.route()),
                     (Some("shop"), Route::Release),
                     "{line}"
                 );
             }
         }
-        assert_eq!(
-            read("upgrade web . --description -n").target.namespace.as_deref(),
-            Some("from-environment")
-        );
+        assert_eq!(namespace(&read("upgrade web . --description -n")).as_deref(), Some("from-environment"));
     }
 
     #[test]
-    fn only_the_post_renderer_is_taken_out() {
-        let call = read(
-            "upgrade web . --post-renderer ./mine --wait --post-renderer-args=--a=b --kube-context prod",
-        );
-        assert_eq!(call.arguments.join(" "), "upgrade web . --wait --kube-context prod");
-        assert_eq!(
-            (call.post_renderer.as_deref(), &call.post_renderer_arguments[..]),
-            (Some("./mine"), &["--a=b".to_owned()][..])
-        );
+    fn options_are_taken_out_with_their_values_and_added_before_the_operands_that_follow_two_dashes() {
+        let call = read("upgrade --post-renderer ./mine --wait -o json -- web .");
+        let changed = call.without(&["post-renderer", "output"]).with("no-hooks", "true");
+        assert_eq!(changed.arguments().join(" "), "upgrade --wait --no-hooks=true -- web .");
     }
 
     #[test]
-    fn a_rollbacks_release_and_revision_are_told_from_its_options() {
-        let call = read("--kube-context prod rollback --timeout 5m web --wait --history-max 3 2 -n shop");
-        assert_eq!(
-            (call.operands.join(" "), call.connection.join(" ")),
-            ("web 2".into(), "--kube-context prod -n shop".into())
-        );
+    fn a_dry_run_that_is_turned_off_is_a_real_run() {
+        for value in ["", "none", "False", "0"] {
+            assert_eq!(read(&format!("upgrade web . --dry-run={value}")).dry_run(), None);
+        }
+        assert_eq!(read("upgrade web . --dry-run").dry_run(), Some(DryRun::Client));
     }
 
     #[test]

@@ -1,63 +1,145 @@
-//! The process that Helm starts under `selector-guard helm`: the filter, on Helm's cluster.
+//! The process that Helm starts under `selector-guard helm`. It makes the edits that were planned, and plans nothing.
 
-use super::checks::PINNED_BY;
-use crate::cluster::Cluster;
-use crate::finding::Finding;
+use std::sync::Arc;
+
+use indexmap::IndexMap;
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+use crate::guard::rewritten;
+use crate::helm::final_newline::{self, FinalString};
+use crate::helm::post_render;
 use crate::helm::wrapper::Relayed;
-use crate::helm::{final_newline, post_render, templates};
 use crate::input::{Render, Stream};
-use crate::model::{Host, Program};
-use crate::problem::Result;
-use crate::run::Options;
-use crate::run::Settings;
+use crate::model::Object;
+use crate::problem::{Error, Result};
+use crate::repair::{Edit, Plan};
 use crate::run::delivery::{self, Audience, Response};
+use crate::run::{Options, Settings};
 use crate::system::files;
-use crate::yaml::Source;
+use crate::yaml::{Node, Path, Source, Step};
 
-/// Parts Helm's render from the hooks that are added to it only to be seen.
-const BEFORE_HOOKS: &str = "\n---\n# The hooks, which selector-guard does not hand on\n";
+/// A plan's edits, in a form that fits the next render of the same chart. That may have other random values.
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub struct Repair {
+    objects: Vec<Planned>,
+    final_strings: Vec<FinalString>,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+struct Planned {
+    identity: Value,
+    /// Finds an object whose name is random, as `seed-{{ randAlpha 6 }}` is.
+    likeness: Value,
+    edits: Vec<PlannedEdit>,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+struct PlannedEdit {
+    /// Keys and positions.
+    path: Vec<Value>,
+    value: Value,
+    /// What was there in the render that was planned for.
+    replaces: Value,
+}
+
+fn identity(object: &Object) -> Value {
+    let id = &object.id;
+    json!([id.group, id.kind, id.namespace, id.name, object.annotation("helm.sh/hook")])
+}
+
+fn likeness(object: &Object) -> Value {
+    json!([object.id.kind, object.id.namespace, object.annotation("helm.sh/hook"), object.pod_labels()])
+}
+
+impl Repair {
+    /// `None` if the plan changes nothing.
+    pub fn of(render: &Render, plan: &Plan, source: Arc<Source>) -> Option<Self> {
+        let changes_it =
+            |position: &usize| !plan.changed_parts(*position, &render.objects[*position]).is_empty();
+        if !plan.edits.keys().any(changes_it) {
+            return None;
+        }
+        let planned = |(position, object): (usize, &Object)| {
+            let edit = |Edit { path, value }: &Edit| {
+                let part = |step: &Step| match step {
+                    Step::Key(key) => json!(key.as_str()),
+                    Step::Index(index) => json!(index),
+                };
+                PlannedEdit {
+                    path: path.0.iter().map(part).collect(),
+                    value: value.value(),
+                    replaces: object.get(path),
+                }
+            };
+            let edits = plan.edits.get(&position).into_iter().flatten().map(edit).collect();
+            Planned { identity: identity(object), likeness: likeness(object), edits }
+        };
+        Some(Self {
+            objects: render.objects.iter().enumerate().map(planned).collect(),
+            final_strings: Stream::read_all(source)
+                .map(|plain| final_newline::final_strings(&plain))
+                .unwrap_or_default(),
+        })
+    }
+
+    fn plan_for(&self, render: &Render) -> Result<Plan> {
+        let mut renamed: IndexMap<_, _> =
+            self.objects.iter().map(|planned| (&planned.identity, planned)).collect();
+        let by_identity = renamed.clone();
+        for object in &render.objects {
+            renamed.swap_remove(&identity(object));
+        }
+        let by_likeness: IndexMap<_, _> =
+            renamed.into_values().map(|planned| (&planned.likeness, planned)).collect();
+
+        let mut plan = Plan::default();
+        for (position, object) in render.objects.iter().enumerate() {
+            let planned = by_identity.get(&identity(object)).or_else(|| by_likeness.get(&likeness(object)));
+            for edit in planned.iter().flat_map(|planned| &planned.edits) {
+                plan.edits.entry(position).or_default().push(edit.for_object(object)?);
+            }
+        }
+        Ok(plan)
+    }
+}
+
+impl PlannedEdit {
+    fn for_object(&self, object: &Object) -> Result<Edit> {
+        let step = |part: &Value| match part.as_u64() {
+            Some(index) => Step::Index(index as usize),
+            None => Step::Key(part.as_str().unwrap_or_default().into()),
+        };
+        let path = Path(self.path.iter().map(step).collect());
+        // An item of a list is known only by its position, and a chart may write a list in a random order.
+        if path.list_item().is_some() && object.get(&path) != self.replaces {
+            let error = Error::new(format!(
+                "{}: `{path}` is not what it was in the rehearsal, so it cannot be repaired",
+                object.id
+            ));
+            return Err(error.with_help(
+                "make the chart render this list in the same order each time, as `sortAlpha` does",
+            ));
+        }
+        Ok(Edit { path, value: Node::from(&self.value) })
+    }
+}
 
 pub fn run(system: &Relayed, options: &Options) -> u8 {
-    let mut response = Response::default();
-    if let Err(error) = post_render(system, options, &mut response) {
-        response.findings = vec![error.into()];
-    }
-    if system.instructions.first_render.is_some() && !response.findings.iter().any(Finding::is_error) {
-        response = Response { output: response.output, audience: Audience::Nobody, ..Response::default() };
+    let mut response = Response { audience: Audience::Nobody, ..Response::default() };
+    match post_render(system, options) {
+        Ok(text) => response.output = text.into(),
+        Err(error) => response.findings = vec![error.into()],
     }
     delivery::deliver(system, options, response)
 }
 
-fn post_render(system: &Relayed, options: &Options, response: &mut Response) -> Result<()> {
-    let (instructions, settings) = (&system.instructions, Settings::read(system, options)?);
-    let mut source =
+fn post_render(system: &Relayed, options: &Options) -> Result<String> {
+    let (repair, settings) = (&system.instructions.repair, Settings::read(system, options)?);
+    let source =
         post_render::never_empty(post_render::with_stranded_aliases_resolved(files::read(system, "-")?)?)?;
-    if let Some(first) = &instructions.first_render {
-        let restored = final_newline::with_final_strings_restored(source, &first.final_strings)?;
-        source = Source::from_text(&restored.name, [&restored.text, BEFORE_HOOKS, &first.hooks].concat())?;
-    }
-    let streams = [Stream::read(source.clone(), &settings.kinds)?];
-    // A render that was judged before is not judged again: the API server and Helm's record have had their say.
-    let is_judged = instructions.first_render.is_some();
-    let host = Host {
-        is_preview: instructions.is_preview || is_judged,
-        shows_its_last_release: is_judged,
-        hides_hooks: instructions.first_render.as_ref().is_some_and(|first| !first.hooks.is_empty()),
-        ..settings.host.run_by(Program::Helm)
-    };
-    let render = Render::of(&streams, &settings.kinds, host)?;
-    let cluster = Cluster::connect(&instructions.target)?;
-    let guard = settings.guard(&render, Some(&cluster), None, response)?;
-    let mut plan = guard.plan(&render)?;
-    plan.mark_pins(&render, PINNED_BY);
-    if instructions.first_render.is_none() {
-        crate::run::live::review(&cluster, options, Some(&cluster.namespace), &render, &mut plan);
-    }
-
-    let filtered = guard.filter(&render, plan)?;
-    (response.findings, response.workloads) = (filtered.findings, filtered.workloads);
-    templates::point_at_templates(&mut response.findings, &source);
-    let text = filtered.output.map(|output| output.text()).unwrap_or_default();
-    response.output = text.rsplit_once(BEFORE_HOOKS).map_or(text.as_str(), |(manifest, _)| manifest).into();
-    Ok(())
+    let source = final_newline::with_final_strings_restored(source, &repair.final_strings)?;
+    let streams = [Stream::read(source, &settings.kinds)?];
+    let render = Render::of(&streams, &settings.kinds, settings.host)?;
+    Ok(rewritten(&render, &repair.plan_for(&render)?, &[])?.text())
 }

@@ -1,94 +1,180 @@
-//! Asks Helm for the manifests that it would apply to a release.
+//! A revision of a Helm release, and the ways to get one from Helm.
+
+use std::io::Read;
 
 use anyhow::Context;
+use base64::Engine;
+use base64::prelude::BASE64_STANDARD;
+use flate2::read::GzDecoder;
 use serde::Deserialize;
 use serde_json::Value;
 
 use super::command::ask_helm;
-use super::{DryRun, HelmCall, plugin};
+use super::{CLUSTER_OPTIONS, HelmCall, plugin};
 
-/// A revision, as Helm prints it in JSON.
+/// As Helm stores it, and prints it with `--output json`.
 #[derive(Default, Deserialize)]
 #[serde(default)]
 pub struct Release {
     pub name: String,
-    pub version: u64,
     pub manifest: String,
+    info: Info,
     hooks: Option<Vec<Hook>>,
+    chart: Option<Chart>,
     /// Only Helm 4 has it: `ssa` or `csa`.
     apply_method: Option<String>,
 }
 
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Info {
+    status: String,
+    description: String,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub struct Hook {
+    pub name: String,
+    pub path: String,
+    pub manifest: String,
+    pub events: Vec<String>,
+    pub weight: i64,
+    pub delete_policies: Vec<String>,
+}
+
 #[derive(Deserialize)]
-struct Hook {
-    path: String,
-    manifest: String,
+struct Chart {
+    files: Option<Vec<ChartFile>>,
+}
+
+#[derive(Deserialize)]
+struct ChartFile {
+    name: String,
+    /// In base64.
+    data: Option<String>,
 }
 
 impl Release {
+    pub fn of_manifest(name: &str, manifest: String) -> Self {
+        Self { name: name.to_owned(), manifest, ..Self::default() }
+    }
+
+    /// From the body of the request that creates its Secret or ConfigMap. Helm compresses the release's JSON, and
+    /// writes that as base64.
+    pub fn stored_by(request: &[u8]) -> Option<Self> {
+        let written = match serde_json::from_slice::<Value>(request) {
+            Ok(object) if object["kind"] == "ConfigMap" => {
+                object["data"]["release"].as_str()?.as_bytes().to_vec()
+            }
+            Ok(secret) => BASE64_STANDARD.decode(secret["data"]["release"].as_str()?).ok()?,
+            // Protobuf has that text as it is. `H4sI` is the start of any gzip stream in base64.
+            Err(_) => {
+                let from_start = &request[memchr::memmem::find(request, b"H4sI")?..];
+                from_start
+                    .split(|byte| !byte.is_ascii_alphanumeric() && !b"+/=".contains(byte))
+                    .next()?
+                    .to_vec()
+            }
+        };
+        let mut json = Vec::new();
+        GzDecoder::new(&BASE64_STANDARD.decode(written).ok()?[..]).read_to_end(&mut json).ok()?;
+        serde_json::from_slice(&json).ok()
+    }
+
+    /// `install`, `upgrade` or `rollback`, as the names of hook events have it.
+    pub fn operation(&self) -> &str {
+        self.info.status.trim_start_matches("pending-")
+    }
+
+    /// For a rollback, the number of the revision that it applies. Helm describes one as `Rollback to 2`.
+    pub fn rolled_back_to(&self) -> &str {
+        self.info.description.rsplit(' ').next().unwrap_or_default()
+    }
+
+    pub fn hooks(&self) -> &[Hook] {
+        self.hooks.as_deref().unwrap_or_default()
+    }
+
     /// As documents that can follow the manifest.
-    pub fn hooks(&self) -> String {
-        let hooks = self.hooks.iter().flatten();
-        hooks.map(|Hook { path, manifest }| format!("---\n# Source: {path}\n{manifest}\n")).collect()
+    pub fn hook_documents(&self) -> String {
+        self.hooks()
+            .iter()
+            .map(|Hook { path, manifest, .. }| format!("---\n# Source: {path}\n{manifest}\n"))
+            .collect()
     }
 
     pub fn is_server_side_applied(&self) -> bool {
         self.apply_method.as_deref() == Some("ssa")
     }
+
+    /// The name and the text of each file in the chart's `crds/`. Helm does not store those of a subchart.
+    pub fn crd_files(&self) -> impl Iterator<Item = (&str, String)> {
+        let files = self.chart.iter().flat_map(|chart| chart.files.iter().flatten());
+        files.filter(|file| file.name.starts_with("crds/")).filter_map(|file| {
+            Some((
+                file.name.as_str(),
+                String::from_utf8(BASE64_STANDARD.decode(file.data.as_ref()?).ok()?).ok()?,
+            ))
+        })
+    }
 }
 
-/// What this install or upgrade would apply. Unlike `helm template`, a dry run knows the release's values and
+/// The user's own post-renderer is a part of the render. But the guard as one would hide the pins.
+pub fn without_the_guard(call: &HelmCall) -> HelmCall {
+    let is_guard =
+        |program: &str| std::path::Path::new(program).file_stem().is_some_and(|name| name == plugin::NAME);
+    if call.value("post-renderer").is_some_and(is_guard) {
+        call.without(&["post-renderer", "post-renderer-args"])
+    } else {
+        call.clone()
+    }
+}
+
+/// What this install or upgrade would apply. Unlike `helm template`, Helm's own dry run knows the release's values and
 /// the cluster's capabilities. Helm sends no object to the server for it.
 pub fn rendered(call: &HelmCall) -> anyhow::Result<Release> {
-    let dry_run =
-        if call.dry_run() == Some(DryRun::Client) { "--dry-run=client" } else { "--dry-run=server" };
     // Validation is most of a dry run's time, and the real run still does it before it applies anything.
-    let mut options = [dry_run, "--output=json", "--disable-openapi-validation"].map(String::from).to_vec();
-    // The user's own post-renderer is a part of the render. The guard as one would hide the pins.
-    let is_guard =
-        |program: &String| std::path::Path::new(program).file_stem().is_some_and(|name| name == plugin::NAME);
-    if !call.post_renderer.as_ref().is_some_and(is_guard) {
-        options.extend(call.post_renderer_options());
-    }
-    let words = call.arguments_with(&options);
-    json_in(&ask_helm(&words.iter().map(String::as_str).collect::<Vec<_>>())?)
+    let call = without_the_guard(call)
+        .with("dry-run", "server")
+        .with("output", "json")
+        .with("disable-openapi-validation", "true");
+    json_in(&ask_helm(call.operands()[0], &call.arguments())?)
 }
 
-/// The revision that Helm compares an upgrade with: the last that was deployed, or else the latest.
-/// <https://github.com/helm/helm/blob/v4.0.0/pkg/action/upgrade.go> (`prepareUpgrade`)
-///
-/// `helm status` would say all of this at once, but Helm 4's also fetches every object of the release.
-pub fn running(call: &HelmCall, release: &str) -> anyhow::Result<Release> {
+/// What this rollback would apply. With no revision, or with 0, it goes to the one before the latest.
+pub fn rollback_target(call: &HelmCall) -> anyhow::Result<Release> {
+    let operands = call.operands();
+    let name = operands.get(1).context("`helm rollback` needs the name of a release")?;
+    let revision =
+        match operands.get(2).map_or(Ok(0), |number| number.parse()).context("the revision is no number")? {
+            0 => history(call, name)?.last().map_or(0, |(latest, _)| latest.saturating_sub(1)),
+            revision => revision,
+        };
+    anyhow::ensure!(revision > 0, "the release {name} has no earlier revision");
+    let info = Info { status: "pending-rollback".into(), description: format!("Rollback to {revision}") };
+    Ok(Release { info, ..Release::of_manifest(name, stored_manifest(call, name, revision)?) })
+}
+
+/// Each revision's number and status, the oldest first.
+pub fn history(call: &HelmCall, release: &str) -> anyhow::Result<Vec<(u64, String)>> {
     let history: Vec<Value> = json_in(&about_release(call, &["history", "--output=json"], release)?)?;
-    let chosen = history.iter().rfind(|revision| revision["status"] == "deployed").or(history.last());
-    let version = chosen
-        .and_then(|revision| revision["revision"].as_u64())
-        .context("`helm history` shows no revision")?;
-    let command = ["get", "metadata", "--output=json", &format!("--revision={version}")];
-    let metadata: Value = json_in(&about_release(call, &command, release)?)?;
-    Ok(Release {
-        name: release.to_owned(),
-        version,
-        manifest: stored_manifest(call, release, version)?,
-        hooks: None,
-        apply_method: metadata["applyMethod"].as_str().map(String::from),
-    })
+    Ok(history
+        .iter()
+        .filter_map(|one| Some((one["revision"].as_u64()?, one["status"].as_str()?.to_owned())))
+        .collect())
 }
 
 pub fn stored_manifest(call: &HelmCall, release: &str, revision: u64) -> anyhow::Result<String> {
     about_release(call, &["get", "manifest", &format!("--revision={revision}")], release)
 }
 
-pub fn latest_revision(call: &HelmCall, release: &str) -> anyhow::Result<u64> {
-    let history: Value = json_in(&about_release(call, &["history", "--max=1", "--output=json"], release)?)?;
-    history[0]["revision"].as_u64().context("`helm history` shows no revision")
-}
-
 fn about_release(call: &HelmCall, command: &[&str], release: &str) -> anyhow::Result<String> {
-    let mut words = command.to_vec();
-    words.extend(call.connection.iter().map(String::as_str));
-    words.extend(["--", release]);
-    ask_helm(&words)
+    let mut words: Vec<_> = command.iter().map(|word| word.to_string()).collect();
+    words.extend(
+        [call.only(&CLUSTER_OPTIONS), call.only(&["namespace"]), vec!["--".into(), release.into()]].concat(),
+    );
+    ask_helm(command[0], &words)
 }
 
 /// Helm prints a banner first when it pulls a chart or installs a release.

@@ -1,46 +1,40 @@
-//! Before `helm rollback`: would the stored revision apply whole? Helm runs no post-renderer on it.
+//! `helm rollback`: would the stored revision apply whole? Helm runs no post-renderer on it, so nothing is repaired.
 
 use indexmap::IndexSet;
 
+use super::{Helm, HelmCall};
 use crate::cluster::Cluster;
 use crate::finding::judge;
-use crate::helm::wrapper::{HelmCall, release};
+use crate::helm::rehearsal::{Outcome, Stage};
+use crate::helm::templates;
 use crate::input::{Render, Stream};
-use crate::run::Settings;
-use crate::run::delivery::{Audience, REFUSED, Response};
-
-use crate::output::inert;
+use crate::model::Host;
 use crate::problem::{Harm, Result};
-use crate::system::Channel;
+use crate::run::Settings;
+use crate::run::delivery::{self, Response};
 use crate::yaml::Source;
 
-pub fn may_go_ahead(settings: &Settings, call: &HelmCall, response: &mut Response) -> Result<bool> {
-    let (release, revision) = match &call.operands[..] {
-        [release] => (release, Ok(0)),
-        [release, revision] => (release, revision.parse()),
-        // Helm says what is wrong with these.
-        _ => return Ok(true),
+/// Returns the exit code.
+pub fn run(settings: &Settings, helm: &Helm, call: &HelmCall) -> Result<u8> {
+    let cluster = Cluster::connect(&call.target(|name| settings.system.variable(name)))?;
+    let stage = Stage { settings, helm, call, cluster: &cluster };
+    let rehearsal = match stage.rehearse(None)? {
+        Outcome::Rehearsed(rehearsal) => rehearsal,
+        Outcome::HelmFailed(output) => return Ok(helm.show_failure(&output)),
     };
-    let Ok(revision) = revision else { return Ok(true) };
-    let (revision, manifest) = match stored(call, release, revision) {
-        Ok(found) => found,
-        // As Helm itself would end, on a release or a revision that is not there.
-        Err(error) => {
-            let _ = settings
-                .system
-                .write(Channel::Stderr, format!("error: {}\n", inert(&format!("{error:#}"))).as_bytes());
-            response.exit_code = Some(REFUSED);
-            return Ok(false);
-        }
-    };
-    let source = Source::from_text(&format!("revision {revision} of {release}"), manifest)?;
-    let streams = [Stream::read(source, &settings.kinds)?];
-    let render = Render::of(&streams, &settings.kinds, settings.host)?;
-    let mut plan = settings.check_against(&Cluster::connect(&call.target)?, &render)?;
+    let (name, revision) = (&rehearsal.release.name, rehearsal.release.rolled_back_to());
+    let source =
+        Source::from_text(&format!("revision {revision} of {name}"), rehearsal.release.manifest.clone())?;
+    let streams = [Stream::read(source.clone(), &settings.kinds)?];
+    let host = Host { shows_its_last_release: rehearsal.shows_deletions(), ..settings.host };
+    let render = Render::of(&streams, &settings.kinds, host)?;
+    let mut plan = settings.check_against(&cluster, &render, stage.deleted_data(&rehearsal))?;
+    let changes = stage.review(&rehearsal, &render, &mut plan);
 
+    let pinned = plan.pins.iter().map(|pin| &render.objects[pin.position]);
     let migratable: IndexSet<_> =
-        render.objects.iter().filter(|object| object.is_migratable()).map(|object| &object.id).collect();
-    let command = call.command_for(&["migrate", release, "--revision", &revision.to_string()]);
+        pinned.filter(|object| object.is_migratable()).map(|object| &object.id).collect();
+    let command = call.command_for(&["migrate", name, "--revision", revision]);
     let way_back = format!(
         "the rollback would be half-applied, so nothing was changed; migrate back first, and then roll back: {command}"
     );
@@ -51,15 +45,14 @@ pub fn may_go_ahead(settings: &Settings, call: &HelmCall, response: &mut Respons
             refusal.help = Some(way_back.clone().into());
         }
     }
-    let verdict = judge(problems, &settings.config.spec);
-    (response.findings, response.audience) = (verdict.findings, Audience::Stderr);
-    Ok(!verdict.is_refused)
-}
-
-/// Revision 0 stands for the one before the latest.
-fn stored(call: &HelmCall, release: &str, revision: u64) -> anyhow::Result<(u64, String)> {
-    let revision =
-        if revision == 0 { release::latest_revision(call, release)?.saturating_sub(1) } else { revision };
-    anyhow::ensure!(revision > 0, "the release {release} has no earlier revision");
-    Ok((revision, release::stored_manifest(call, release, revision)?))
+    let mut findings = judge(problems, &settings.config.spec).findings;
+    templates::point_at_templates(&mut findings, &source);
+    match delivery::deliver(
+        settings.system,
+        settings.options,
+        Response { findings, changes, ..Response::default() },
+    ) {
+        0 => Ok(helm.run(call, None)?),
+        status => Ok(status),
+    }
 }

@@ -1,82 +1,74 @@
-//! `helm install` and `helm upgrade`: renders first, judges that, and only then lets Helm apply.
-//!
-//! Where nothing needs a repair, Helm runs as it was typed, so it stores the very same bytes.
+//! `helm install` and `helm upgrade`: rehearse, plan the repair, rehearse that too, judge, and only then run Helm.
 
 use indexmap::IndexSet;
 
-use super::checks::ReleaseChecks;
+use super::{Helm, HelmCall, Repair, is_helm_3, release};
 use crate::cluster::Cluster;
-use crate::helm::wrapper::release::{self, Release};
-use crate::helm::wrapper::{FirstRender, Helm, HelmCall, is_helm_3};
-use crate::helm::{final_newline, templates};
+use crate::helm::rehearsal::{Outcome, Stage};
+use crate::helm::templates;
 use crate::input::{Render, Stream};
 use crate::model::Host;
 use crate::problem::{Harm, Problem, Result, Risk, Rule, listed};
 use crate::repair::{Edit, Plan};
 use crate::run::Settings;
 use crate::run::delivery::{self, Response};
-use crate::system::Channel;
 use crate::yaml::{Path, Source};
 
-/// Returns the exit code.
-pub fn run(settings: &Settings, helm: &Helm, arguments: &[String]) -> Result<u8> {
-    let call = HelmCall::read(&helm.with_values_copied(arguments)?, |name| settings.system.variable(name));
-    let rendered = match release::rendered(&call) {
-        Ok(rendered) => rendered,
-        // Helm cannot render a first install of a chart's own CRDs until it has made them.
-        Err(error) if error.to_string().contains("ensure CRDs are installed first") => {
-            return Ok(helm.run_with_post_renderer(&call, None)?);
-        }
-        // A second attempt might succeed, and would then be applied without having been judged.
-        Err(error) => {
-            let _ = settings.system.write(Channel::Stderr, format!("error: {error:#}\n").as_bytes());
-            return Ok(delivery::REFUSED);
-        }
-    };
-    let running =
-        if rendered.version > 1 { release::running(&call, &rendered.name)? } else { Release::default() };
-    let cluster = Cluster::connect(&call.target)?;
-    let hooks = if call.has("--no-hooks") { String::new() } else { rendered.hooks() };
-    let source = Source::from_text("Helm's render", format!("{}\n{hooks}", rendered.manifest))?;
-    let stored = Source::from_text(
-        &format!("revision {} of {}", running.version, running.name),
-        running.manifest.clone(),
-    )?;
-    let [streams, stored] =
-        [source.clone(), stored].map(|source| Stream::read(source, &settings.kinds).map(|stream| [stream]));
-    let (streams, stored) = (streams?, stored?);
-    let hides_hooks = !hooks.is_empty() && is_helm_3()?;
-    let (render, previous) = (
-        Render::of(&streams, &settings.kinds, Host { hides_hooks, ..settings.host })?,
-        Render::of(&stored, &settings.kinds, settings.host)?,
-    );
+/// Who made a pin, for its mark.
+pub const PINNED_BY: &str = "selector-guard helm";
 
+/// Returns the exit code.
+pub fn run(settings: &Settings, helm: &Helm, call: &HelmCall) -> Result<u8> {
+    let cluster = Cluster::connect(&call.target(|name| settings.system.variable(name)))?;
+    let stage = Stage { settings, helm, call, cluster: &cluster };
+    let mut rehearsal = match stage.rehearse(None)? {
+        Outcome::Rehearsed(rehearsal) => rehearsal,
+        Outcome::HelmFailed(output) => return Ok(helm.show_failure(&output)),
+    };
+
+    let hooks = if call.has("no-hooks") { String::new() } else { rehearsal.release.hook_documents() };
+    let source = Source::from_text("Helm's render", format!("{}\n{hooks}", rehearsal.release.manifest))?;
+    let streams = [Stream::read(source.clone(), &settings.kinds)?];
+    let host = Host {
+        hides_hooks: is_helm_3()?,
+        shows_its_last_release: rehearsal.shows_deletions(),
+        ..settings.host
+    };
+    let render = Render::of(&streams, &settings.kinds, host)?;
     let mut response = Response::default();
     let mut guard = settings.guard(&render, Some(&cluster), None, &mut response)?;
-
-    let checks = ReleaseChecks {
-        cluster: &cluster,
-        call: &call,
-        rendered: &rendered,
-        running: &running,
-        previous: &previous,
-    };
     if let Some(live) = guard.overrides.last_mut() {
-        live.data_holders = checks.dropped_data(&render)?;
+        live.data_holders.extend(stage.deleted_data(&rehearsal));
     }
     let mut plan = guard.plan(&render)?;
-    checks.review(settings.options, &render, &mut plan);
-    if call.rolls_back_on_failure() {
-        let stored = settings.check_against(&cluster, &previous)?;
-        plan.problems.extend(unsafe_rollback(&previous, &stored, running.version));
+    plan.mark_pins(&render, PINNED_BY);
+
+    let repair =
+        if settings.config.spec.validate_only { None } else { Repair::of(&render, &plan, source.clone()) };
+    if repair.is_some() && rehearsal.has_answers() {
+        rehearsal = match stage.rehearse(repair.as_ref())? {
+            Outcome::Rehearsed(rehearsal) => rehearsal,
+            Outcome::HelmFailed(output) => return Ok(helm.show_failure(&output)),
+        };
     }
+    response.changes = stage.review(&rehearsal, &render, &mut plan);
+    if call.rolls_back_on_failure() && rehearsal.release.operation() == "upgrade" {
+        plan.problems.extend(automatic_rollback(&stage, &rehearsal.release.name)?);
+    }
+    for problem in plan.problems.iter_mut().chain(&mut plan.predicted_refusals) {
+        advise_for_helm(problem, call, &rehearsal.release.name);
+    }
+
     let leftover_keys = std::mem::take(&mut plan.leftover_keys);
     let filtered = guard.filter(&render, plan)?;
     (response.findings, response.workloads) = (filtered.findings, filtered.workloads);
     templates::point_at_templates(&mut response.findings, &source);
+    let status = delivery::deliver(settings.system, settings.options, response);
+    if status != 0 || (stage.is_preflight() && rehearsal.has_answers()) {
+        return Ok(status);
+    }
 
-    let will_apply = filtered.output.is_some() && call.dry_run().is_none();
-    if will_apply && !rendered.is_server_side_applied() {
+    if call.dry_run().is_none() && !rehearsal.release.is_server_side_applied() {
         for (position, Edit { path, value }) in leftover_keys {
             let object = &render.objects[position];
             if let Some(live) = cluster.find(&object.kind, &object.id)? {
@@ -84,26 +76,38 @@ pub fn run(settings: &Settings, helm: &Helm, arguments: &[String]) -> Result<u8>
             }
         }
     }
-
-    let status = delivery::deliver(settings.system, settings.options, response);
-    match filtered.output.filter(|_| status == 0) {
-        None => Ok(status),
-        Some(output) if output.replacements.is_empty() => {
-            Ok(helm.run(&call.arguments_with(&call.post_renderer_options()))?)
-        }
-        Some(_) => {
-            let final_strings = Stream::read_all(source)
-                .map(|plain| final_newline::final_strings(&plain))
-                .unwrap_or_default();
-            let first_render =
-                FirstRender { hooks: if hides_hooks { hooks } else { String::new() }, final_strings };
-            Ok(helm.run_with_post_renderer(&call, Some(first_render))?)
-        }
-    }
+    Ok(helm.run(call, repair.as_ref())?)
 }
 
-/// With `--atomic`, a failed upgrade makes Helm apply the stored `revision` again, with no post-renderer.
-/// `plan` is the check of that revision against the cluster. After a migration its workloads are refused and
+fn advise_for_helm(problem: &mut Problem, call: &HelmCall, release: &str) {
+    // A pin's mark says where it is to go. Anything else takes the chart.
+    let command = match problem.rule {
+        Rule::SelectorPinned | Rule::HookDeletesWorkload => {
+            format!("`{}`", call.command_for(&["migrate", release]))
+        }
+        _ => "the same command with `helm migrate` in place of `helm upgrade`".to_owned(),
+    };
+    problem.help = problem.help.take().map(|help| help.replace("`selector-guard migrate`", &command).into());
+}
+
+/// With `--atomic`, a failed upgrade makes Helm apply the last revision that succeeded, with no post-renderer.
+fn automatic_rollback(Stage { settings, call, cluster, .. }: &Stage, name: &str) -> Result<Vec<Problem>> {
+    let history = release::history(call, name)?;
+    let Some((number, _)) =
+        history.iter().rfind(|(_, status)| status == "deployed" || status == "superseded")
+    else {
+        return Ok(Vec::new());
+    };
+    let source = Source::from_text(
+        &format!("revision {number} of {name}"),
+        release::stored_manifest(call, name, *number)?,
+    )?;
+    let streams = [Stream::read(source, &settings.kinds)?];
+    let revision = Render::of(&streams, &settings.kinds, settings.host)?;
+    Ok(unsafe_rollback(&revision, &settings.check_against(cluster, &revision, Vec::new())?, *number))
+}
+
+/// `plan` is the check of the stored `revision` against the cluster. After a migration its workloads are refused and
 /// its Services are not, so they would go back to labels that no pod has any more.
 fn unsafe_rollback(revision: &Render, plan: &Plan, number: u64) -> Vec<Problem> {
     let refusals =

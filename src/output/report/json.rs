@@ -7,6 +7,7 @@ use serde::Serialize;
 
 use super::Report;
 use crate::finding::Finding;
+use crate::output::Changes;
 use crate::problem::WorkloadSummary;
 
 #[derive(Serialize)]
@@ -19,11 +20,13 @@ struct Document<'a> {
     compared: Option<usize>,
     #[serde(skip_serializing_if = "Option::is_none")]
     cluster: Option<&'a str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    changes: Option<&'a Changes>,
 }
 
 pub fn write(report: Report, out: &mut dyn io::Write) -> io::Result<()> {
-    let Report { findings, workloads, audited, compared, cluster, .. } = report;
-    let document = Document { results: findings, workloads, audited, compared, cluster };
+    let Report { findings, workloads, audited, compared, cluster, changes, .. } = report;
+    let document = Document { results: findings, workloads, audited, compared, cluster, changes };
     let mut out = io::BufWriter::with_capacity(1 << 16, out);
     serde_json::to_writer_pretty(&mut out, &document)?;
     writeln!(out)?;

@@ -35,6 +35,7 @@ pub struct Report<'a> {
     pub compared: Option<usize>,
     /// Which context and namespaces `--live` read.
     pub cluster: Option<&'a str>,
+    pub changes: Option<&'a super::Changes>,
 }
 
 impl Report<'_> {

@@ -11,7 +11,7 @@ use super::RenderedConsumer;
 use crate::baseline::Entry;
 use crate::model::{Consumer, Operator, Selector, Term, labels};
 use crate::repair::workload::Workload;
-use crate::selection::{Phase, PodIndex, Request, Selection, with_open_keys, without_positions};
+use crate::selection::{Phase, PodIndex, Request, Selection, Targets, with_open_keys, without_positions};
 
 /// The labels that pins took out of the workloads' selectors.
 #[derive(Default)]
@@ -144,6 +144,7 @@ impl<'a> Injection<'a> {
         let pointed_outside = || {
             let own_pods = index.select_running(&before.selector, &before.scope);
             own_pods.iter().all(|set| index[*set].is_someone_elses())
+                && !Targets::find(request, index).were_selected(request, index)
                 && with_open_keys(&before.selector, &before.scope, Phase::Repaired, index).0.is_empty()
         };
         let is_injection = if overwrites {

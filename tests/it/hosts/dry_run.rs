@@ -8,14 +8,14 @@ use crate::support::*;
 
 const GUARDED: &str = "selector-guard helm upgrade --install web chart";
 
-fn installed(major: u8, objects: &[Value]) -> Rig {
+pub fn installed(major: u8, objects: &[Value]) -> Rig {
     let rig = helm_rig(major);
     write_chart(&rig.folder, objects);
     rig.sh("helm install web chart").exits(0);
     rig
 }
 
-fn settings(value: &str) -> Value {
+pub fn settings(value: &str) -> Value {
     json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "settings"}, "data": {"mode": value}})
 }
 

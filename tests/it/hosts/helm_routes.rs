@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use super::helm::{helm_rig, install_plugin, write_chart};
+use super::helm::{helm_rig, write_chart};
 use super::rig::*;
 use crate::support::*;
 
@@ -110,7 +110,7 @@ fn the_helmfile_page_works_and_its_log_shows_the_repair_or_the_refusal() {
     let helmfile = page.split("```yaml\n").nth(1).unwrap().split("```").next().unwrap();
     for major in [3, 4] {
         let rig = helm_rig(major);
-        install_plugin(&rig.folder, major);
+        rig.sh(page.split("```sh\n").nth(1).unwrap().split("```").next().unwrap()).exits(0);
         rig.folder
             .write("helmfile.yaml", helmfile.replace("shop", &rig.namespace).replace("production", "local"));
         let sync = |objects: &[serde_json::Value]| {
@@ -122,9 +122,9 @@ fn the_helmfile_page_works_and_its_log_shows_the_repair_or_the_refusal() {
         assert_eq!(rig.get("services/web")["spec"]["selector"], labels("app=web"));
         let unrepairable = [
             app("Deployment", "app=store", "2"),
-            vec![deployment("other", "app=store,part=x", "").with("/spec/replicas", json!(0))],
+            vec![service("bad", "app=store").with("/spec/ports/0/port", json!(70000))],
         ]
         .concat();
-        sync(&unrepairable).exits(1).says("error[consumer-conflict]");
+        sync(&unrepairable).exits(1).says("error[server-refuses]");
     }
 }

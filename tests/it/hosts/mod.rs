@@ -18,6 +18,7 @@ mod manual;
 mod migrate;
 mod patches;
 mod pull_request;
+mod rehearsal;
 mod rig;
 mod safety;
 mod terminal;

@@ -1,0 +1,157 @@
+//! The dry runs of `--live`, where there is no Helm to rehearse with. Each object is sent as it was last applied.
+//!
+//! | the object | what is sent |
+//! | --- | --- |
+//! | does not exist | its creation |
+//! | was applied server-side | an apply under the same field manager |
+//! | was applied by `kubectl apply` | whatever the real kubectl sends, through the proxy |
+//! | any other | nothing, so the table of immutable fields decides |
+
+use std::io::{Seek, Write as _};
+use std::process::{Command, Stdio};
+
+use indexmap::IndexSet;
+use serde_json::{Value, json};
+
+use super::doubts::Cause;
+use super::proxy::{self, Caller};
+use super::{Manifests, Step};
+use crate::cluster::{ApiResult, CONCURRENCY, Cluster, Write};
+use crate::input::Render;
+use crate::model::{Applied, Id, Object};
+use crate::problem::{Problem, Rule, listed};
+use crate::repair::Plan;
+use crate::system::parallel;
+use crate::yaml::Path;
+
+enum Outcome {
+    Sent(Box<Step>),
+    ForKubectl(Value),
+    LeftToTheTable,
+    /// With the reason why there is no answer.
+    Unknown(&'static str),
+}
+
+const NOT_THERE_YET: &str = "the cluster does not have the kind or the namespace yet";
+const NOT_ALLOWED: &str = "this account may not make one; `--no-dry-run` stops trying";
+
+pub fn review(cluster: &Cluster, render: &Render, plan: &mut Plan) {
+    let edited = render
+        .objects
+        .iter()
+        .enumerate()
+        .map(|(position, object)| plan.edited(position, object).into_owned());
+    let mut objects: Vec<_> = edited.chain(render.objects_in_no_table()).filter(is_sent_as_it_is).collect();
+    // The same object twice is for the applier to complain of.
+    let mut seen = IndexSet::new();
+    objects.retain(|object| seen.insert(object.id.clone()));
+
+    let outcomes = parallel::map(&objects, CONCURRENCY, |object| {
+        send(cluster, object).unwrap_or_else(|failure| {
+            Outcome::Unknown(if failure.is_forbidden() {
+                NOT_ALLOWED
+            } else {
+                "the API server could not answer it"
+            })
+        })
+    });
+    let (mut steps, mut for_kubectl, mut unknown) = (Vec::new(), Vec::new(), Vec::new());
+    for (object, outcome) in objects.iter().zip(outcomes) {
+        match outcome {
+            Outcome::Sent(step) => steps.push(*step),
+            Outcome::ForKubectl(body) => for_kubectl.push((&object.id, body)),
+            Outcome::LeftToTheTable => {}
+            Outcome::Unknown(reason) => unknown.push((reason, object.id.clone())),
+        }
+    }
+    match with_kubectl(cluster, &for_kubectl) {
+        Ok(sent) => steps.extend(sent),
+        Err(_) => unknown
+            .extend(for_kubectl.iter().map(|(id, _)| ("`kubectl apply` could not be run", (*id).clone()))),
+    }
+    // The account may be only a reader's, and another step of the pipeline may create the namespace.
+    steps.retain(|step| {
+        let reason = match step.refusal.as_ref().map(Cause::of) {
+            Some(Cause::Permission) => NOT_ALLOWED,
+            Some(Cause::NotFound) => NOT_THERE_YET,
+            _ => return true,
+        };
+        unknown.push((reason, step.id.clone()));
+        false
+    });
+    plan.problems.extend(not_compared(&unknown));
+
+    // The applier's order is not known, so any other step may come first.
+    let doubled = [&steps[..], &steps[..]].concat();
+    let others = |position: usize| &doubled[position + 1..position + steps.len()];
+    super::review(&doubled[..steps.len()], others, &Manifests::new(cluster, objects), plan);
+}
+
+/// A hook is made afresh, and kustomize has yet to rename what a function's objects refer to.
+fn is_sent_as_it_is(object: &Object) -> bool {
+    !object.is_exempt()
+        && !object.id.name.is_empty()
+        && !object.is_in_a_kustomize_build()
+        && !object.is_local_config()
+}
+
+fn send(cluster: &Cluster, object: &Object) -> ApiResult<Outcome> {
+    let Some(resource) = cluster.discover_version(&object.api_version, &object.id.kind)? else {
+        return Ok(Outcome::Unknown(NOT_THERE_YET));
+    };
+    let (namespace, name) = (resource.namespaced.then(|| cluster.namespace_of(object)), &object.id.name);
+    let mut body = object.body();
+    for field in ["resourceVersion", "uid", "managedFields", "creationTimestamp"] {
+        Path::dotted("metadata").join(field).set(&mut body, Value::Null);
+    }
+    Path::dotted("metadata.namespace").set(&mut body, json!(namespace));
+    (body["apiVersion"], body["kind"]) = (json!(resource.api_version), json!(resource.kind));
+
+    let live = cluster.get(&resource.url_of(namespace, name))?.unwrap_or_default();
+    let author = Applied::author_among(&live["metadata"]["managedFields"])
+        .filter(|author| author["operation"] == "Apply");
+    let manager = author.and_then(|author| author["manager"].as_str());
+    let write = match manager {
+        _ if live.is_null() => Write::Create(&body),
+        // Whether that applier forces conflicts is not known, so none is counted.
+        Some(_) => Write::Apply { name, body: &body, force: true },
+        None if Applied::by_kubectl(&object.with_body(&live)).is_some() => {
+            return Ok(Outcome::ForKubectl(body));
+        }
+        None => return Ok(Outcome::LeftToTheTable),
+    };
+    let answer = cluster.dry_run(&resource.url(namespace), write, manager);
+    Ok(Outcome::Sent(Step::new(namespace, live, body, answer).into()))
+}
+
+fn with_kubectl(cluster: &Cluster, objects: &[(&Id, Value)]) -> anyhow::Result<Vec<Step>> {
+    if objects.is_empty() {
+        return Ok(Vec::new());
+    }
+    // The file has no name, so the Secrets among the objects cannot be left on disk.
+    let mut input = tempfile::tempfile()?;
+    let items: Vec<_> = objects.iter().map(|(_, body)| body).collect();
+    input.write_all(json!({"apiVersion": "v1", "kind": "List", "items": items}).to_string().as_bytes())?;
+    input.rewind()?;
+    let folder = tempfile::tempdir()?;
+    let kubectl = |proxy: &proxy::Entrance| {
+        let mut kubectl = Command::new("kubectl");
+        kubectl.args(["apply", "--dry-run=server", "--filename=-", "--context", proxy::CONTEXT]);
+        kubectl.envs([("KUBECONFIG", &proxy.kubeconfig), ("KUBECACHEDIR", &proxy.cache)]);
+        kubectl.stdin(input).stdout(Stdio::null()).stderr(Stdio::null());
+        Ok(kubectl)
+    };
+    let (status, record) =
+        proxy::serve(cluster, Caller::Kubectl, folder.path(), kubectl, |mut kubectl| kubectl.status())?;
+    anyhow::ensure!(status?.success() || !record.steps.is_empty(), "kubectl has failed");
+    Ok(record.steps)
+}
+
+fn not_compared(unknown: &[(&str, Id)]) -> Vec<Problem> {
+    let reasons: IndexSet<_> = unknown.iter().map(|(reason, _)| *reason).collect();
+    let problem = |reason: &str| {
+        let ids = unknown.iter().filter(|(own, _)| *own == reason).map(|(_, id)| id);
+        Problem::new(Rule::NotCompared, format!("a dry run says nothing about {}: {reason}", listed(ids)))
+    };
+    reasons.into_iter().map(problem).collect()
+}

@@ -1,0 +1,199 @@
+//! The steps that a release's hooks will take. Helm simply creates each hook, after it has deleted the old one if
+//! the hook's delete policy says so.
+//! <https://github.com/helm/helm/blob/v4.2.0/pkg/action/hooks.go>
+
+use indexmap::IndexSet;
+use kube_core::params::DeleteParams;
+use serde_json::{Value, json};
+
+use super::{Rehearsal, Stage};
+use crate::cluster::dry_run::{Action, Answer, Manifests, Step};
+use crate::cluster::{ApiError, ApiResult, CONCURRENCY, Cluster, Write};
+use crate::helm::wrapper::release::Hook;
+use crate::input::{Render, Stream};
+use crate::model::Object;
+use crate::problem::{Error, Harm, Problem, Risk, Rule};
+use crate::repair::Plan;
+use crate::system::parallel;
+use crate::yaml::{Path, Source};
+
+impl Stage<'_> {
+    /// `phase` is `pre` or `post`. The steps come in the order in which Helm takes them.
+    pub(super) fn hook_steps(&self, rehearsal: &Rehearsal, phase: &str) -> Vec<Step> {
+        if self.call.has("no-hooks") {
+            return Vec::new();
+        }
+        let event = format!("{phase}-{}", rehearsal.release.operation());
+        let mut hooks: Vec<_> =
+            rehearsal.release.hooks().iter().filter(|hook| hook.events.contains(&event)).collect();
+        hooks.sort_by_key(|hook| (hook.weight, &hook.name));
+        let objects: Vec<_> = hooks
+            .into_iter()
+            .flat_map(|hook| self.objects_of(hook).into_iter().map(move |object| (hook, object)))
+            .collect();
+        let sender = Sender {
+            cluster: self.cluster,
+            is_server_side: rehearsal.release.is_server_side_applied(),
+            sends_dry_runs: rehearsal.has_answers(),
+        };
+        let steps = parallel::map(&objects, CONCURRENCY, |(hook, object)| {
+            sender.steps(hook, object).unwrap_or_else(|failure| {
+                let answer = Answer { result: Err(failure), warnings: Vec::new() };
+                vec![Step::new(Some(sender.cluster.namespace_of(object)), Value::Null, object.body(), answer)]
+            })
+        });
+        steps.into_iter().flatten().map(|step| Step { is_hook: true, ..step }).collect()
+    }
+
+    fn objects_of(&self, hook: &Hook) -> Vec<Object> {
+        let read = || {
+            let streams = [Stream::read(
+                Source::from_text(&hook.path, hook.manifest.clone()).ok()?,
+                &self.settings.kinds,
+            )
+            .ok()?];
+            let render = Render::of(&streams, &self.settings.kinds, self.settings.host).ok()?;
+            Some([render.objects_in_no_table(), render.objects].concat())
+        };
+        read().unwrap_or_default()
+    }
+}
+
+struct Sender<'s> {
+    cluster: &'s Cluster,
+    is_server_side: bool,
+    sends_dry_runs: bool,
+}
+
+impl Sender<'_> {
+    fn steps(&self, hook: &Hook, object: &Object) -> ApiResult<Vec<Step>> {
+        let Some(resource) = self.cluster.discover_version(&object.api_version, &object.id.kind)? else {
+            let message = format!("the cluster has no kind {} in {}", object.id.kind, object.api_version);
+            return Err(ApiError {
+                status: Some(404),
+                answer: json!({"message": message}).into(),
+                error: Error::new(message),
+            });
+        };
+        let (namespace, name) =
+            (resource.namespaced.then(|| self.cluster.namespace_of(object)), &object.id.name);
+        let mut body = object.body();
+        Path::dotted("metadata.namespace").set(&mut body, json!(namespace));
+        // Helm does not read a hook before it creates it, so the account need not be allowed to.
+        let live = if name.is_empty() {
+            None
+        } else {
+            self.cluster.get(&resource.url_of(namespace, name)).ok().flatten()
+        };
+        let send = |write: Write| {
+            if self.sends_dry_runs {
+                self.cluster.dry_run(&resource.url(namespace), write, Some("helm"))
+            } else {
+                Answer { result: Ok(body.clone()), warnings: Vec::new() }
+            }
+        };
+        let deletion = |live: &Value| {
+            Step::new(
+                namespace,
+                live.clone(),
+                Value::Null,
+                send(Write::Delete(name, DeleteParams::background())),
+            )
+        };
+
+        // Helm never deletes a CRD, whatever its policy.
+        let has_policy = |policy: &str| {
+            object.id.kind != "CustomResourceDefinition"
+                && hook.delete_policies.iter().any(|given| given == policy)
+        };
+        let deletes_first = has_policy("before-hook-creation")
+            || (hook.delete_policies.is_empty() && object.id.kind != "CustomResourceDefinition");
+        let mut answer = send(if self.is_server_side {
+            Write::Apply { name, body: &body, force: false }
+        } else {
+            Write::Create(&body)
+        });
+        let is_about_the_old_one = |answer: &Answer, statuses: &[u16]| {
+            deletes_first
+                && answer
+                    .result
+                    .as_ref()
+                    .is_err_and(|failure| failure.status.is_some_and(|status| statuses.contains(&status)))
+        };
+        if self.is_server_side && is_about_the_old_one(&answer, &[409, 422]) {
+            answer = send(Write::Create(&body));
+        }
+        // A creation is validated before its name is looked up, so "already exists" means that it is valid.
+        if is_about_the_old_one(&answer, &[409]) {
+            answer.result = Ok(body.clone());
+        }
+
+        let mut steps: Vec<_> = live.iter().filter(|_| deletes_first).map(deletion).collect();
+        let before = if self.is_server_side && !deletes_first {
+            live.clone().unwrap_or_default()
+        } else {
+            Value::Null
+        };
+        let creation = Step::new(namespace, before, body.clone(), answer);
+        let deletes_after = !deletes_first && has_policy("hook-succeeded") && creation.refusal.is_none();
+        steps.push(creation);
+        if deletes_after {
+            steps.extend(live.as_ref().map(deletion));
+        }
+        Ok(steps)
+    }
+}
+
+/// A PersistentVolumeClaim or a Namespace that is a hook is deleted and created again on each run.
+pub fn deleted_data(steps: &[Step], rendered: &[Object], manifests: &Manifests) -> Vec<Problem> {
+    let is_mounted_by = |claim: &str, hooks: bool| {
+        let mut mounting =
+            rendered.iter().filter(|object| object.is_hook() == hooks).filter_map(Object::mounted_claims);
+        mounting.any(|claims| claims.iter().any(|name| name == claim))
+    };
+    let hooks: IndexSet<_> = rendered
+        .iter()
+        .filter(|object| object.is_hook())
+        .map(|hook| (&hook.id.kind, &hook.id.name))
+        .collect();
+    let (mut problems, mut seen) = (Vec::new(), IndexSet::new());
+    for step in steps
+        .iter()
+        .filter(|step| step.action == Action::Delete && hooks.contains(&(&step.id.kind, &step.id.name)))
+    {
+        let (rule, with) = match step.id.kind.as_str() {
+            "Namespace" => (Rule::NamespaceDeleted, "everything in it"),
+            // One that only other hooks mount is their scratch space.
+            "PersistentVolumeClaim"
+                if is_mounted_by(&step.id.name, false) || !is_mounted_by(&step.id.name, true) =>
+            {
+                (Rule::ClaimDeleted, "perhaps its volume")
+            }
+            _ => continue,
+        };
+        if seen.insert(&step.id) {
+            let what = format!("it is a hook, so Helm will delete the one that is there now, and {with}");
+            let problem = Problem::about(rule, &manifests.of(step), &Path::dotted("metadata.name"), what);
+            let help = "make it an ordinary object of the chart; `helm.sh/resource-policy: keep` does not protect a hook";
+            problems.push(problem.risking(Risk::certain(Harm::DataDeleted)).with_help(help));
+        }
+    }
+    problems
+}
+
+/// An invalid test Pod does not fail an upgrade, since Helm sends it only for `helm test`.
+pub fn spare_those_that_do_not_run(rendered: &[Object], operation: &str, plan: &mut Plan) {
+    let is_idle = |object: &&Object| {
+        object.annotation("helm.sh/hook").is_some_and(|events| !events.contains(operation))
+    };
+    let (idle, sent): (Vec<_>, Vec<_>) = rendered.iter().partition(is_idle);
+    let mut idle: IndexSet<_> = idle.into_iter().map(|object| &object.id).collect();
+    for object in sent {
+        idle.swap_remove(&object.id);
+    }
+    for problem in plan.problems.iter_mut().filter(|problem| problem.risk.is_sure_refusal()) {
+        if problem.object_id().is_some_and(|id| idle.contains(id)) {
+            problem.risk.is_certain = false;
+        }
+    }
+}

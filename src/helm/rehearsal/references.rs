@@ -1,0 +1,209 @@
+//! Looks up the Secrets, ConfigMaps and keys that new pods require.
+//!
+//! The API server takes a Pod whose Secret is missing, and the kubelet then cannot start it. That is an outage where
+//! the old pod has been stopped first, as a StatefulSet's is.
+
+use indexmap::{IndexMap, IndexSet};
+use serde_json::Value;
+
+use super::rollout::Rollout;
+use crate::cluster::dry_run::{Manifests, Step};
+use crate::cluster::{CONCURRENCY, Cluster, Resource};
+use crate::model::Object;
+use crate::problem::{Harm, Problem, Risk, Rule};
+use crate::system::parallel;
+use crate::yaml::Path;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+struct Reference<'r> {
+    kind: &'static str,
+    name: &'r str,
+    key: Option<&'r str>,
+}
+
+pub fn review(cluster: &Cluster, steps: &[Step], rendered: &[Object], manifests: &Manifests) -> Vec<Problem> {
+    let rollouts: Vec<_> = steps
+        .iter()
+        .enumerate()
+        .filter_map(|(position, step)| Some((position, Rollout::of(step)?)))
+        .collect();
+    let place = |rollout: &Rollout, reference: &Reference| {
+        Resource::built_in("", reference.kind).url_of(rollout.step.id.namespace.as_deref(), reference.name)
+    };
+    let places = rollouts.iter().flat_map(|(_, rollout)| {
+        required_by(rollout.template).into_iter().map(|reference| place(rollout, &reference))
+    });
+    let places = Vec::from_iter(places.collect::<IndexSet<_>>());
+    let answers = parallel::map(&places, CONCURRENCY, |url| cluster.get(url).map(Option::unwrap_or_default));
+    let live: IndexMap<_, _> = places.iter().zip(answers).collect();
+
+    let mut problems = Vec::new();
+    for (position, rollout) in &rollouts {
+        // Helm waits for a hook, so that gains nothing from later steps.
+        let earlier = if rollout.step.is_hook { &steps[..*position] } else { steps };
+        let mut told = IndexSet::new();
+        for reference in required_by(rollout.template) {
+            let is_about_it = |step: &&Step| {
+                step.id.kind == reference.kind
+                    && step.id.name == reference.name
+                    && step.id.namespace == rollout.step.id.namespace
+            };
+            let written = earlier.iter().rfind(is_about_it).map(|step| &step.after);
+            // What the account may not read is not known to be missing.
+            let Some(source) = written.or(live[&place(rollout, &reference)].as_ref().ok()) else { continue };
+            let Some(lack) = reference.lack_in(source) else { continue };
+            let supply = Supply::of(&reference, rollout, rendered);
+            if supply == Supply::Named || !told.insert(lack.clone()) {
+                continue;
+            }
+            let is_an_outage = rollout.stops_an_old_pod_first();
+            let what = format!(
+                "its new pods cannot start, since {lack}{}",
+                if is_an_outage { "; and an old pod is stopped first" } else { "" }
+            );
+            let risk = Risk {
+                is_certain: is_an_outage && supply == Supply::None,
+                ..Risk::certain(Harm::UpgradeFails)
+            };
+            let problem = Problem::about(
+                Rule::ReferenceMissing,
+                &manifests.of(rollout.step),
+                &Path::dotted("metadata.name"),
+                what,
+            );
+            problems.push(
+                problem
+                    .risking(risk)
+                    .with_help("create it first, or set the chart's values to a name and a key that exist"),
+            );
+        }
+    }
+    problems
+}
+
+impl Reference<'_> {
+    fn lack_in(&self, source: &Value) -> Option<String> {
+        let Self { kind, name, key } = self;
+        let has =
+            |key: &str| ["data", "stringData", "binaryData"].iter().any(|map| source[map].get(key).is_some());
+        match key {
+            _ if source.is_null() => Some(format!("there is no {kind} {name}")),
+            Some(key) if !has(key) => Some(format!("{kind} {name} has no key `{key}`")),
+            _ => None,
+        }
+    }
+}
+
+/// Whether something else in the release could create a missing Secret or ConfigMap.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Supply {
+    None,
+    /// The release has a Job or a custom resource.
+    Possible,
+    /// One of those names it, as a Certificate's `secretName` does, or an annotation does.
+    Named,
+}
+
+impl Supply {
+    fn of(reference: &Reference, rollout: &Rollout, rendered: &[Object]) -> Self {
+        let mut supply = Self::None;
+        let is_itself = |object: &Object| {
+            object.id.kind == rollout.step.id.kind && object.id.name == rollout.step.id.name
+        };
+        for object in rendered.iter().filter(|object| !is_itself(object)) {
+            let is_custom = object.id.group.contains('.') && !object.id.group.ends_with(".k8s.io");
+            // These configure monitoring, routing or policy, and create nothing.
+            let is_passive = ["Monitor", "Rule", "Route", "Policy", "VirtualService"]
+                .iter()
+                .any(|ending| object.id.kind.ends_with(ending));
+            let is_active = object.id.kind == "Job" || (is_custom && !is_passive);
+            // A Job that only mounts the Secret needs it too. One that creates it has its name among its arguments.
+            let only_needs_it = required_by(&object.field("spec.template"))
+                .iter()
+                .any(|needed| needed.name == reference.name);
+            let names_it = |field: &str| object.field(field).to_string().contains(reference.name);
+            // An operator names what it creates after the custom resource, as `db-app` after `db`.
+            let is_named_after_it = is_custom && reference.name.starts_with(&object.id.name);
+            let asks_for_it = object.id.kind == "Service"
+                && object
+                    .field("metadata.annotations")
+                    .to_string()
+                    .contains(&format!("{:?}", reference.name));
+            if asks_for_it || (is_active && !only_needs_it && (names_it("spec") || is_named_after_it)) {
+                return Self::Named;
+            }
+            if is_active && !only_needs_it {
+                supply = Self::Possible;
+            }
+        }
+        supply
+    }
+}
+
+/// Those of a pod template that are not marked `optional`.
+fn required_by(template: &Value) -> Vec<Reference<'_>> {
+    fn items(list: &Value) -> impl Iterator<Item = &Value> {
+        list.as_array().into_iter().flatten()
+    }
+    let spec = &template["spec"];
+    let mut sources = Vec::new();
+    for container in items(&spec["initContainers"]).chain(items(&spec["containers"])) {
+        for from in items(&container["env"]).map(|variable| &variable["valueFrom"]) {
+            sources.extend([("Secret", &from["secretKeyRef"]), ("ConfigMap", &from["configMapKeyRef"])]);
+        }
+        for from in items(&container["envFrom"]) {
+            sources.extend([("Secret", &from["secretRef"]), ("ConfigMap", &from["configMapRef"])]);
+        }
+    }
+    // The kubelet sets up only the volumes that a container mounts.
+    let mounts = || {
+        items(&spec["initContainers"])
+            .chain(items(&spec["containers"]))
+            .flat_map(|container| items(&container["volumeMounts"]))
+    };
+    for volume in
+        items(&spec["volumes"]).filter(|volume| mounts().any(|mount| mount["name"] == volume["name"]))
+    {
+        for from in [volume].into_iter().chain(items(&volume["projected"]["sources"])) {
+            sources.extend([("Secret", &from["secret"]), ("ConfigMap", &from["configMap"])]);
+        }
+    }
+
+    let mut references = Vec::new();
+    for (kind, source) in sources.into_iter().filter(|(_, source)| source["optional"] != true) {
+        // Kubernetes itself puts `kube-root-ca.crt` into every namespace.
+        let name = source["name"]
+            .as_str()
+            .or(source["secretName"].as_str())
+            .filter(|name| !["", "kube-root-ca.crt"].contains(name));
+        let Some(name) = name else { continue };
+        references.push(Reference { kind, name, key: source["key"].as_str() });
+        references.extend(items(&source["items"]).map(|item| Reference {
+            kind,
+            name,
+            key: item["key"].as_str(),
+        }));
+    }
+    references
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn optional_references_and_unmounted_volumes_are_not_required() {
+        let template = json!({"spec": {
+            "containers": [{
+                "env": [{"valueFrom": {"secretKeyRef": {"name": "login", "key": "password"}}}, {"value": "plain"}],
+                "envFrom": [{"configMapRef": {"name": "extras", "optional": true}}],
+                "volumeMounts": [{"name": "tls"}],
+            }],
+            "volumes": [{"name": "tls", "secret": {"secretName": "tls"}}, {"name": "idle", "configMap": {"name": "idle"}}],
+        }});
+        let secret = |name, key| Reference { kind: "Secret", name, key };
+        assert_eq!(required_by(&template), [secret("login", Some("password")), secret("tls", None)]);
+    }
+}

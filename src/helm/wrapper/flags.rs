@@ -1,0 +1,176 @@
+//! Splits Helm's command line into options and operands, by one table of Helm's options.
+//!
+//! All that matters about an option is whether it takes a value. In `--description rollback upgrade web .` the
+//! command is `upgrade`. An option that is in no table counts as a switch, and is handed on as it was typed.
+
+/// These take a value under every command that has them, in Helm 3 and 4.
+const WITH_A_VALUE: [&[&str]; 4] = [
+    // Of every command.
+    &[
+        "burst-limit",
+        "color",
+        "colour",
+        "content-cache",
+        "kube-apiserver",
+        "kube-as-group",
+        "kube-as-user",
+        "kube-ca-file",
+        "kube-context",
+        "kube-tls-server-name",
+        "kube-token",
+        "kubeconfig",
+        "namespace",
+        "qps",
+        "registry-config",
+        "repository-cache",
+        "repository-config",
+        "v",
+    ],
+    // Of `install`, `upgrade`, `template` and `rollback`.
+    &[
+        "api-versions",
+        "ca-file",
+        "cert-file",
+        "description",
+        "history-max",
+        "key-file",
+        "keyring",
+        "kube-version",
+        "labels",
+        "name-template",
+        "output",
+        "output-dir",
+        "password",
+        "post-renderer",
+        "post-renderer-args",
+        "repo",
+        "set",
+        "set-file",
+        "set-json",
+        "set-literal",
+        "set-string",
+        "show-only",
+        "timeout",
+        "username",
+        "values",
+        "version",
+    ],
+    // The guard's own, which may follow the word `helm`.
+    &["accept", "report"],
+    // Of the guard's `helm migrate`.
+    &["journal", "only", "revision"],
+];
+const SHORT: [(char, &str); 11] = [
+    ('a', "api-versions"),
+    ('f', "values"),
+    ('g', "generate-name"),
+    ('h', "help"),
+    ('i', "install"),
+    ('l', "labels"),
+    ('n', "namespace"),
+    ('o', "output"),
+    ('s', "show-only"),
+    ('v', "v"),
+    ('y', "yes"),
+];
+
+/// `--server-side` is the one option that differs: a switch for `install`, and `true`, `false` or `auto` for others.
+fn takes_a_value(name: &str, command: Option<&str>) -> bool {
+    WITH_A_VALUE.iter().any(|names| names.contains(&name))
+        || (name == "server-side" && !matches!(command, Some("install" | "template")))
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Word {
+    /// The first is the command.
+    Operand(String),
+    Option(Flag),
+    /// `--`, after which every word is an operand.
+    EndOfOptions,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Flag {
+    /// The long one, without its dashes.
+    pub name: String,
+    pub value: Option<String>,
+    /// Its one or two words.
+    pub typed: Vec<String>,
+}
+
+impl Flag {
+    pub fn new(name: &str, value: &str) -> Self {
+        Self { name: name.into(), value: Some(value.into()), typed: vec![format!("--{name}={value}")] }
+    }
+}
+
+pub fn split(arguments: &[String]) -> Vec<Word> {
+    let (mut words, mut command) = (Vec::new(), None);
+    let mut rest = arguments.iter();
+    while let Some(argument) = rest.next() {
+        if argument == "--" {
+            words.push(Word::EndOfOptions);
+            words.extend(rest.by_ref().cloned().map(Word::Operand));
+        } else if argument.len() < 2 || !argument.starts_with('-') {
+            command.get_or_insert(argument.as_str());
+            words.push(Word::Operand(argument.clone()));
+        } else {
+            for mut flag in flags_in(argument) {
+                if flag.value.is_none() && takes_a_value(&flag.name, command) {
+                    flag.value = rest.next().cloned();
+                    flag.typed.extend(flag.value.clone());
+                }
+                words.push(Word::Option(flag));
+            }
+        }
+    }
+    words
+}
+
+/// One word may have several short options. `-inshop` is `--install --namespace=shop`.
+fn flags_in(argument: &str) -> Vec<Flag> {
+    let flag = |name: &str, value: Option<&str>, typed: String| Flag {
+        name: name.into(),
+        value: value.map(String::from),
+        typed: vec![typed],
+    };
+    if let Some(long) = argument.strip_prefix("--") {
+        let (name, value) = long.split_once('=').map_or((long, None), |(name, value)| (name, Some(value)));
+        return vec![flag(name, value, argument.into())];
+    }
+    let (mut flags, mut letters) = (Vec::new(), &argument[1..]);
+    while !letters.is_empty() {
+        let Some((letter, name)) = SHORT.iter().find(|(letter, _)| letters.starts_with(*letter)) else {
+            return vec![flag(argument, None, argument.into())];
+        };
+        let after = &letters[1..];
+        if after.starts_with('=') || (takes_a_value(name, None) && !after.is_empty()) {
+            flags.push(flag(name, Some(after.strip_prefix('=').unwrap_or(after)), format!("-{letters}")));
+            break;
+        }
+        flags.push(flag(name, None, format!("-{letter}")));
+        letters = after;
+    }
+    flags
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn operands(line: &str) -> String {
+        let operand = |word| if let Word::Operand(text) = word { Some(text) } else { None };
+        split(&shlex::split(line).unwrap()).into_iter().filter_map(operand).collect::<Vec<_>>().join(" ")
+    }
+
+    #[test]
+    fn an_operand_is_told_from_an_options_value() {
+        assert_eq!(
+            operands("--kube-insecure-skip-tls-verify rollback --timeout 5m web --wait 2"),
+            "rollback web 2"
+        );
+        assert_eq!(operands("--description --wait -if - upgrade web -- -chart"), "upgrade web -chart");
+        assert_eq!(operands("upgrade --server-side true web chart"), "upgrade web chart");
+        assert_eq!(operands("install --server-side web chart"), "install web chart");
+    }
+}
