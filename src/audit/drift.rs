@@ -120,9 +120,11 @@ fn against_failed(revision: &HelmRevision, stored: &[Object], live: &IndexMap<&I
         );
         let problem = Problem::about(Rule::HalfApplied, object, &path, what);
         let problem = problem.note("pods have", Selector::from(object.pod_labels().unwrap_or_default()));
-        problems.push(with_selectors(problem, applied, object).with_help(
-            "`selector-guard mend` gives its Services their pods back now; then upgrade again with `selector-guard helm upgrade`, which keeps the running selector",
-        ));
+        problems.push(
+            with_selectors(problem, applied, object).with_help(
+                "upgrade again with `selector-guard helm upgrade`, which keeps the running selector",
+            ),
+        );
     }
     if problems.is_empty() && revision.met_an_immutable_field {
         let problem = about_release(

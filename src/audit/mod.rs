@@ -4,6 +4,7 @@ mod drift;
 
 mod inventory;
 pub mod marked;
+pub mod mends;
 
 mod revision;
 mod visibility;
@@ -63,6 +64,7 @@ pub fn audit(inventory: &Inventory, kinds: &Kinds, namespace: Option<&str>) -> R
     problems.extend(marked::find(&objects));
     problems.extend(visibility.into_finding());
     problems.extend(inventory.problems.iter().cloned());
+    mends::advise(&mut problems, inventory, kinds)?;
 
     let workloads = workloads.iter().filter(|workload| !workload.object.kind.is("", "Pod")).count();
     Ok(Audit {

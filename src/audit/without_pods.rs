@@ -44,7 +44,7 @@ pub fn find(survey: &Survey, visibility: &mut Visibility) -> Vec<Problem> {
                 Problem::about(Rule::HalfApplied, object, &consumer.path, what)
                     .note("selector", &consumer.written)
                     .note("pods have", Selector::from(pod.unwrap_or_default()))
-                    .with_help("`selector-guard mend` gives it its pods back")
+                    .with_help("if an upgrade has failed, make it again through the guard; `selector-guard explain half-applied` has a quicker way")
             };
             match &*selected_by {
                 Selected::Pods => {}

@@ -38,7 +38,7 @@ pub enum Command {
     /// Say whether the API server would accept a render as it is
     #[command(args = taking(&[BASELINES, CLUSTER, JUDGING, REPORTING, &["no_dry_run"]]))]
     Check(CheckArgs),
-    /// Give Services, budgets and policies that a failed upgrade cut off their pods back
+    /// Reconnect Services to their pods after a failed upgrade
     #[command(args = taking(&[CLUSTER, &["config", "verbose"]]))]
     Mend(MendArgs),
     /// Say what in a cluster, a dump or a render is broken now, or will break the next upgrade
@@ -106,6 +106,9 @@ pub struct CheckArgs {
 
 #[derive(Args)]
 pub struct MendArgs {
+    /// What failed: files, folders or a kustomization, or `-` for stdin. With none, the Helm releases that have failed
+    #[arg(value_name = "PATH")]
+    pub paths: Vec<String>,
     /// Mend every namespace of the cluster
     #[arg(long, short = 'A', conflicts_with = "namespace")]
     pub all_namespaces: bool,
@@ -219,7 +222,7 @@ impl Cli {
             if from_command[0] == "helm" {
                 // Helm has a `--namespace` too, so what follows the word must not reach the parser.
                 #[cfg(feature = "cluster")]
-                let (own, for_helm) = super::helm::own_options_among(&from_command[1..]);
+                let (own, for_helm) = crate::helm::wrapper::own_options_among(&from_command[1..]);
                 #[cfg(not(feature = "cluster"))]
                 let (own, for_helm) = (Vec::new(), from_command[1..].to_vec());
                 let own = [before, &own].concat();

@@ -1,46 +1,14 @@
 //! `helm`: runs Helm with the guard in place.
 
 use super::helm_migrate;
-use crate::cli::arguments::{Cli, HelmArgs};
-use crate::helm::wrapper::{
-    Helm, HelmCall, POST_RENDER, PROBE_VARIABLE, Relayed, Route, post_renderer, rollback, template, upgrade,
-};
+use crate::cli::arguments::HelmArgs;
+use crate::helm::wrapper::{Helm, HelmCall, Route, rollback, template, upgrade};
 use crate::model::{Host, Program};
 use crate::output::inert;
 use crate::problem::Result;
 use crate::run::Settings;
 use crate::run::delivery::Response;
-use crate::system::native::Native;
-use crate::system::{Channel, System};
-
-/// The options that this program's own advice tells people to add. Helm has none of these names.
-const OWN_OPTIONS: [&str; 4] = ["accept", "report", "verbose", "no-dry-run"];
-
-/// Runs this process if it was started under the name `helm`, as Helm's post-renderer, or by a search for the real Helm.
-pub fn as_a_part_of_helm(arguments: &[String]) -> Option<u8> {
-    if Native.variable(PROBE_VARIABLE).is_some() {
-        return Some(u8::from(Native.write(Channel::Stdout, PROBE_VARIABLE.as_bytes()).is_err()));
-    }
-    let relayed = Relayed::from_environment();
-    let own = relayed.as_ref().map_or(&[][..], |system| &system.instructions.options);
-    let program = std::env::args_os().next().unwrap_or_default();
-    if std::path::Path::new(&program).file_stem().is_some_and(|name| name == "helm") {
-        let system = relayed.as_ref().map_or(&Native as &dyn System, |system| system);
-        return Some(super::run(system, &[own, &["helm".to_owned()], arguments].concat()));
-    }
-    if arguments != [POST_RENDER] {
-        return None;
-    }
-    Some(post_renderer::run(relayed.as_ref()?, &Cli::from_arguments(own).ok()?.options))
-}
-
-/// Parts the guard's own options from Helm's arguments.
-pub fn own_options_among(arguments: &[String]) -> (Vec<String>, Vec<String>) {
-    let call = HelmCall::read(arguments);
-    let own = call.only(&OWN_OPTIONS);
-    let for_helm = if own.is_empty() { arguments.to_vec() } else { call.without(&OWN_OPTIONS).arguments() };
-    (own, for_helm)
-}
+use crate::system::Channel;
 
 pub fn run(mut settings: Settings, arguments: &HelmArgs, response: &mut Response) -> Result<()> {
     let typed = HelmCall::read(&arguments.arguments);

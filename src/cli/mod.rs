@@ -34,10 +34,33 @@ pub fn main() -> std::process::ExitCode {
     let arguments: Vec<_> =
         std::env::args_os().skip(1).map(|argument| argument.to_string_lossy().into_owned()).collect();
     #[cfg(feature = "cluster")]
-    if let Some(exit_code) = helm::as_a_part_of_helm(&arguments) {
+    if let Some(exit_code) = as_a_part_of_helm(&arguments) {
         return exit_code.into();
     }
     run(&crate::system::native::Native, &arguments).into()
+}
+
+/// Runs this process if it was started under the name `helm`, as Helm's post-renderer, or by a search for the real Helm.
+#[cfg(feature = "cluster")]
+fn as_a_part_of_helm(arguments: &[String]) -> Option<u8> {
+    use crate::helm::wrapper::{POST_RENDER, PROBE_VARIABLE, Relayed, post_renderer};
+    use crate::system::Channel;
+    use crate::system::native::Native;
+
+    if Native.variable(PROBE_VARIABLE).is_some() {
+        return Some(u8::from(Native.write(Channel::Stdout, PROBE_VARIABLE.as_bytes()).is_err()));
+    }
+    let relayed = Relayed::from_environment();
+    let own = relayed.as_ref().map_or(&[][..], |system| &system.instructions.options);
+    let program = std::env::args_os().next().unwrap_or_default();
+    if std::path::Path::new(&program).file_stem().is_some_and(|name| name == "helm") {
+        let system = relayed.as_ref().map_or(&Native as &dyn System, |system| system);
+        return Some(run(system, &[own, &["helm".to_owned()], arguments].concat()));
+    }
+    if arguments != [POST_RENDER] {
+        return None;
+    }
+    Some(post_renderer::run(relayed.as_ref()?, &Cli::from_arguments(own).ok()?.options))
 }
 
 /// Runs a command line, without the program's name, and returns the exit code.
@@ -108,7 +131,12 @@ fn dispatch(system: &dyn System, cli: &Cli, response: &mut Response) -> Result<(
         Some(Command::Init(arguments)) => init::run(&settings()?, arguments, response),
         #[cfg(feature = "cluster")]
         Some(Command::Mend(arguments)) => {
-            crate::mend::run(&settings()?, arguments.all_namespaces, arguments.yes, response)
+            let request = crate::mend::Request {
+                paths: &arguments.paths,
+                all_namespaces: arguments.all_namespaces,
+                is_confirmed: arguments.yes,
+            };
+            crate::mend::run(&settings()?, &request, response)
         }
         #[cfg(feature = "cluster")]
         Some(Command::Migrate(arguments)) => migrate::run(&settings()?, arguments, response),

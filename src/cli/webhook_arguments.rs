@@ -20,9 +20,9 @@ pub enum WebhookCommand {
         /// Where to serve HTTPS
         #[arg(long, value_name = "ADDRESS", default_value_t = (Ipv4Addr::UNSPECIFIED, manifests::PORT).into())]
         listen: SocketAddr,
-        /// How long a held Service or budget waits for its workload's change
-        #[arg(long, value_name = "DURATION", default_value = "5m", value_parser = humantime::parse_duration)]
-        hold_for: Duration,
+        /// Give a held Service or PodDisruptionBudget its new selector after this long, even if that has no pods
+        #[arg(long, value_name = "DURATION", value_parser = humantime::parse_duration)]
+        hold_for: Option<Duration>,
         /// How long each certificate is valid. Give every replica the same
         #[arg(long, value_name = "DURATION", default_value = "90d", value_parser = lifetime)]
         certificate_lifetime: Duration,

@@ -57,6 +57,7 @@ impl Cluster {
             Some(name) => Coverage::Namespace(name.to_owned()),
             None => Coverage::Cluster,
         };
+        inventory.problems.extend(self.unfinished_migrations_in(namespace));
         if !forbidden.is_empty() {
             let names =
                 forbidden.iter().map(|kind| if *kind == "Secret" { "Helm's release Secrets" } else { kind });

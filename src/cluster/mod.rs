@@ -7,6 +7,7 @@ pub mod dry_run;
 mod inventory;
 mod kubeconfig;
 mod live;
+mod migrations;
 mod read;
 mod target;
 mod write;
@@ -17,13 +18,16 @@ use std::time::{Duration, Instant};
 use axum::body::Bytes;
 use kube_core::Request;
 use kube_core::params::ListParams;
+use serde::Deserialize;
 use serde_json::Value;
+use serde_json::value::RawValue;
 
 use self::discovery::Discovered;
 use crate::problem::{Error, Result};
 
 pub use discovery::Resource;
 pub use live::wanted_namespaces;
+pub use migrations::JOURNAL_KEY;
 pub use read::{Read, Unread, Want, Which};
 pub use target::Target;
 pub use write::{Write, WriteOptions};
@@ -233,36 +237,55 @@ impl Cluster {
             if parameters.resource_version.is_some() { parameters } else { parameters.limit(PAGE_SIZE) };
         let mut items = Vec::new();
         loop {
-            let mut page = match self.page(url, &parameters, only_metadata) {
+            let page = self.page(url, &parameters, only_metadata, |item| items.push(convert(item)));
+            match page {
                 // The token for the next page has expired. As client-go does, start again with no pages, which cannot.
                 Err(ApiError { status: Some(410), .. }) if parameters.limit.is_some() => {
                     (parameters.limit, parameters.continue_token, items) = (None, None, Vec::new());
-                    continue;
                 }
-                answer => answer?,
-            };
-            if let Value::Array(more) = page["items"].take() {
-                items.extend(more.into_iter().map(&convert));
-            }
-            match page["metadata"]["continue"].as_str().filter(|token| !token.is_empty()) {
-                Some(token) => parameters = parameters.continue_token(token),
-                None => return Ok(items),
+                Err(failure) => return Err(failure),
+                Ok(Some(token)) => parameters = parameters.continue_token(&token),
+                Ok(None) => return Ok(items),
             }
         }
     }
 
-    fn page(&self, url: &str, parameters: &ListParams, only_metadata: bool) -> ApiResult {
-        let request = Request::new(url);
-        let page = self.send(if only_metadata {
-            request.list_metadata(parameters)
-        } else {
-            request.list(parameters)
-        })?;
-        if matches!(page.get("items"), Some(Value::Array(_) | Value::Null)) {
-            return Ok(page);
+    /// Returns the token for the next page. Parsed JSON is ten times the size of its text, so the items are parsed and
+    /// handed to `take` one at a time.
+    fn page(
+        &self,
+        url: &str,
+        parameters: &ListParams,
+        only_metadata: bool,
+        mut take: impl FnMut(Value),
+    ) -> ApiResult<Option<String>> {
+        #[derive(Deserialize)]
+        struct Page<'p> {
+            #[serde(borrow, deserialize_with = "Option::deserialize")]
+            items: Option<Vec<&'p RawValue>>,
+            #[serde(default)]
+            metadata: Value,
         }
-        let error = Error::new(format!("context {}: {url} is not a Kubernetes list", self.context));
-        Err(ApiError::unanswered(error))
+        let request = Request::new(url);
+        let request =
+            if only_metadata { request.list_metadata(parameters) } else { request.list(parameters) };
+        let request = request.map_err(|error| ApiError::unanswered(Error::new(error.to_string())))?;
+        let what = describe(&request);
+        let response = self.runtime.block_on(self.exchange(request))?;
+        let page =
+            serde_json::from_slice::<Page>(response.body()).ok().filter(|_| response.status().is_success());
+        let Some(Page { items, metadata }) = page else {
+            self.interpret(&what, &response)?;
+            return Err(ApiError::unanswered(Error::new(format!(
+                "context {}: {url} is not a Kubernetes list",
+                self.context
+            ))));
+        };
+        items
+            .into_iter()
+            .flatten()
+            .for_each(|item| take(serde_json::from_str(item.get()).unwrap_or_default()));
+        Ok(metadata["continue"].as_str().filter(|token| !token.is_empty()).map(String::from))
     }
 }
 

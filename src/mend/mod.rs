@@ -1,38 +1,65 @@
-//! `mend`: gives the Services, budgets and policies that a failed upgrade cut off their pods back.
+//! `mend`: reconnects Services, PodDisruptionBudgets and policies to their pods after a failed upgrade.
 
-mod plan;
-
-use self::plan::{Mend, MendPlan, plan_mends};
+use crate::audit::mends::{Evidence, Mend, Mends, plan_mends};
+use crate::cluster::{CONCURRENCY, Cluster};
 use crate::finding::judge;
+use crate::input::Render;
 use crate::output::columns::aligned;
-use crate::problem::{Result, counted};
-use crate::run::Settings;
+use crate::problem::{Error, Result, counted};
+use crate::render;
 use crate::run::delivery::{Audience, Response};
-use crate::run::say;
-use crate::system::native;
+use crate::run::{Settings, say};
+use crate::system::{native, parallel};
 use crate::yaml::to_flow;
 
-pub fn run(
-    settings: &Settings,
-    all_namespaces: bool,
-    is_confirmed: bool,
-    response: &mut Response,
-) -> Result<()> {
-    let (system, cluster) = (settings.system, settings.connect(false)?);
-    let namespace = Some(cluster.namespace.as_str()).filter(|_| !all_namespaces);
-    let inventory = cluster.inventory(&settings.kinds, namespace)?;
-    let MendPlan { mends, problems } = plan_mends(&inventory, &settings.kinds)?;
-    let verdict = judge([inventory.problems, problems].concat(), &settings.config.spec);
+pub struct Request<'r> {
+    /// The manifests that failed. With none, the evidence is Helm's failed revisions.
+    pub paths: &'r [String],
+    pub all_namespaces: bool,
+    pub is_confirmed: bool,
+}
+
+pub fn run(settings: &Settings, request: &Request, response: &mut Response) -> Result<()> {
+    let (system, kinds, cluster) = (settings.system, &settings.kinds, settings.connect(false)?);
+    let mut given = None;
+    if !request.paths.is_empty() {
+        let streams = render::streams(settings, request.paths)?;
+        let objects = Render::of(&streams, kinds, settings.host)?.unless_empty()?.objects;
+        given = Some(Evidence::of_manifests(objects, &cluster.namespace));
+    }
+    let namespace = namespace_to_read(request, given.as_ref(), &cluster);
+    let look = || {
+        let inventory = cluster.inventory(kinds, namespace)?;
+        let of_helm =
+            if given.is_some() { Evidence::default() } else { Evidence::of_helm(&inventory, kinds) };
+        let evidence = given.as_ref().unwrap_or(&of_helm);
+        let mut found = plan_mends(&inventory, evidence, kinds)?;
+        found.problems.extend(inventory.problems);
+        Result::Ok((found, !evidence.attempted.is_empty()))
+    };
+
+    let (Mends { mends: shown, problems }, has_evidence) = look()?;
+    let verdict = judge(problems, &settings.config.spec);
     (response.findings, response.audience) = (verdict.findings, Audience::Stderr);
     let place = namespace.map_or("all namespaces".into(), |name| format!("namespace {name}"));
     say(system, &format!("In context {}, {place}:", cluster.context))?;
-    if mends.is_empty() {
+    if !has_evidence {
         return say(
             system,
-            "Nothing that a failed upgrade has cut off can be mended. `selector-guard audit` names whatever else selects no pod.",
+            "No Helm release here has failed, so nothing was changed. If kubectl, Argo CD or Flux made the upgrade, pass the manifests or the kustomization that failed: selector-guard mend PATH",
         );
     }
-    let rows = mends.iter().flat_map(|Mend { object, fields }| {
+    if shown.is_empty() {
+        return say(
+            system,
+            if verdict.is_refused {
+                "Nothing can be mended."
+            } else {
+                "That upgrade has cut nothing off from its pods."
+            },
+        );
+    }
+    let rows = shown.values().flat_map(|Mend { object, fields }| {
         fields.iter().map(|(path, value)| {
             [object.id.to_string(), path.to_string(), to_flow(&object.get(path)), to_flow(value)]
         })
@@ -40,27 +67,60 @@ pub fn run(
     aligned(["OBJECT", "FIELD", "NOW, WITH NO PODS", "MENDED"], rows)
         .iter()
         .try_for_each(|line| say(system, line))?;
-    if !is_confirmed && !native::is_confirmed(system) {
+    if !request.is_confirmed && !native::is_confirmed(system) {
         return say(system, "Nothing was changed. To go ahead, run the same command with --yes.");
     }
-    let mut mended = 0;
-    for Mend { object, fields } in &mends {
-        // One that fails must not keep the others down.
-        match cluster.find(&object.kind, &object.id).and_then(|fresh| match fresh {
-            Some(fresh) if fresh.field("spec") == object.field("spec") => {
-                cluster.set_fields(&fresh, fields).map(|()| mended += 1)
-            }
-            _ => say(system, &format!("{} has changed in the meantime, and is left as it is.", object.id)),
-        }) {
-            Ok(()) => {}
-            Err(error) => response.findings.push(error.into()),
+
+    // Somebody may have finished the upgrade in the meantime, and the old selector would then cut the Service off.
+    let (Mends { mends: mut current, problems }, _) = look()?;
+    response.findings = judge(problems, &settings.config.spec).findings;
+    let mut agreed = Vec::new();
+    for (id, mend) in &shown {
+        match current.swap_remove(id) {
+            Some(now) if now.fields == mend.fields => agreed.push(now),
+            Some(_) => response.findings.push(changed_meanwhile(mend).into()),
+            None => say(system, &format!("{id} needs no mending any more, and is left as it is."))?,
         }
     }
+    // One that fails must not keep the others down.
+    let failures: Vec<_> = parallel::map(&agreed, CONCURRENCY, |mend| write(&cluster, mend))
+        .into_iter()
+        .filter_map(Result::err)
+        .collect();
+    let mended = counted(agreed.len() - failures.len(), "object");
+    response.findings.extend(failures.into_iter().map(Into::into));
     say(
         system,
         &format!(
-            "Mended {}. Make the upgrade again through selector-guard, or it will fail in the same way.",
-            counted(mended, "object")
+            "Mended {mended}. Make the upgrade again through selector-guard, or it will fail in the same way."
         ),
     )
+}
+
+/// `None` is all of them.
+fn namespace_to_read<'n>(
+    request: &Request,
+    given: Option<&'n Evidence>,
+    cluster: &'n Cluster,
+) -> Option<&'n str> {
+    let mut named = given
+        .iter()
+        .flat_map(|evidence| &evidence.attempted)
+        .filter_map(|object| object.id.namespace.as_deref());
+    let first = named.next().unwrap_or(&cluster.namespace);
+    (!request.all_namespaces && named.all(|other| other == first)).then_some(first)
+}
+
+fn write(cluster: &Cluster, mend: &Mend) -> Result<()> {
+    match cluster.find(&mend.object.kind, &mend.object.id)? {
+        Some(fresh) if fresh.field("spec") == mend.object.field("spec") => {
+            cluster.set_fields(&fresh, &mend.fields)
+        }
+        _ => Err(changed_meanwhile(mend)),
+    }
+}
+
+fn changed_meanwhile(mend: &Mend) -> Error {
+    Error::new(format!("{} has changed in the meantime, and is left as it is", mend.object.id))
+        .with_help("run this again")
 }

@@ -8,7 +8,10 @@ use super::Request;
 use crate::finding::judge;
 use crate::input::Render;
 use crate::migrate::plan::{Consent, Migration, Refusal, WantedSelector};
-use crate::migrate::run::{Journal, Progress, Runner, Stop, affected, preflight};
+use crate::migrate::run::{
+    Contents, Journal, JournalFile, JournalSecrets, Progress, Stop, Store, affected, preflight,
+    take_all_steps,
+};
 use crate::migrate::text;
 use crate::model::Object;
 use crate::output::inert;
@@ -28,17 +31,21 @@ pub fn carry_out(
     let timeout = humantime::parse_duration(&options.timeout)
         .map_err(|error| Error::new(format!("`--timeout`: {error}")))?;
     request.wanted = WantedSelector::only(request.wanted, &options.only)?;
-    match (Run { settings, request: &request, options, timeout }).migrate(response) {
-        Ok(()) => Ok(()),
-        Err(Stop::Failed(error)) => Err(error),
-        Err(Stop::Refused(Refusal { reason, help })) => {
-            let _ = settings
-                .system
-                .write(Channel::Stderr, format!("error: {}\n  = help: {help}\n", inert(&reason)).as_bytes());
-            response.exit_code = Some(REFUSED);
-            Ok(())
-        }
-    }
+    let Refusal { reason, help } =
+        match (Run { settings, request: &request, options, timeout }).migrate(response) {
+            Ok(()) | Err(Stop::WorkloadGone) => return Ok(()),
+            Err(Stop::Failed(error) | Stop::Conflict(error)) => return Err(error),
+            Err(Stop::Refused(refusal)) => refusal,
+            Err(Stop::Interrupted) => Refusal {
+                reason: "it was told to stop".into(),
+                help: "run the same command again to finish the migration",
+            },
+        };
+    let _ = settings
+        .system
+        .write(Channel::Stderr, format!("error: {}\n  = help: {help}\n", inert(&reason)).as_bytes());
+    response.exit_code = Some(REFUSED);
+    Ok(())
 }
 
 struct Run<'r> {
@@ -52,37 +59,68 @@ impl Run<'_> {
     fn migrate(&self, response: &mut Response) -> Progress {
         let (system, Request { cluster, wanted, .. }) = (self.settings.system, self.request);
         self.say([format!("In context {}:", cluster.context)])?;
-        let path = self.options.journal.clone().or(self.request.journal_of_pins.clone());
-        let path = path.unwrap_or_else(|| Journal::default_path(cluster, wanted));
-        let unfinished = Journal::open(
-            system,
-            &path,
-            cluster,
-            Some(&wanted[..]).filter(|_| self.request.journal_of_pins.is_none()),
-        )?;
-        let is_resumed = unfinished.is_some();
-        let mut journal = if let Some(journal) = unfinished {
-            self.say([format!("Resuming the migration in {path}.")])?;
-            journal
-        } else {
-            let Some(journal) = self.plan(path, response)? else { return Ok(()) };
-            journal
-        };
-        self.say(text::steps(&journal.migration, journal.steps_done, self.settings.options.verbose))?;
-        if !self.options.yes && !native::is_confirmed(system) {
-            return Ok(self.say(["Nothing was changed. To go ahead, run the same command with --yes."])?);
+        let mut resumed = IndexSet::new();
+        for journal in self.request.unfinished(system, self.options.journal.as_deref())? {
+            self.say([format!("Resuming the migration in {}.", journal.place())])?;
+            resumed.extend(journal.contents.migration.moves.iter().map(|planned| planned.id.clone()));
+            if !self.confirm_and_carry_out(journal)? {
+                return Ok(());
+            }
         }
-        let _claim = journal.claim(system, is_resumed)?;
-        self.take_steps(&mut journal)?;
-        self.say(["Done."].into_iter().chain(self.request.then.as_deref()))?;
-        self.say(self.what_holds_the_old_selectors(&journal.migration))?;
-        self.say(&journal.warnings)?;
-        Ok(journal.close()?)
+        let mut is_done = !resumed.is_empty();
+        let others: Vec<_> = wanted.iter().filter(|asked| !resumed.contains(&asked.id)).cloned().collect();
+        if (!is_done || !others.is_empty())
+            && let Some(journal) = self.plan(&others, is_done, response)?
+        {
+            is_done = self.confirm_and_carry_out(journal)?;
+        }
+        if is_done {
+            self.say(self.request.then.clone().or(self.pins_that_are_left()?))?;
+        }
+        Ok(())
     }
 
-    /// Prints the plan, all but its steps. `None` if there is nothing to move.
-    fn plan(&self, path: String, response: &mut Response) -> Progress<Option<Journal>> {
-        let (Request { cluster, wanted, .. }, kinds) = (self.request, &self.settings.kinds);
+    /// False if the user does not want to go ahead.
+    fn confirm_and_carry_out(&self, mut journal: Journal) -> Progress<bool> {
+        let Contents { migration, steps_done, .. } = &journal.contents;
+        self.say(text::steps(migration, *steps_done, self.settings.options.verbose))?;
+        if !self.options.yes && !native::is_confirmed(self.settings.system) {
+            self.say(["Nothing was changed. To go ahead, run the same command with --yes."])?;
+            return Ok(false);
+        }
+        journal.claim(self.settings.system)?;
+        self.say([format!("The journal is in {}.", journal.place())])?;
+        take_all_steps(&mut journal, &self.request.cluster, self.timeout, self.settings.system)?;
+        self.say(["Done."])?;
+        self.say(self.what_holds_the_old_selectors(&journal.contents.migration))?;
+        self.say(&journal.contents.warnings)?;
+        journal.close().map(|()| true)
+    }
+
+    /// For a Helm release, whether plain Helm can upgrade it now.
+    fn pins_that_are_left(&self) -> Result<Option<String>> {
+        let Some(scope) = self.request.pins.as_ref().filter(|scope| scope.release.is_some()) else {
+            return Ok(None);
+        };
+        let pinned = scope.pinned_workloads(self.settings, &self.request.cluster)?;
+        Ok(Some(if pinned.is_empty() {
+            "The release needs no pin any more, so plain Helm can upgrade it.".to_owned()
+        } else {
+            format!(
+                "Still pinned: {}. So go on upgrading the release through selector-guard.",
+                listed(pinned.iter().map(|workload| &workload.id))
+            )
+        }))
+    }
+
+    /// Prints the plan, all but its steps. `None` if there is nothing to move, which `has_resumed` leaves unsaid.
+    fn plan(
+        &self,
+        wanted: &[WantedSelector],
+        has_resumed: bool,
+        response: &mut Response,
+    ) -> Progress<Option<Journal>> {
+        let (Request { cluster, .. }, kinds) = (self.request, &self.settings.kinds);
         let render = self.request.objects();
         let (live, not_compared) = affected::read(cluster, wanted, render, kinds)?;
         if !not_compared.is_empty() {
@@ -97,13 +135,16 @@ impl Run<'_> {
             to_expand_claims: self.options.expand_claims,
         };
         let migration = Migration::plan(wanted, render, &live, kinds, consent)?;
+        if migration.moves.is_empty() && has_resumed {
+            return Ok(None);
+        }
         let refusals = self.remaining_refusals(&migration)?;
         if migration.moves.is_empty() {
             self.say([self.nothing_to_move(&live, !refusals.is_empty())])?;
             response.findings = judge(refusals, &self.settings.config.spec).findings;
             return Ok(None);
         }
-        preflight::check(cluster, &migration)?;
+        preflight::check(cluster, &migration, self.options.journal.is_none())?;
         let (outsiders, has_render) = (migration.outsiders(render, &live), self.request.render.is_some());
         let mut warnings: Vec<_> = text::warnings(&outsiders, has_render).collect();
         warnings.extend(
@@ -123,7 +164,11 @@ impl Run<'_> {
         self.say(text::overview(&migration, render))?;
         self.say(text::safe_outsiders(&outsiders).filter(|_| has_render))?;
         self.say(&warnings)?;
-        Ok(Some(Journal::new(path, cluster, migration, warnings)))
+        let store = match &self.options.journal {
+            Some(path) => Store::File(JournalFile::new(path)),
+            None => Store::Cluster(JournalSecrets::new(cluster, &migration).into()),
+        };
+        Ok(Some(Journal::new(Contents::new(cluster, migration, warnings), store)))
     }
 
     /// What the API server would say to the render even after the migration.
@@ -147,7 +192,7 @@ impl Run<'_> {
 
     fn nothing_to_move(&self, live: &[Object], is_refused: bool) -> String {
         let Request { wanted, render, then, .. } = self.request;
-        if self.request.journal_of_pins.is_some() && wanted.is_empty() {
+        if self.request.pins.is_some() && wanted.is_empty() {
             return "Nothing to migrate: no workload here is marked as pinned. A pin gets its mark from an upgrade with `selector-guard helm` or `--live`.".into();
         }
         let live: IndexSet<_> = live.iter().map(|object| &object.id).collect();
@@ -203,31 +248,6 @@ impl Run<'_> {
             }
         }
         lines
-    }
-
-    fn take_steps(&self, journal: &mut Journal) -> Progress {
-        journal.save()?;
-        let steps = journal.migration.steps();
-        for (position, step) in steps.iter().enumerate().skip(journal.steps_done) {
-            let (number, total) = (position + 1, steps.len());
-            self.say([format!("[{number}/{total}] {}", journal.migration.describe(*step))])?;
-            let mut runner = Runner {
-                cluster: &self.request.cluster,
-                journal,
-                timeout: self.timeout,
-                system: self.settings.system,
-            };
-            if let Err(stop) = runner.take(*step) {
-                let _ = self.say([format!(
-                    "Stopped in step {number} of {total}; those before it are done. The same command goes on from here, using {}.",
-                    journal.path
-                )]);
-                return Err(stop);
-            }
-            journal.steps_done = position + 1;
-            journal.save()?;
-        }
-        Ok(())
     }
 
     fn say(&self, lines: impl IntoIterator<Item = impl AsRef<str>>) -> Result<()> {

@@ -22,8 +22,7 @@ pub fn run(
     let connect = || Cluster::connect(&call.target(|name| settings.system.variable(name)));
     if let ([release], None) = (&operands[..], revision) {
         let request = Request::of_pins(settings, connect()?, false, Some(release))?;
-        let then = Some("The release needs no pin any more, so plain Helm can upgrade it.".to_owned());
-        return carry_out(settings, Request { then, ..request }, options, response);
+        return carry_out(settings, request, options, response);
     }
     let (name, manifest) = match revision {
         Some(revision) => {
@@ -41,8 +40,8 @@ pub fn run(
     let render = Render::of(&streams, &settings.kinds, settings.host)?.unless_empty()?;
     let request = Request::of_render(connect()?, render);
     let command = if revision.is_some() { "rollback" } else { "upgrade" };
-    let then = format!(
-        "Now run that `helm {command}`, which needs no pin: the release's record still has the old values."
-    );
+    let pins = if options.only.is_empty() { "which needs no pin" } else { "through selector-guard" };
+    let then =
+        format!("Now run that `helm {command}`, {pins}: the release's record still has the old values.");
     carry_out(settings, Request { then: Some(then), ..request }, options, response)
 }

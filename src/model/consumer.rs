@@ -137,6 +137,11 @@ impl<'a> Consumer<'a> {
         self.write_with(template_terms, self.form.other_terms(&self.written))
     }
 
+    /// The value that has this selector and nothing else, not even a term for one replica that it has now.
+    pub fn write_whole(&self, selector: &Selector) -> Value {
+        self.write_with(selector, Selector::default())
+    }
+
     fn write_with(&self, template_terms: &Selector, other_terms: Selector) -> Value {
         let mut spellings = IndexMap::new();
         for written in self.written.keys() {

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use serde_json::json;
 
-use super::{Consumer, Labels, Object, Selector};
+use super::{Applied, Consumer, Labels, Object, Selector};
 use crate::yaml::Path;
 
 /// On a workload that runs with other immutable fields than were asked for.
@@ -80,10 +80,24 @@ impl PinMark {
 impl HoldMark {
     pub const KEY: &str = "selector-guard.dev/held";
 
-    /// A mark is void if the selector has since been changed while the webhook was down.
+    /// A mark is void if, while the webhook was down, the selector has been changed or kubectl has applied another.
     pub fn of(consumer: &Object) -> Option<Self> {
         let mark: Self = serde_json::from_str(consumer.annotation(Self::KEY)?).ok()?;
         let is_current = Consumer::readable_in(consumer).iter().any(|selector| selector.written == mark.held);
-        (is_current && !consumer.is_ignored()).then_some(mark)
+        (is_current && !mark.is_older_than_the_last_apply(consumer) && !consumer.is_ignored()).then_some(mark)
+    }
+
+    /// kubectl keeps a copy of the manifest. The selector that it has asked for has all that this copy's has.
+    fn is_older_than_the_last_apply(&self, consumer: &Object) -> bool {
+        let Some(manifest) = Applied::by_kubectl(consumer).filter(|_| self.by == "kubectl-client-side-apply")
+        else {
+            return false;
+        };
+        let applied = consumer.with_body(&manifest);
+        let is_another = |selector: &Consumer| {
+            let is_back_on_the_held_one = selector.written == self.held && self.held != self.asked;
+            is_back_on_the_held_one || !self.asked.is_within(&selector.written)
+        };
+        Consumer::readable_in(&applied).iter().any(is_another)
     }
 }

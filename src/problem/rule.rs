@@ -90,6 +90,7 @@ rules! {
     PolicyDefeated = "policy-defeated": Risk::certain(Harm::PolicyChanges).due_to_repair(true),
     RequestUnclear = "request-unclear": Risk::certain(Harm::Unverified),
     SelectorChanged = "selector-changed": REFUSAL,
+    MigrationUnfinished = "migration-unfinished": Risk::certain(Harm::Unverified),
     LockOutdated = "lock-outdated": Risk::certain(Harm::Unverified),
     InternalFault = "internal-fault": Risk::certain(Harm::Fault),
     UnusableInput = "unusable-input": Risk::certain(Harm::Fault),

@@ -216,6 +216,7 @@ impl Checker<'_> {
             }
         }
         let proved_against = |running: &Vec<Selection>| {
+            let running = self.index.running_for_the_proof(*role, running, rendered);
             let versions =
                 Versions { running, rendered, output, within: &context.repaired, role: *role, home };
             prove(&versions, self.index.own_pods())
@@ -265,7 +266,9 @@ impl Checker<'_> {
                         index[set].id
                     ));
                 }
-                let is_lost = is_meant && ![after].into_iter().chain(output).any(has_its_new_pods);
+                let was_its_own =
+                    before.is_some_and(|one| selects(one, &context.rendered, set, Phase::Rendered));
+                let is_lost = was_its_own && ![after].into_iter().chain(output).any(has_its_new_pods);
                 if is_lost && index.is_certain_about(&after.scope, set) {
                     return Err(format!("misses the new pods of {}", index[set].id));
                 }

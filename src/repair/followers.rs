@@ -86,7 +86,15 @@ fn leaders(workloads: &[Workload], render: &[Object], baseline: &Baseline) -> In
     for (leader, workload) in workloads.iter().enumerate().filter(|(_, workload)| is_leader(workload)) {
         let Some(selector) = &workload.rendered.selector else { continue };
         let home = workload.id.namespace.as_deref();
-        for own in selected(selector, &Scope::only(home)).into_iter().filter(|own| can_follow(*own, leader)) {
+        let matched = selected(selector, &Scope::only(home));
+        // Pods that another running workload's selector matches just as well are no more this one's than that one's.
+        let is_a_twin = |other: &Workload| {
+            other.running.is_some() && !is_leader(other) && other.rendered.selector.as_ref() == Some(selector)
+        };
+        if matched.iter().any(|other| is_a_twin(&workloads[*other])) {
+            continue;
+        }
+        for own in matched.into_iter().filter(|own| can_follow(*own, leader)) {
             leaders.entry(own).or_insert(leader);
         }
         by_new_labels.entry((home, new_labels(workload))).or_default().push(leader);

@@ -46,6 +46,8 @@ pub enum Audience {
     /// The findings are the output.
     Stdout,
     Helm,
+    /// Stderr, unless helmfile is the caller, which hides that after a success.
+    HelmsUser,
     /// The command has no findings to report, though it may fail.
     Nobody,
 }
@@ -89,6 +91,12 @@ pub fn deliver(system: &dyn System, options: &Options, mut response: Response) -
     // Helm 3 does show stderr, but only after a failure.
     if response.audience == Audience::Helm
         && (response.status() == FINE || helm_process::is_helm_plugin(system))
+    {
+        tell_past_helm(system, &response, format);
+    }
+    if response.audience == Audience::HelmsUser
+        && response.status() == FINE
+        && helm_process::is_run_by_helmfile(system)
     {
         tell_past_helm(system, &response, format);
     }

@@ -34,6 +34,7 @@ pub fn review(
     if namespace.is_none() {
         plan.problems.extend(probably_the_wrong_namespace(cluster, render, plan));
     }
+    plan.problems.extend(cluster.unfinished_migrations_of(render));
     if !options.no_dry_run {
         dry_run::live::review(cluster, render, plan);
     }

@@ -103,7 +103,7 @@ pub struct MigrationOptions {
     /// How long to wait for each rollout, such as 90s or 10m
     #[arg(long, default_value = "10m", value_name = "DURATION")]
     pub timeout: String,
-    /// Where progress and the original objects are saved [default: in the working directory]
+    /// Keep the progress and the original objects in this file, instead of in Secrets in the cluster
     #[arg(long, value_name = "FILE")]
     pub journal: Option<String>,
 }

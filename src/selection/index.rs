@@ -226,6 +226,11 @@ impl<'a> PodIndex<'a> {
         self.pinned_out.contains(&(key, value))
     }
 
+    /// Whether the baseline has Pods, and not only templates.
+    pub fn shows_pods(&self) -> bool {
+        !self.pods.is_empty()
+    }
+
     pub fn is_in_a_template(&self, key: &str) -> bool {
         self.templates.has_key(key)
     }

@@ -3,8 +3,8 @@
 //! A failed upgrade changes a Service to `app=web,team=a`, and is then refused the Deployment. The pods still have
 //! only `app=web`, so the Service has no endpoints. The filter, `audit` and `mend` all recognise that here.
 
-use super::{Matcher, Phase, PodIndex, PodSetId, PodSets, Request, Targets, with_open_keys};
-use crate::model::{Scope, Selector, SetAtRunTime};
+use super::{Matcher, Phase, PodIndex, PodSetId, PodSets, Request, Selection, Targets, with_open_keys};
+use crate::model::{Role, Scope, Selector, SetAtRunTime};
 
 /// What a selector has in the cluster today.
 #[derive(Clone)]
@@ -73,6 +73,22 @@ impl Selected {
 impl PodIndex<'_> {
     pub fn has_running_pods(&self, selector: &Selector, scope: &Scope) -> bool {
         !self.select_running(selector, scope).is_empty()
+    }
+
+    /// The running versions that the proof counts on. A Service that a failed upgrade has already given the rendered
+    /// selector, and that has no pods by it, has nothing to lose, and so counts as a new one.
+    pub fn running_for_the_proof<'s>(
+        &self,
+        role: Role,
+        running: &'s [Selection],
+        rendered: &[Selection],
+    ) -> &'s [Selection] {
+        let has_no_pods = |one: &Selection| !self.has_running_pods(&one.selector, &one.scope);
+        let is_cut_off = role == Role::Service
+            && running == rendered
+            && self.shows_pods()
+            && running.iter().all(has_no_pods);
+        if is_cut_off { &[] } else { running }
     }
 
     /// The workloads whose running pods `before` selects, if `after` selects no running pod at all.

@@ -98,7 +98,11 @@ impl Request {
             return Ok(());
         }
         let versions = Versions {
-            running: if self.is_proved_as_new { &[] } else { &self.running },
+            running: if self.is_proved_as_new {
+                &[]
+            } else {
+                index.running_for_the_proof(self.role, &self.running, rendered)
+            },
             rendered,
             output,
             within: &self.context.repaired,

@@ -16,10 +16,19 @@ pub struct LockedSidecar {
 }
 
 impl LockedSidecar {
+    fn path_beside(file: &Path) -> PathBuf {
+        file.with_file_name(format!(".{}.in-use", file.file_name().unwrap_or_default().to_string_lossy()))
+    }
+
+    /// Whether a run has held this lock, and was killed.
+    #[cfg(feature = "cluster")]
+    pub fn was_left_behind(file: &Path) -> bool {
+        Self::path_beside(file).exists() && Self::beside(file, false).is_ok_and(|lock| lock.is_some())
+    }
+
     /// Without `waits`, `None` if another run has it.
     pub fn beside(file: &Path, waits: bool) -> io::Result<Option<Self>> {
-        let name = file.file_name().unwrap_or_default().to_string_lossy();
-        let path = file.with_file_name(format!(".{name}.in-use"));
+        let path = Self::path_beside(file);
         loop {
             let sidecar = File::options().create(true).append(true).open(&path)?;
             match sidecar.try_lock() {

@@ -27,10 +27,24 @@ pub fn outermost_helm(system: &dyn System) -> Option<u32> {
     std::iter::successors(helm_above(&"self".to_owned()), helm_above).take(4).last()?.parse().ok()
 }
 
+/// Directly, or through a script.
+pub fn is_run_by_helmfile(system: &dyn System) -> bool {
+    let ancestors = std::iter::successors(parent_of(system, "self"), |process| parent_of(system, process));
+    ancestors.take(2).any(|process| program_of(system, &process).starts_with("helmfile"))
+}
+
 fn is_helm(system: &dyn System, process: &str) -> bool {
+    program_of(system, process).contains("helm")
+}
+
+fn program_of(system: &dyn System, process: &str) -> String {
     let command_line = read(system, process, "cmdline").unwrap_or_default();
-    let program = command_line.split('\0').next().and_then(|program| program.rsplit('/').next());
-    program.is_some_and(|name| name.contains("helm"))
+    command_line
+        .split('\0')
+        .next()
+        .and_then(|program| program.rsplit('/').next())
+        .unwrap_or_default()
+        .to_owned()
 }
 
 fn parent_of(system: &dyn System, process: &str) -> Option<String> {

@@ -12,6 +12,8 @@ pub mod native;
 pub mod parallel;
 #[cfg(feature = "cluster")]
 pub mod programs;
+#[cfg(feature = "cluster")]
+pub mod signals;
 
 use std::io;
 

@@ -130,8 +130,9 @@ fn with_kubectl(cluster: &Cluster, objects: &[(&Id, Value)]) -> anyhow::Result<V
     }
     // The file has no name, so the Secrets among the objects cannot be left on disk.
     let mut input = tempfile::tempfile()?;
-    let items: Vec<_> = objects.iter().map(|(_, body)| body).collect();
-    input.write_all(json!({"apiVersion": "v1", "kind": "List", "items": items}).to_string().as_bytes())?;
+    for (_, body) in objects {
+        input.write_all(format!("{body}\n").as_bytes())?;
+    }
     input.rewind()?;
     let folder = tempfile::tempdir()?;
     let kubectl = |proxy: &proxy::Entrance| {

@@ -31,10 +31,11 @@ pub fn review(cluster: &Cluster, steps: &[Step], manifests: &Manifests, is_patie
         let (object, cause) = (manifests.of(rollout.step), Cause::of(failure));
         // A namespace's `default` ServiceAccount comes a moment after the namespace.
         let lacks_only_the_default = failure.message().contains(r#"serviceaccount "default" not found"#);
-        if cause == Cause::Permission
-            || lacks_only_the_default
-            || doubts::about(pod, failure, earlier(*position)).is_some()
-        {
+        // Helm needs no permission to create Pods, so its lack is not worth a word on every upgrade.
+        if cause == Cause::Permission {
+            continue;
+        }
+        if lacks_only_the_default || doubts::about(pod, failure, earlier(*position)).is_some() {
             not_tried.push(object.id);
             continue;
         }
@@ -76,7 +77,7 @@ pub fn review(cluster: &Cluster, steps: &[Step], manifests: &Manifests, is_patie
     }
     if !not_tried.is_empty() {
         let what = format!(
-            "a dry run says nothing about the pods of {}: this account may not create Pods, or the upgrade changes what judges them",
+            "a dry run says nothing about the pods of {}: the upgrade changes what judges them",
             listed(not_tried)
         );
         problems.push(Problem::new(Rule::NotCompared, what));

@@ -100,7 +100,7 @@ enum Supply {
     None,
     /// The release has a Job or a custom resource.
     Possible,
-    /// One of those names it, as a Certificate's `secretName` does, or an annotation does.
+    /// One of those names it, as a Certificate's `secretName` does. Or an annotation or a container's argument does.
     Named,
 }
 
@@ -129,7 +129,17 @@ impl Supply {
                     .field("metadata.annotations")
                     .to_string()
                     .contains(&format!("{:?}", reference.name));
-            if asks_for_it || (is_active && !only_needs_it && (names_it("spec") || is_named_after_it)) {
+            // A controller that makes its own certificate is told the Secret's name, as in `--cert-secret-name=webhook-tls`.
+            let containers = object.field("spec.template.spec.containers");
+            let is_told_of_it = |container: &Value| {
+                ["args", "command"].iter().any(|words| container[words].to_string().contains(reference.name))
+            };
+            let may_write_it =
+                !only_needs_it && containers.as_array().is_some_and(|all| all.iter().any(is_told_of_it));
+            if asks_for_it
+                || may_write_it
+                || (is_active && !only_needs_it && (names_it("spec") || is_named_after_it))
+            {
                 return Self::Named;
             }
             if is_active && !only_needs_it {

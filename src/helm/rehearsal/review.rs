@@ -24,6 +24,7 @@ impl Stage<'_> {
     pub fn review(&self, rehearsal: &Rehearsal, render: &Render, plan: &mut Plan) -> Option<Changes> {
         let release = &rehearsal.release;
         let objects: Vec<_> = render.objects.iter().cloned().chain(render.objects_in_no_table()).collect();
+        plan.problems.extend(self.cluster.unfinished_migrations_of(render));
         hooks::spare_those_that_do_not_run(&objects, release.operation(), plan);
         if let Extent::Rendered(reason) = rehearsal.extent {
             plan.problems.push(Problem::new(Rule::NotCompared, format!("it was not rehearsed: {reason}")));

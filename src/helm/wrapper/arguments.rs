@@ -243,6 +243,17 @@ fn is_false(text: &str) -> bool {
     matches!(text, "0" | "f" | "F" | "false" | "False" | "FALSE")
 }
 
+/// The options that this program's own advice tells people to add. Helm has none of these names.
+const OWN_OPTIONS: [&str; 4] = ["accept", "report", "verbose", "no-dry-run"];
+
+/// Parts the guard's own options from Helm's arguments.
+pub fn own_options_among(arguments: &[String]) -> (Vec<String>, Vec<String>) {
+    let call = HelmCall::read(arguments);
+    let own = call.only(&OWN_OPTIONS);
+    let for_helm = if own.is_empty() { arguments.to_vec() } else { call.without(&OWN_OPTIONS).arguments() };
+    (own, for_helm)
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

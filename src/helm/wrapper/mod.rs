@@ -29,7 +29,7 @@ use self::signals::Run;
 use self::values::Copies;
 use crate::system::{Channel, System};
 
-pub use arguments::{CLUSTER_OPTIONS, DryRun, HelmCall, Route};
+pub use arguments::{CLUSTER_OPTIONS, DryRun, HelmCall, Route, own_options_among};
 pub use command::{PROBE_VARIABLE, is_helm_3};
 pub use post_renderer::Repair;
 pub use relay::Relayed;

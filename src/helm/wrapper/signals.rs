@@ -8,6 +8,8 @@ use std::path::PathBuf;
 use std::process::{Child, Command, Output};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
+use crate::system::signals::{Stop, on_stop};
+
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Run {
     Rehearsal,
@@ -33,59 +35,33 @@ pub fn run(helm: &mut Command, run: Run) -> io::Result<Output> {
 }
 
 /// Listens from now until the process ends. `folder` is removed if a signal ends it.
-#[cfg(unix)]
 pub fn listen(folder: PathBuf) -> io::Result<()> {
-    use rustix::process::{Pid, Signal, kill_process};
-    use tokio::signal::unix::{SignalKind, signal};
-
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
-    let mut handled = vec![(SignalKind::terminate(), Signal::TERM), (SignalKind::interrupt(), Signal::INT)];
-    if !is_hangup_ignored() {
-        // Helm does not catch SIGHUP, and would leave the release pending.
-        handled.push((SignalKind::hangup(), Signal::TERM));
-    }
-    for (kind, for_helm) in handled {
-        let (mut signals, folder) = (runtime.block_on(async { signal(kind) })?, folder.clone());
-        runtime.spawn(async move {
-            while signals.recv().await.is_some() {
-                let running = running();
-                let send = |id: u32, signal| {
-                    Pid::from_raw(id.cast_signed()).map(|process| kill_process(process, signal))
-                };
-                if let Some((id, Run::Real)) = *running {
-                    send(id, for_helm);
-                    continue;
-                }
-                if let Some((id, Run::Rehearsal)) = *running {
-                    send(id, Signal::KILL);
-                }
-                let _ = std::fs::remove_dir_all(&folder);
-                std::process::exit(128 + kind.as_raw_value());
-            }
-        });
-    }
-    std::thread::spawn(move || runtime.block_on(std::future::pending::<()>()));
-    Ok(())
-}
-
-/// As it is under `nohup`. A handler would undo that, for Helm too. A child process inherits an ignored signal, so
-/// this asks one whether it survives.
-#[cfg(unix)]
-fn is_hangup_ignored() -> bool {
-    Command::new("/bin/sh").args(["-c", "kill -HUP $$"]).status().is_ok_and(|status| status.success())
-}
-
-/// The console sends Ctrl-C to Helm as well, so while Helm is changing a release it only has to be survived.
-#[cfg(not(unix))]
-pub fn listen(folder: PathBuf) -> io::Result<()> {
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
-    std::thread::spawn(move || {
-        while runtime.block_on(tokio::signal::ctrl_c()).is_ok() {
-            if !matches!(*running(), Some((_, Run::Real))) {
-                let _ = std::fs::remove_dir_all(&folder);
-                std::process::exit(130);
-            }
+    on_stop(move |stop| {
+        let running = running();
+        if let Some((process, run)) = *running {
+            pass_on(stop, process, run);
         }
-    });
-    Ok(())
+        if !matches!(*running, Some((_, Run::Real))) {
+            let _ = std::fs::remove_dir_all(&folder);
+            std::process::exit(stop.exit_code());
+        }
+    })
 }
+
+#[cfg(unix)]
+fn pass_on(stop: Stop, process: u32, run: Run) {
+    use rustix::process::{Pid, Signal, kill_process};
+    let signal = match (run, stop) {
+        (Run::Rehearsal, _) => Signal::KILL,
+        (Run::Real, Stop::Interrupt) => Signal::INT,
+        // Helm does not catch SIGHUP, and would leave the release pending.
+        (Run::Real, Stop::Terminate | Stop::Hangup) => Signal::TERM,
+    };
+    if let Some(process) = Pid::from_raw(process.cast_signed()) {
+        let _ = kill_process(process, signal);
+    }
+}
+
+/// The console has sent Ctrl-C to Helm as well.
+#[cfg(not(unix))]
+fn pass_on(_: Stop, _: u32, _: Run) {}

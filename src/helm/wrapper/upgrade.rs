@@ -11,7 +11,7 @@ use crate::model::Host;
 use crate::problem::{Harm, Problem, Result, Risk, Rule, listed};
 use crate::repair::{Edit, Plan};
 use crate::run::Settings;
-use crate::run::delivery::{self, Response};
+use crate::run::delivery::{self, Audience, Response};
 use crate::yaml::{Path, Source};
 
 /// Who made a pin, for its mark.
@@ -35,7 +35,7 @@ pub fn run(settings: &Settings, helm: &Helm, call: &HelmCall) -> Result<u8> {
         ..settings.host
     };
     let render = Render::of(&streams, &settings.kinds, host)?;
-    let mut response = Response::default();
+    let mut response = Response { audience: Audience::HelmsUser, ..Response::default() };
     let mut guard = settings.guard(&render, Some(&cluster), None, &mut response)?;
     if let Some(live) = guard.overrides.last_mut() {
         live.data_holders.extend(stage.deleted_data(&rehearsal));

@@ -4,12 +4,14 @@
 //! workload is deleted without its pods and created again, adopts them, and replaces them by its own
 //! rollout strategy. Last, the consumers take their final selectors.
 
+mod git_ops;
 pub mod handover;
 mod impact;
 mod logged_errors;
 mod moves;
 mod outsiders;
 mod overlaps;
+mod reapplied;
 mod replacement;
 mod route;
 mod stages;
@@ -32,7 +34,8 @@ use crate::model::{Claim, Id, Kinds, Labels, Object, Selector};
 pub use impact::{Impact, NextApply};
 pub use logged_errors::LoggedErrors;
 pub use outsiders::Outsider;
-pub use replacement::{has_rolled_out, replacement};
+pub use reapplied::without_the_bridge;
+pub use replacement::{has_rolled_out, replacement, unavailable_pods};
 pub use stateful::{ordinal_in, refuse_unless_expandable};
 pub use steps::Step;
 pub use wanted::WantedSelector;
@@ -68,7 +71,7 @@ pub struct Migration {
 }
 
 /// One workload's change of selector, or of another immutable field. The first journals lack the fields that have a default.
-#[derive(Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct Move {
     pub id: Id,
@@ -104,10 +107,24 @@ pub struct Move {
     /// A Service is waiting for labels that the pods can be given at once.
     #[serde(default)]
     pub labels_pods_first: bool,
+    #[serde(default)]
+    pub deletion: Deletion,
+}
+
+/// Who has deleted a workload that is gone. The migration creates again only what it has deleted itself.
+#[derive(Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Deletion {
+    /// The journal is from a release that did not record this. It is worked out from the steps that are done.
+    #[default]
+    Unrecorded,
+    NotBegun,
+    ByTheMigration,
+    BySomebodyElse,
 }
 
 /// One consumer's way from its old selector to its new one.
-#[derive(Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct Switch {
     pub id: Id,
@@ -137,6 +154,7 @@ impl Migration {
         let snapshot = Snapshot::of_objects("the cluster", Rank::Cluster, live, kinds);
         overlaps::decide(&mut moves, render, &snapshot, consent)?;
         let (switches, left_alone) = switches::plan(&mut moves, render, live, &snapshot, consent.accepted)?;
+        git_ops::refuse_unless_accepted(&moves, &switches, live, consent.accepted)?;
         Ok(Self { moves, switches, left_alone })
     }
 }

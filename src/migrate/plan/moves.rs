@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 
-use super::{Consent, Move, Refusal, WantedSelector, has_rolled_out, stateful};
+use super::{Consent, Deletion, Move, Refusal, WantedSelector, has_rolled_out, stateful, unavailable_pods};
 use crate::model::{Consumer, Labels, Object, Record, Selector};
 
 pub fn plan(
@@ -65,6 +65,7 @@ pub fn plan(
                 == Some("Delete"),
             has_rivals: false,
             labels_pods_first: false,
+            deletion: Deletion::NotBegun,
         });
     }
     Ok(moves)
@@ -75,10 +76,7 @@ fn refuse_unless_ready(asked: &WantedSelector, object: &Object) -> Result<(), Re
     let body = object.body();
     let (spec, status) = (&body["spec"], &body["status"]);
     if object.has("metadata.deletionTimestamp") {
-        return refuse(
-            "is being deleted",
-            "if an earlier migration was cut off, run it again where its journal is",
-        );
+        return refuse("is being deleted", "if an earlier migration was cut off, run that again");
     }
     if spec["paused"] == true {
         return refuse(
@@ -88,7 +86,7 @@ fn refuse_unless_ready(asked: &WantedSelector, object: &Object) -> Result<(), Re
     }
     let is_held_at_partition = spec["updateStrategy"]["type"] == "RollingUpdate"
         && status["currentRevision"] != status["updateRevision"];
-    if let Err(state) = has_rolled_out(&body).and(if is_held_at_partition {
+    if let Err(state) = has_rolled_out(&body, unavailable_pods(&body)).and(if is_held_at_partition {
         Err("pods of two revisions".into())
     } else {
         Ok(())

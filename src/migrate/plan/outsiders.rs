@@ -1,7 +1,7 @@
 //! Consumers of the moving pods that the render lacks. No later apply changes those, so one that selects
 //! on an old label loses the pods as soon as that label goes.
 
-use indexmap::IndexMap;
+use indexmap::{IndexMap, IndexSet};
 
 use super::impact::labels_after_next_apply;
 use super::{Migration, Move};
@@ -28,8 +28,13 @@ impl Migration {
             .iter()
             .map(|planned| (planned, labels_after_next_apply(planned, rendered.get(&planned.id).copied())))
             .collect();
+        // With no render, the next upgrade of a Helm release changes its Services together with its pods.
+        let moving: IndexSet<_> = self.moves.iter().map(|planned| &planned.id).collect();
+        let workloads = live.iter().filter(|object| render.is_empty() && moving.contains(&object.id));
+        let releases: IndexSet<_> = workloads.filter_map(Object::owner).collect();
         let is_outside = |object: &&Object| {
-            !rendered.contains_key(&object.id) && self.moves.iter().all(|planned| planned.id != object.id)
+            let is_of_the_release = object.owner().is_some_and(|owner| releases.contains(&owner));
+            !rendered.contains_key(&object.id) && !moving.contains(&object.id) && !is_of_the_release
         };
         let mut outsiders = Vec::new();
         for object in live.iter().filter(is_outside) {

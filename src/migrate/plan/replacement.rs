@@ -50,31 +50,48 @@ pub fn replacement(planned: &Move) -> Value {
     object
 }
 
-/// As `kubectl rollout status` judges it. The error says what is outstanding.
-pub fn has_rolled_out(workload: &Value) -> Result<(), String> {
+/// How many of its pods are not available. One that is down for its own reasons, as on a node that has failed, would
+/// otherwise hold a migration up for ever. With no available pod at all, something else is wrong.
+pub fn unavailable_pods(workload: &Value) -> i64 {
+    let [wanted, _, available, _] = counts(workload);
+    if available > 0 { (wanted - available).max(0) } else { 0 }
+}
+
+/// The pods that are wanted, up to date, available and present.
+fn counts(workload: &Value) -> [i64; 4] {
+    let status = &workload["status"];
+    let counts = if workload["kind"] == "DaemonSet" {
+        ["desiredNumberScheduled", "updatedNumberScheduled", "numberAvailable", "currentNumberScheduled"]
+            .map(|field| &status[field])
+    } else {
+        [
+            &workload["spec"]["replicas"],
+            &status["updatedReplicas"],
+            &status["availableReplicas"],
+            &status["replicas"],
+        ]
+    };
+    counts.map(|count| count.as_i64().unwrap_or(0))
+}
+
+/// As `kubectl rollout status` judges it, but `may_be_unavailable` pods are not waited for. The error says what is outstanding.
+pub fn has_rolled_out(workload: &Value, may_be_unavailable: i64) -> Result<(), String> {
     let (spec, status) = (&workload["spec"], &workload["status"]);
     let count = |value: &Value| value.as_i64().unwrap_or(0);
     if count(&status["observedGeneration"]) < count(&workload["metadata"]["generation"]) {
         return Err("its controller has not seen the last change".into());
     }
-    let (wanted, updated, available, present) = if workload["kind"] == "DaemonSet" {
-        (
-            &status["desiredNumberScheduled"],
-            &status["updatedNumberScheduled"],
-            &status["numberAvailable"],
-            &status["currentNumberScheduled"],
-        )
-    } else {
-        (&spec["replicas"], &status["updatedReplicas"], &status["availableReplicas"], &status["replicas"])
-    };
-    let [wanted, updated, available, present] = [wanted, updated, available, present].map(count);
+    let [wanted, updated, available, present] = counts(workload);
     let strategy = &spec["updateStrategy"];
     let to_update = if strategy["type"] == "OnDelete" {
         0
     } else {
         wanted - count(&strategy["rollingUpdate"]["partition"])
     };
-    if updated >= to_update && available >= wanted && present <= wanted {
+    if updated >= to_update
+        && available >= (wanted - may_be_unavailable).max(wanted.min(1))
+        && present <= wanted
+    {
         return Ok(());
     }
     Err(format!("{wanted} pods wanted, {present} present, {updated} up to date, {available} available"))

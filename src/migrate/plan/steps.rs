@@ -24,6 +24,25 @@ pub enum Step {
     HandBack,
 }
 
+impl Step {
+    /// The position of the move, for a step that is about a workload.
+    pub fn workload(self) -> Option<usize> {
+        match self {
+            Self::Restore(_) | Self::Hold(_) | Self::Release(_) | Self::HandBack => None,
+            Self::AddBridge(index)
+            | Self::LabelPods(index)
+            | Self::CreateService(index)
+            | Self::RetainClaims(index)
+            | Self::Orphan(index)
+            | Self::Recreate(index)
+            | Self::ExpandClaims(index)
+            | Self::AwaitRollout(index)
+            | Self::ReplacePods(index)
+            | Self::RemoveBridge(index) => Some(index),
+        }
+    }
+}
+
 impl Migration {
     pub fn steps(&self) -> Vec<Step> {
         let moves =

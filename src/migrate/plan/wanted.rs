@@ -7,6 +7,7 @@ use crate::problem::{Error, Result, listed};
 
 pub const MIGRATABLE: [&str; 3] = ["Deployment", "StatefulSet", "DaemonSet"];
 
+#[derive(Clone)]
 pub struct WantedSelector {
     pub id: Id,
     pub selector: Selector,

@@ -6,19 +6,27 @@ mod objects;
 pub mod preflight;
 mod rivals;
 mod runner;
+mod sequence;
 mod stateful;
 
 use crate::cluster::ApiError;
 use crate::migrate::plan::Refusal;
 use crate::problem::Error;
 
-pub use journal::Journal;
-pub use runner::Runner;
+pub use journal::{Contents, Journal, JournalFile, JournalSecrets, Store};
+use runner::Runner;
+pub use sequence::take_all_steps;
 
 /// Why a migration ends early.
 pub enum Stop {
     Refused(Refusal),
     Failed(Error),
+    /// An object has changed since it was read, so the step has to look again.
+    Conflict(Error),
+    /// Somebody else has deleted the workload.
+    WorkloadGone,
+    /// By Ctrl-C or SIGTERM.
+    Interrupted,
 }
 
 impl From<Refusal> for Stop {
@@ -35,7 +43,7 @@ impl From<Error> for Stop {
 
 impl From<ApiError> for Stop {
     fn from(failure: ApiError) -> Self {
-        Self::Failed(failure.error)
+        if failure.status == Some(409) { Self::Conflict(failure.error) } else { Self::Failed(failure.error) }
     }
 }
 

@@ -3,7 +3,7 @@
 use kube_core::params::{DeleteParams, ListParams, Preconditions};
 use serde_json::{Value, json};
 
-use crate::cluster::{ApiError, ApiResult, Cluster, Resource, absent_as_none};
+use crate::cluster::{ApiResult, Cluster, Resource, absent_as_none};
 use crate::cluster::{Write, WriteOptions};
 use crate::migrate::plan::{FIELD_MANAGER, Move};
 use crate::model::difference::merge_patch;
@@ -100,15 +100,13 @@ impl Located {
     }
 
     /// A merge patch that turns the field at `pointer` into `wanted`. Nothing is sent if it is that already.
+    /// Like every write here, it fails with a 409 if the object has changed since it was read.
     pub fn set(&self, cluster: &Cluster, pointer: &str, wanted: &Value) -> ApiResult<()> {
         let mut after = self.body.clone();
         let Some(field) = after.pointer_mut(pointer).filter(|field| *field != wanted) else { return Ok(()) };
         *field = wanted.clone();
         let mut patch = merge_patch(&self.body, &after);
-        // A list can only be sent whole, so it must not have changed since it was read.
-        if pointer.split('/').any(|step| step.parse::<usize>().is_ok()) {
-            patch["metadata"]["resourceVersion"] = self.body["metadata"]["resourceVersion"].clone();
-        }
+        patch["metadata"]["resourceVersion"] = self.body["metadata"]["resourceVersion"].clone();
         absent_as_none(cluster.write(
             &self.collection,
             Write::MergePatch(self.name(), &patch),
@@ -145,13 +143,14 @@ impl Located {
         if self.is_ending() {
             return Ok(());
         }
+        let resource_version = self.body["metadata"]["resourceVersion"].as_str().map(String::from);
         let parameters =
-            parameters.preconditions(Preconditions { uid: Some(self.uid().into()), resource_version: None });
-        match cluster.write(&self.collection, Write::Delete(self.name(), parameters), as_the_migration(false))
-        {
-            // It is gone, or another has taken its name.
-            Ok(_) | Err(ApiError { status: Some(404 | 409), .. }) => Ok(()),
-            Err(failure) => Err(failure),
-        }
+            parameters.preconditions(Preconditions { uid: Some(self.uid().into()), resource_version });
+        absent_as_none(cluster.write(
+            &self.collection,
+            Write::Delete(self.name(), parameters),
+            as_the_migration(false),
+        ))
+        .map(drop)
     }
 }

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 
+use kube_core::params::DeleteParams;
 use serde_json::json;
 
 use super::objects::children_of;
@@ -11,10 +12,20 @@ use crate::cluster::{Write, WriteOptions};
 use crate::migrate::plan::{Migration, Move, Refusal, replacement};
 use crate::model::group_of;
 
-pub fn check(cluster: &Cluster, migration: &Migration) -> Progress {
+/// `needs_secrets` says that the journal is to be kept in the cluster.
+pub fn check(cluster: &Cluster, migration: &Migration, needs_secrets: bool) -> Progress {
     permissions(cluster, migration)?;
+    if needs_secrets {
+        permission_for_the_journal(cluster, migration)?;
+    }
     for planned in &migration.moves {
         dry_run(cluster, planned)?;
+        let collection = Resource::built_in("apps", &planned.id.kind).url(planned.id.namespace.as_deref());
+        let deletion = Write::Delete(&planned.id.name, DeleteParams::orphan());
+        accepted(
+            cluster.write(&collection, deletion, objects::as_the_migration(true)),
+            &format!("the deletion of {}", planned.id),
+        )?;
         stateful::dry_run(cluster, planned)?;
     }
     Ok(())
@@ -55,6 +66,22 @@ fn permissions(cluster: &Cluster, migration: &Migration) -> Progress {
     for switch in &migration.switches {
         need(&objects::resource_of(cluster, &switch.id)?, &switch.id.namespace, &["get", "patch"]);
     }
+    refuse_unless_allowed(cluster, needed, "use an account that may; nothing was changed")
+}
+
+fn permission_for_the_journal(cluster: &Cluster, migration: &Migration) -> Progress {
+    let in_namespace = |planned: &Move| {
+        ["get", "list", "create", "patch", "delete"]
+            .map(|verb| (planned.id.namespace.clone(), String::new(), "secrets".to_owned(), verb))
+    };
+    let help = "the journal is kept in Secrets; pass `--journal FILE` to keep it in a file instead. Nothing was changed";
+    refuse_unless_allowed(cluster, migration.moves.iter().flat_map(in_namespace).collect(), help)
+}
+
+/// A namespace, an API group, a resource and a verb.
+type Permission = (Option<String>, String, String, &'static str);
+
+fn refuse_unless_allowed(cluster: &Cluster, needed: BTreeSet<Permission>, help: &'static str) -> Progress {
     let mut missing = Vec::new();
     for (namespace, group, resource, verb) in needed {
         let (plural, subresource) = resource.split_once('/').unwrap_or((&resource, ""));
@@ -73,11 +100,8 @@ fn permissions(cluster: &Cluster, migration: &Migration) -> Progress {
     if missing.is_empty() {
         return Ok(());
     }
-    Err(Refusal {
-        reason: format!("missing permissions: this account may not {}", missing.join(", ")),
-        help: "use an account that may; nothing was changed",
-    }
-    .into())
+    Err(Refusal { reason: format!("missing permissions: this account may not {}", missing.join(", ")), help }
+        .into())
 }
 
 /// The server finds out that the name is taken only after validation and admission have passed.
@@ -96,7 +120,7 @@ pub fn accepted(answer: ApiResult, what: &str) -> Progress {
             let reason = format!("the API server would not accept {what}: {error}");
             Err(Refusal {
                 reason,
-                help: "the workload has not been deleted; mend the cause and run this again",
+                help: "the workload has not been deleted; remove the cause and run this again",
             }
             .into())
         }

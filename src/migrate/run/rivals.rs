@@ -8,8 +8,8 @@ use crate::migrate::plan::{Move, replacement};
 
 impl Runner<'_> {
     pub(super) fn park(&mut self, index: usize) -> Progress {
-        let planned = &self.journal.migration.moves[index];
-        if let Some(workload) = self.original(planned)?.filter(|workload| !workload.is_ending()) {
+        let planned = &self.journal.contents.migration.moves[index];
+        if let Some(workload) = self.still_to_delete(planned)? {
             if handover::is_idle(&workload.body) {
                 // It may have been scaled or edited since the run that made it idle.
                 let woken = handover::woken(workload.body.clone(), &planned.original);
@@ -18,21 +18,26 @@ impl Runner<'_> {
                 self.save(index, &workload.body)?;
                 workload.set(self.cluster, "/spec", &handover::idle(workload.body.clone())["spec"])?;
             }
-            let planned = &self.journal.migration.moves[index];
+            let planned = &self.journal.contents.migration.moves[index];
             self.await_controller(planned)?;
             for child in self.children(planned, &workload)?.iter().filter(|child| !is_placeholder(child)) {
                 let mut labels = planned.relabelled(&child.labels());
                 labels.remove(GENERATION_LABEL);
                 child.pass_to(self.cluster, &handover::stand_in(planned), &labels)?;
             }
+            // Its status has changed by now, and its spec may have.
+            let (workload, is_a_daemon_set) = (self.workload(planned)?, planned.id.kind == "DaemonSet");
+            let mut woken = handover::woken(workload.body.clone(), &planned.original);
+            woken["status"] = planned.original["status"].clone();
+            self.save(index, &woken)?;
             // All that a DaemonSet still owns are placeholders. A StatefulSet may still own its claims.
-            if planned.id.kind == "DaemonSet" {
+            if is_a_daemon_set {
                 workload.delete_with_dependents(self.cluster)?;
             } else {
                 workload.delete(self.cluster)?;
             }
         }
-        self.await_deletion(&self.journal.migration.moves[index])
+        self.await_deletion(&self.journal.contents.migration.moves[index])
     }
 
     pub(super) fn recreate_and_hand_over(&self, planned: &Move) -> Progress {
@@ -48,6 +53,7 @@ impl Runner<'_> {
         if handover::is_idle(&workload.body) {
             // Woken before it has seen its children, it would start pods in their place.
             self.await_children(planned)?;
+            let workload = self.workload(planned)?;
             let woken = handover::woken(workload.body.clone(), &planned.original);
             workload.set(self.cluster, "/spec", &woken["spec"])?;
         }

@@ -5,14 +5,19 @@ use std::time::{Duration, Instant};
 use serde_json::{Value, json};
 
 use super::objects::{Located, children_of};
-use super::{Journal, Progress, objects, preflight};
+use super::{Journal, Progress, Stop, objects, preflight};
 use crate::cluster::{ApiError, Cluster};
-use crate::migrate::plan::{FIELD_MANAGER, Move, Refusal, Step, Switch, has_rolled_out, replacement};
+use crate::migrate::plan::{
+    BRIDGE_PREFIX, Deletion, FIELD_MANAGER, Move, Refusal, Step, Switch, has_rolled_out, replacement,
+    unavailable_pods, without_the_bridge,
+};
 use crate::model::{Labels, Selector, labels};
 use crate::run::say;
 use crate::system::System;
 
 const POLL_INTERVAL: Duration = Duration::from_millis(250);
+/// With a pause that grows by a second each time, these take 21 seconds.
+const CREATION_ATTEMPTS: u64 = 7;
 const TEMPLATE_LABELS: &str = "/spec/template/metadata/labels";
 /// Left on a pod, it makes a new DaemonSet, which counts from 1 again, take the pod for up to date.
 pub(super) const GENERATION_LABEL: &str = "pod-template-generation";
@@ -22,11 +27,43 @@ pub struct Runner<'a> {
     pub journal: &'a mut Journal,
     pub timeout: Duration,
     pub system: &'a dyn System,
+    /// The user has asked the run to stop, and it may do so in this step.
+    pub should_stop: &'a dyn Fn() -> bool,
 }
 
 impl Runner<'_> {
     pub fn take(&mut self, step: Step) -> Progress {
-        let (moves, switches) = (&self.journal.migration.moves, &self.journal.migration.switches);
+        let workload = step.workload();
+        if workload.is_some_and(|index| {
+            self.journal.contents.migration.moves[index].deletion == Deletion::BySomebodyElse
+        }) {
+            return Ok(());
+        }
+        let start = Instant::now();
+        loop {
+            match (self.try_to_take(step), workload) {
+                (Err(Stop::Conflict(_)), _) if start.elapsed() < self.timeout => {
+                    std::thread::sleep(POLL_INTERVAL / 5)
+                }
+                (Err(Stop::WorkloadGone), Some(index)) => {
+                    self.journal.contents.migration.moves[index].deletion = Deletion::BySomebodyElse;
+                    self.journal.save_move(index)?;
+                    self.tell("somebody else has deleted it, so it stays deleted");
+                    return Ok(());
+                }
+                (outcome, _) => return outcome,
+            }
+        }
+    }
+
+    /// A terminal that has gone must not stop a step halfway.
+    fn tell(&self, line: &str) {
+        let _ = say(self.system, &format!("      {line}"));
+    }
+
+    fn try_to_take(&mut self, step: Step) -> Progress {
+        let (moves, switches) =
+            (&self.journal.contents.migration.moves, &self.journal.contents.migration.switches);
         match step {
             Step::Restore(index) => self.switch(
                 &switches[index],
@@ -44,7 +81,7 @@ impl Runner<'_> {
             Step::ExpandClaims(index) => self.expand_claims(&moves[index]),
             Step::AwaitRollout(index) => self.await_rollout(&moves[index]),
             Step::ReplacePods(index) => self.replace_pods(&moves[index]),
-            Step::Release(index) => self.switch(&switches[index], &switches[index].after),
+            Step::Release(index) => self.release(&switches[index]),
             Step::RemoveBridge(index) => self.remove_bridge(&moves[index]),
             Step::HandBack => self.hand_back(),
         }
@@ -69,9 +106,44 @@ impl Runner<'_> {
                 || switch.restored.as_ref() == Some(now)
         };
         if !consumer.body.pointer(&switch.pointer).is_some_and(is_expected) {
-            return Ok(say(self.system, "      somebody else has changed it since, so it is left as it is")?);
+            self.tell("somebody else has changed it since, so it is left as it is");
+            return Ok(());
         }
         Ok(consumer.set(self.cluster, &switch.pointer, wanted)?)
+    }
+
+    fn release(&self, switch: &Switch) -> Progress {
+        let Some(consumer) = objects::find(self.cluster, &switch.id)? else { return Ok(()) };
+        match consumer.body.pointer(&switch.pointer) {
+            Some(now) if now.to_string().contains(BRIDGE_PREFIX) => {
+                Ok(consumer.set(self.cluster, &switch.pointer, &without_the_bridge(switch, now))?)
+            }
+            _ => self.switch(switch, &switch.after),
+        }
+    }
+
+    /// The temporary label stays on the pods for as long as any selector asks for it.
+    fn refuse_while_the_bridge_is_needed(&self, planned: &Move) -> Progress {
+        let asks_for_it =
+            |selector: &Value| planned.bridge.keys().any(|key| selector.to_string().contains(key));
+        for switch in
+            self.journal.contents.migration.switches.iter().filter(|switch| asks_for_it(&switch.meanwhile))
+        {
+            self.release(switch)?;
+            let consumer = objects::find(self.cluster, &switch.id)?;
+            if consumer.is_some_and(|consumer| asks_for_it(&consumer.body["spec"])) {
+                let reason = format!(
+                    "{} still selects on the temporary label, so that stays on the pods of {}",
+                    switch.id, planned.id
+                );
+                return Err(Refusal {
+                    reason,
+                    help: "give it its final selector by hand, and run this again",
+                }
+                .into());
+            }
+        }
+        Ok(())
     }
 
     fn label_pods(&self, planned: &Move) -> Progress {
@@ -83,8 +155,8 @@ impl Runner<'_> {
     }
 
     fn orphan(&mut self, index: usize) -> Progress {
-        let planned = &self.journal.migration.moves[index];
-        if let Some(workload) = self.original(planned)?.filter(|workload| !workload.is_ending()) {
+        let planned = &self.journal.contents.migration.moves[index];
+        if let Some(workload) = self.still_to_delete(planned)? {
             // What can be done now is, in case an operator creates the replacement first.
             for child in
                 self.own_history(planned, &workload)?.iter().chain(&self.own_pods(planned, &workload)?)
@@ -97,12 +169,14 @@ impl Runner<'_> {
                 labels.remove(GENERATION_LABEL);
                 child.set_labels(self.cluster, &labels)?;
             }
-            // Read once more, for the replica count that an autoscaler may have set since.
-            let workload = self.original(planned)?.unwrap_or(workload);
-            self.save(index, &workload.body)?;
-            workload.delete(self.cluster)?;
+            // Relabelling its pods may have changed its status. The deletion names the version that is saved here, so
+            // a replica count that an autoscaler sets in between is not lost.
+            if let Some(workload) = self.still_to_delete(planned)? {
+                self.save(index, &workload.body)?;
+                workload.delete(self.cluster)?;
+            }
         }
-        self.await_deletion(&self.journal.migration.moves[index])
+        self.await_deletion(&self.journal.contents.migration.moves[index])
     }
 
     /// The workload that the migration began with, if it is still there.
@@ -110,9 +184,17 @@ impl Runner<'_> {
         Ok(objects::find(self.cluster, &planned.id)?.filter(|found| found.uid() == planned.uid()))
     }
 
+    /// `None` once the migration has deleted it, or an operator has put another in its place.
+    pub(super) fn still_to_delete(&self, planned: &Move) -> Progress<Option<Located>> {
+        match objects::find(self.cluster, &planned.id)?.filter(|found| !found.is_ending()) {
+            None if planned.deletion != Deletion::ByTheMigration => Err(Stop::WorkloadGone),
+            found => Ok(found.filter(|found| found.uid() == planned.uid())),
+        }
+    }
+
     /// Writes the workload into the journal, once the server has said that it would take the replacement.
     pub(super) fn save(&mut self, index: usize, workload: &Value) -> Progress {
-        let planned = &mut self.journal.migration.moves[index];
+        let planned = &mut self.journal.contents.migration.moves[index];
         // The plan has decided on the pod labels, and everything else is taken as it is now.
         let mut labels =
             labels::read(&workload["spec"]["template"]["metadata"]["labels"]).unwrap_or_default();
@@ -127,8 +209,9 @@ impl Runner<'_> {
             .into());
         }
         planned.original = workload.clone();
-        preflight::dry_run(self.cluster, &self.journal.migration.moves[index])?;
-        Ok(self.journal.save()?)
+        preflight::dry_run(self.cluster, planned)?;
+        planned.deletion = Deletion::ByTheMigration;
+        self.journal.save_move(index)
     }
 
     pub(super) fn await_deletion(&self, planned: &Move) -> Progress {
@@ -164,12 +247,18 @@ impl Runner<'_> {
 
     /// Unless it exists already, with the right selector.
     pub(super) fn create(&self, planned: &Move, body: &Value) -> Progress<Located> {
-        if objects::find(self.cluster, &planned.id)?.is_none() {
+        // Its pods are running with no controller, so one failure is no reason to give up.
+        for attempts_left in (0..CREATION_ATTEMPTS).rev() {
             match objects::create(self.cluster, &planned.id, body, false) {
-                // An operator was quicker.
-                Ok(_) | Err(ApiError { status: Some(409), .. }) => {}
-                Err(failure) => return Err(failure.into()),
+                // An earlier run or an operator was quicker.
+                Ok(_) | Err(ApiError { status: Some(409), .. }) => break,
+                Err(_) if objects::find(self.cluster, &planned.id).is_ok_and(|found| found.is_some()) => {
+                    break;
+                }
+                Err(failure) if attempts_left == 0 => return Err(failure.into()),
+                Err(failure) => self.tell(&format!("trying again: {}", failure.error.message)),
             }
+            std::thread::sleep(Duration::from_secs(CREATION_ATTEMPTS - attempts_left));
         }
         let workload = self.workload(planned)?;
         let selector = Selector::read(&workload.body["spec"]["selector"]).unwrap_or_default();
@@ -192,13 +281,14 @@ impl Runner<'_> {
                 &selector,
             )?;
             let orphan = history.iter().find(|child| child.controller().is_none() && !child.is_ending());
-            Ok(has_rolled_out(&workload.body)
+            Ok(has_rolled_out(&workload.body, unavailable_pods(&planned.original))
                 .err()
                 .or(orphan.map(|orphan| format!("it has yet to adopt {}", orphan.name()))))
         })
     }
 
     fn remove_bridge(&self, planned: &Move) -> Progress {
+        self.refuse_while_the_bridge_is_needed(planned)?;
         let without_bridge = |labels: Labels| {
             labels.into_iter().filter(|(key, _)| !planned.bridge.contains_key(key)).collect::<Labels>()
         };
@@ -229,7 +319,7 @@ impl Runner<'_> {
 
     /// Otherwise the next server-side apply, as Helm 4 makes, would conflict with this program.
     fn hand_back(&self) -> Progress {
-        let migration = &self.journal.migration;
+        let migration = &self.journal.contents.migration;
         let workloads = migration.moves.iter().map(|planned| (&planned.id, &planned.managed_fields));
         for (id, managers) in
             workloads.chain(migration.switches.iter().map(|switch| (&switch.id, &switch.managed_fields)))
@@ -254,11 +344,7 @@ impl Runner<'_> {
     }
 
     pub(super) fn workload(&self, planned: &Move) -> Progress<Located> {
-        let gone = || Refusal {
-            reason: format!("somebody has deleted {}", planned.id),
-            help: "create it again, from the journal if need be, and run this again",
-        };
-        Ok(objects::find(self.cluster, &planned.id)?.ok_or_else(gone)?)
+        objects::find(self.cluster, &planned.id)?.ok_or(Stop::WorkloadGone)
     }
 
     pub(super) fn own_history(&self, planned: &Move, workload: &Located) -> Progress<Vec<Located>> {
@@ -302,16 +388,19 @@ impl Runner<'_> {
         let start = Instant::now();
         let mut last = String::new();
         while let Some(state) = outstanding()? {
+            if (self.should_stop)() {
+                return Err(Stop::Interrupted);
+            }
             if start.elapsed() >= self.timeout {
                 let reason = format!(
                     "timed out after {} waiting for {}: {state}",
                     humantime::format_duration(self.timeout),
                     planned.id
                 );
-                return Err(Refusal { reason, help: "its Services still select its running pods; find out what holds it up with `kubectl describe`, then run the same command again" }.into());
+                return Err(Refusal { reason, help: "find out what holds it up with `kubectl describe`, then run the same command again" }.into());
             }
             if state != last {
-                say(self.system, &format!("      {state}"))?;
+                self.tell(&state);
             }
             last = state;
             std::thread::sleep(POLL_INTERVAL);

@@ -115,7 +115,7 @@ impl Runner<'_> {
         Ok(if ready < wanted {
             Some(format!("{ready} of {wanted} pods are ready"))
         } else {
-            has_rolled_out(&workload).err()
+            has_rolled_out(&workload, 0).err()
         })
     }
 }

@@ -26,7 +26,10 @@ impl RenderedConsumer<'_> {
             self.index.names(cut_off)
         );
         let pods = self.index[*cut_off.first()?].running_pods(*cut_off.first()?).first()?.labels.clone();
-        let help = format!("`{}` gives it its pods back now, with no chart", self.mend_command());
+        let help = format!(
+            "this upgrade gives it its pods back; if that cannot be made now, run `{}`, with the manifests that failed as its PATH unless Helm applied them",
+            self.mend_command()
+        );
         let problem = self.problem(Rule::HalfApplied, what).note("running", self.request.running_selector()?);
         let problem = problem.note("pods have", Selector::from(pods)).with_help(help);
         Some(problem.proposing(Node::from(&self.consumer.write(result))))

@@ -9,7 +9,7 @@ use indexmap::{IndexMap, IndexSet};
 
 use super::RenderedConsumer;
 use crate::baseline::Entry;
-use crate::model::{Consumer, Operator, Selector, Term, labels};
+use crate::model::{Consumer, Operator, Selector, SetAtRunTime, Term, labels};
 use crate::repair::workload::Workload;
 use crate::selection::{Phase, PodIndex, Request, Selection, Targets, with_open_keys, without_positions};
 
@@ -155,8 +155,15 @@ impl<'a> Injection<'a> {
             pointed_outside()
                 && (!has_a_target || (is_on_the_object && (request.role.is_policy() || request.in_template)))
         } else if request.role.is_policy() {
-            // If the label tells some of the render's workloads from others, its author meant it.
+            // If the label tells some of the render's workloads from others, its author meant it. No template has a
+            // label such as `role=primary`, so that is left out of the question.
+            let is_set_at_run_time =
+                |key: &str| SetAtRunTime::by_name(key).is_likely() && !index.is_in_a_template(key);
+            let by_template =
+                |selector: &Selector| in_the_render(&selector.filtered(|key| !is_set_at_run_time(key)));
             in_the_render(&meant) == targets
+                && (!Targets::find(request, index).were_selected(request, index)
+                    || by_template(&meant) == by_template(rendered))
         } else {
             !has_a_target && in_the_render(&meant) == targets && pointed_outside()
         };

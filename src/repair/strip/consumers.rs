@@ -6,7 +6,7 @@ use super::keys::{with_parting_keys, without_proven_keys};
 use super::{Strippable, gained};
 use crate::baseline::Entry;
 use crate::input::SourceObject;
-use crate::model::{Consumer, Object, RunningSelector, Selector, Term};
+use crate::model::{Consumer, Object, RunningSelector, Selector, SetAtRunTime, Term};
 use crate::problem::{Problem, Rule};
 use crate::repair::workload::Workload;
 use crate::selection::{Phase, PodIndex, PodSetId, PodSets, Request, Targets};
@@ -106,7 +106,8 @@ impl<'s> ConsumerStripper<'s> {
             || (request.role.is_policy() && !is_owned())
         {
             wanted = without_proven_keys(rendered, source, path);
-            if !targets.is_empty() {
+            // A peer for `app=gateway` is meant for other people's pods, which have no overlay's label.
+            if !targets.is_empty() && open_keys.iter().all(|key| SetAtRunTime::by_name(key).is_likely()) {
                 wanted = with_parting_keys(&wanted, rendered, source);
             }
         } else if targets.is_disjoint(&self.stripped_workloads) {

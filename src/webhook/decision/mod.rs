@@ -39,8 +39,8 @@ pub struct Arrival<'a> {
     pub writer: Writer,
     pub kinds: &'a Kinds,
     pub now: SystemTime,
-    /// How long a hold waits for a workload's change.
-    pub longest_wait: Duration,
+    /// How long a hold waits for a workload's change. With `None`, for as long as it keeps the Service's pods.
+    pub longest_wait: Option<Duration>,
     /// False where a namespace is set to `warn`, and a hold from before that is only seen to its end.
     pub may_begin_a_hold: bool,
 }

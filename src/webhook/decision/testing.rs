@@ -16,6 +16,8 @@ pub struct Shop {
     pub objects: Vec<Object>,
     pub now: SystemTime,
     pub is_set_to_warn: bool,
+    /// As `--hold-for`.
+    pub hold_for: Option<Duration>,
     /// The rule of every problem so far.
     pub said: Vec<&'static str>,
 }
@@ -47,6 +49,7 @@ impl Shop {
             objects: Vec::new(),
             now: SystemTime::UNIX_EPOCH,
             is_set_to_warn: false,
+            hold_for: None,
             said: Vec::new(),
         };
         shop.apply(deployment("web", own, more));
@@ -102,7 +105,7 @@ impl Shop {
             writer,
             kinds: &self.kinds,
             now: self.now,
-            longest_wait: WAIT,
+            longest_wait: self.hold_for,
             may_begin_a_hold: !self.is_set_to_warn,
         };
         let decision = decide(&arrival, self).unwrap();

@@ -37,8 +37,37 @@ fn a_service_keeps_its_pods_through_any_change_in_either_order() {
 }
 
 #[test]
-fn a_hold_that_nothing_follows_ends_in_time_however_often_it_is_asked_for() {
+fn by_default_a_hold_never_runs_out_into_an_outage() {
     let mut shop = Shop::running("app=web", "");
+    shop.apply(service("app=none"));
+    shop.now += 1000 * WAIT;
+    assert_eq!(shop.touched(), "app=web waiting");
+}
+
+#[test]
+fn a_held_selector_for_one_replica_is_stored_whole() {
+    let mut shop = Shop::running("app=web", "");
+    shop.apply(service("app=green,statefulset.kubernetes.io/pod-name=green-0"));
+    assert_eq!(shop.touched(), "app=web waiting");
+}
+
+#[test]
+fn a_mark_is_not_believed_once_kubectl_has_applied_another_selector() {
+    let mut shop = Shop::running("app=web", "");
+    let applied = |mut body: serde_json::Value, manifest: &str| {
+        body["metadata"]["annotations"]["kubectl.kubernetes.io/last-applied-configuration"] =
+            service(manifest).to_string().into();
+        body
+    };
+    shop.send("kubectl-client-side-apply", applied(service("app=typo"), "app=typo"));
+    assert_eq!(shop.touched(), "app=web waiting");
+    shop.store(&applied(shop.get("Service", "web").body(), "app=web"));
+    assert_eq!(shop.touched(), "app=web");
+}
+
+#[test]
+fn with_a_time_limit_a_hold_that_nothing_follows_ends_however_often_it_is_asked_for() {
+    let mut shop = Shop { hold_for: Some(WAIT), ..Shop::running("app=web", "") };
     for _ in 0..2 {
         assert_eq!(shop.apply(service("app=none")), ["selector-held"]);
         assert_eq!(shop.touched(), "app=web waiting");

@@ -45,10 +45,7 @@ struct Shared {
 /// Never ends.
 pub async fn run(server: Arc<Server>) {
     let (namespaces, writer) = reflector::store();
-    let labelled = watcher(
-        Api::all(server.reader.cluster.client.clone()),
-        watcher::Config::default().labels(GUARD_LABEL),
-    );
+    let labelled = watcher(Api::all(server.reader.cluster.client.clone()), watching().labels(GUARD_LABEL));
     let reflecting = labelled.default_backoff().reflect(writer).for_each(log_failure);
     let shared = Arc::new(Shared { server, namespaces, started: SystemTime::now() });
     let holds = HELD.map(|(group, kind)| watch_holds(resource(group, kind), shared.clone()));
@@ -72,12 +69,7 @@ async fn watch_holds(resource: ApiResource, shared: Arc<Shared>) {
             let held = store.state().into_iter().filter(is_concerned);
             held.map(|held| ObjectRef::from_obj_with(&*held, resource.clone())).collect::<Vec<_>>()
         };
-        controller = controller.watches_with(
-            shared.everywhere(&workloads),
-            workloads,
-            watcher::Config::default(),
-            concerned,
-        );
+        controller = controller.watches_with(shared.everywhere(&workloads), workloads, watching(), concerned);
     }
     let reconcile = |held, shared: Arc<Shared>| {
         let resource = resource.clone();
@@ -105,12 +97,8 @@ impl Shared {
 
     /// It watches, and keeps in memory, only the objects with this label.
     fn controller(&self, resource: &ApiResource, label: &str) -> Controller<Metadata> {
-        Controller::new_with(
-            self.everywhere(resource),
-            watcher::Config::default().labels(label),
-            resource.clone(),
-        )
-        .with_config(controller::Config::default().concurrency(CONCURRENCY))
+        Controller::new_with(self.everywhere(resource), watching().labels(label), resource.clone())
+            .with_config(controller::Config::default().concurrency(CONCURRENCY))
     }
 
     async fn guarded_namespace_of(&self, object: &Metadata) -> anyhow::Result<Option<String>> {
@@ -142,7 +130,9 @@ impl Shared {
         let Some(hold) = hold else { return Ok(Action::await_change()) };
         // The first patches after a start may not reach the webhook, so a start counts as a change.
         let since = humantime::parse_rfc3339(&hold.since).unwrap_or(self.started).max(self.started);
-        let age = if hold.follows.is_empty() { SOONEST } else { since.elapsed().unwrap_or_default() };
+        let age = since.elapsed().unwrap_or_default();
+        // A hold that is waiting may end on a pod that no watched workload tells of, so it is looked at more often.
+        let age = if hold.follows.is_empty() { age / 10 } else { age };
         Ok(Action::requeue(age.clamp(SOONEST, LATEST)))
     }
 
@@ -181,6 +171,12 @@ impl Shared {
             outcome => Ok(Some(outcome?)),
         }
     }
+}
+
+/// The client gives up on a connection that has been silent for 30 seconds, as a quiet watch is. So the API server is
+/// asked to end each watch before that, which is no failure.
+fn watching() -> watcher::Config {
+    watcher::Config::default().timeout(25)
 }
 
 fn misled_by(server: &Server, workload: &Id) -> anyhow::Result<Vec<Id>> {

@@ -18,7 +18,11 @@ pub enum Host<'h> {
 }
 
 pub fn render(host: &Host, namespace: &str) -> String {
-    let mut objects = vec![json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": namespace}})];
+    let mut objects = Vec::new();
+    // Any other namespace may have other people's objects, which `kubectl delete` of these manifests would take with it.
+    if namespace == NAME {
+        objects.push(json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": namespace}}));
+    }
     objects.extend(identity(namespace));
     // The server reads this as it starts.
     objects.push(configuration(host, namespace));

@@ -42,7 +42,7 @@ pub struct Options {
     pub namespace: String,
     /// Requests are not denied for the sake of these objects.
     pub accepted: Vec<Accept>,
-    pub longest_wait: Duration,
+    pub longest_wait: Option<Duration>,
     pub certificate_lifetime: Duration,
     pub is_verbose: bool,
 }

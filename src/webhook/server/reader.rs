@@ -79,9 +79,19 @@ impl ClusterReader for Reading<'_> {
     }
 
     fn pods(&self, namespace: &str, selector: &Selector) -> Result<Vec<Object>> {
-        let pare = |mut pod: Value| {
-            pod["metadata"].as_object_mut().map(|metadata| metadata.remove("managedFields"));
-            json!({"metadata": pod["metadata"], "status": {"conditions": pod["status"]["conditions"]}})
+        // Only what a hold asks about is kept, since a Service may have thousands of pods.
+        let pare = |pod: Value| {
+            let kept = ["name", "namespace", "uid", "labels", "ownerReferences", "deletionTimestamp"];
+            let present = |field| Some((field, pod["metadata"].get(field)?.clone()));
+            let mut metadata: Value = kept.into_iter().filter_map(present).collect();
+            for key in ["helm.sh/hook", "argocd.argoproj.io/hook"] {
+                if let Some(events) = pod["metadata"]["annotations"].get(key) {
+                    metadata["annotations"][key] = events.clone();
+                }
+            }
+            let conditions = pod["status"]["conditions"].as_array().into_iter().flatten();
+            let ready: Vec<_> = conditions.filter(|condition| condition["type"] == "Ready").collect();
+            json!({"metadata": metadata, "status": {"conditions": ready}})
         };
         let want = Want::new(self.row("", "Pod")?, Which::only_in(Some(namespace)));
         let parameters =

@@ -33,7 +33,7 @@ fn a_rehearsal_changes_nothing_however_helm_is_told_of_the_cluster() {
         let rig = installed(major, &[settings("old"), service("dropped", "app=web"), idle("app=web")]);
         rig.sh("helm upgrade web chart && helm upgrade web chart && kubectl create configmap greeting")
             .exits(0);
-        rig.settle("deployment/web");
+        rig.sh("kubectl rollout status deployment/web").exits(0);
         let greeting = hook(settings("hello").with("/metadata/name", "greeting"), "pre-upgrade");
         write_chart(
             &rig.folder,
@@ -118,7 +118,7 @@ fn pods_that_cannot_start_stop_the_upgrade() {
     for major in [3, 4] {
         let web = deployment("web", "app=web", "").with("/spec/strategy", json!({"type": "Recreate"}));
         let rig = installed(major, &[settings("old"), web.clone()]);
-        rig.settle("deployment/web");
+        rig.sh("kubectl rollout status deployment/web").exits(0);
         rig.sh("kubectl label namespace $NS pod-security.kubernetes.io/enforce=baseline").exits(0);
         rig.sh("kubectl create secret generic login --from-literal phrase=made-up").exits(0);
         let with =
@@ -207,7 +207,7 @@ fn a_pending_release_is_named_by_the_audit_with_the_way_out() {
     ))
     .exits(0);
     let command = format!("selector-guard helm rollback web --namespace {}", rig.namespace);
-    rig.sh("selector-guard audit").says("warning[release-stuck]").says(&command);
+    rig.sh("selector-guard audit -n $NS").says("warning[release-stuck]").says(&command);
     rig.sh(&command).exits(0);
-    assert!(!rig.sh("selector-guard audit").stdout.contains("release-stuck"));
+    assert!(!rig.sh("selector-guard audit -n $NS").stdout.contains("release-stuck"));
 }

@@ -47,6 +47,29 @@ fn a_failed_upgrade_is_mended_guarded_audited_and_migrated_back_to_plain_helm() 
 
 #[test]
 #[ignore = "needs a cluster"]
+fn mend_needs_the_manifests_that_failed_and_then_mends_peers_too() {
+    let rig = Rig::new();
+    let release = |selector: &str| {
+        let fence = policy("fence", matching(selector), json!([{"podSelector": matching(selector)}]));
+        let idle = policy("idle", matching("app=web,isolated=true"), json!([]));
+        [app("Deployment", selector, "1"), vec![fence, idle]].concat()
+    };
+    rig.apply(&release("app=web")).exits(0);
+    rig.settle("deployment/web");
+    rig.folder.write("failed.yaml", stream(&release("name=web")));
+    rig.sh("kubectl apply -f failed.yaml").exits(1);
+    rig.sh("selector-guard mend --yes").exits(0).says("selector-guard mend PATH");
+    assert!(!rig.sh("selector-guard audit -n $NS").stdout.contains("selector-guard mend"));
+
+    rig.sh("selector-guard mend --yes failed.yaml").exits(0).says("Mended 2 objects");
+    assert_eq!(rig.get("services/web")["spec"]["selector"], labels("app=web"));
+    let peers = rig.get("networkpolicies/fence")["spec"]["ingress"][0]["from"].clone();
+    assert!(peers.as_array().unwrap().contains(&json!({"podSelector": matching("app=web")})), "{peers}");
+    assert_eq!(rig.get("networkpolicies/idle")["spec"]["podSelector"], matching("app=web,isolated=true"));
+}
+
+#[test]
+#[ignore = "needs a cluster"]
 fn mend_leaves_a_selector_that_has_ready_pods_and_migrate_ends_a_pin_with_no_render() {
     let rig = Rig::new();
     rig.apply(&app("Deployment", "app=web", "1")).exits(0);

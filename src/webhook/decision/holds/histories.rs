@@ -51,7 +51,9 @@ struct History {
     /// The Service's selector in the last manifest, which is what it would have with no webhook.
     manifest: Labels,
     was_ever_pinned: bool,
+    /// The webhook cannot know what the last manifest has, and so may end on another selector. It must have pods.
     was_ambiguous: bool,
+    has_sent_nothing: bool,
 }
 
 fn pod_labels((own, more): Version) -> String {
@@ -72,6 +74,7 @@ impl History {
             manifest: Labels::new(),
             was_ever_pinned: false,
             was_ambiguous: false,
+            has_sent_nothing: false,
         };
         history.take(&Step::Release(version, false));
         history.finish_rollouts();
@@ -117,7 +120,11 @@ impl History {
         let fields = json!({"f:spec": {"f:selector": {}, "f:ports": {}}});
         body["metadata"]["managedFields"] =
             json!([{"manager": manager, "operation": operation, "fieldsV1": fields}]);
-        if self.shop.send(manager, body.clone()).contains(&"request-unclear") {
+        // Helm 3 sends no request where it sees nothing to patch, as when it rolls back a Service that is held.
+        let is_unchanged = stored.is_some_and(|stored| stored.field("spec") == body["spec"]);
+        let drops_a_key = self.manifest.keys().any(|key| !wanted.contains_key(key));
+        self.has_sent_nothing = self.client == Client::Helm3 && is_unchanged && !drops_a_key;
+        if !self.has_sent_nothing && self.shop.send(manager, body.clone()).contains(&"request-unclear") {
             self.shop.now += PATCH_IN_FLIGHT;
             assert!(!self.shop.send(manager, body).contains(&"request-unclear"), "it can never be sent");
         }
@@ -212,7 +219,9 @@ impl History {
         let is_release = matches!(step, Step::Release(..));
 
         if !is_release {
-            assert_eq!(self.asked(), asked, "rule 1: {step:?} changed what was asked for");
+            // After a rollback that Helm 3 has not sent, the workload's own rollback is what ends the hold.
+            let is_rolled_back = self.was_ambiguous && self.asked() == stored;
+            assert!(self.asked() == asked || is_rolled_back, "rule 1: {step:?} changed what was asked for");
         } else if self.asked().match_labels != self.manifest {
             // Helm 3 merges its manifest into the held selector, and leaves no copy to say which keys were its own.
             let read = self.asked().match_labels;
@@ -222,7 +231,12 @@ impl History {
                 .filter(|key| read.get(*key) != self.manifest.get(*key));
             let is_ambiguous =
                 self.client == Client::Helm3 && differing.all(|key| stored.match_labels.contains_key(key));
-            assert!(is_ambiguous, "rule 1: {} was read for {:?}", self.asked(), self.manifest);
+            assert!(
+                is_ambiguous || self.has_sent_nothing,
+                "rule 1: {} was read for {:?}",
+                self.asked(),
+                self.manifest
+            );
             self.was_ambiguous = true;
         }
 
@@ -249,7 +263,7 @@ impl History {
 
         let is_overdue =
             |mark: &HoldMark| humantime::parse_rfc3339(&mark.since).unwrap() + WAIT <= self.shop.now;
-        if let Some(mark) = mark.filter(|mark| !is_release && !is_overdue(mark)) {
+        if let Some(mark) = mark.filter(|_| !is_release) {
             let (had, has) = (self.ready_pods(&stored), self.ready_pods(&self.stored()));
             assert!(
                 had.is_empty() || !has.is_empty(),
@@ -258,7 +272,7 @@ impl History {
             );
             let kept = had.iter().all(|pod| has.contains(pod));
             assert!(
-                mark.follows.is_empty() || kept,
+                mark.follows.is_empty() || is_overdue(&mark) || kept,
                 "rule 3: {stored} became {}, and lost pods",
                 self.stored()
             );
@@ -309,10 +323,10 @@ proptest! {
         let mut history = History::new(client, workloads);
         steps.iter().for_each(|step| history.take(step));
         history.finish_rollouts();
-        prop_assume!(!history.was_ambiguous);
+
         let was_warned = history.shop.is_set_to_warn || history.shop.said.contains(&"consumer-conflict");
         prop_assert!(was_warned || !history.ready_pods(&history.stored()).is_empty());
-        if !history.was_ever_pinned {
+        if !history.was_ever_pinned && !history.was_ambiguous {
             prop_assert_eq!(history.stored(), history.manifest.clone().into(), "with no pin, it ends as with no webhook");
             prop_assert!(HoldMark::of(history.service()).is_none());
         }

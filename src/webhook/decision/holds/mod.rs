@@ -165,8 +165,14 @@ impl Review<'_> {
         };
         let mut problem = crate::audit::marked::held(&self.arrival.object, &mark);
         if let Hold::Waiting { .. } = next {
-            let wait = humantime::format_duration(self.arrival.longest_wait);
-            problem = problem.with_help(format!("it is let go when the pods follow, or after {wait}"));
+            let limit = self
+                .arrival
+                .longest_wait
+                .map(|wait| format!(", or after {}", humantime::format_duration(wait)));
+            problem = problem.with_help(format!(
+                "it gets the new selector as soon as that has a ready pod{}",
+                limit.unwrap_or_default()
+            ));
         }
         Decision {
             object: Some(self.body_with(&mark.held, Some(&mark), None)),
@@ -220,7 +226,7 @@ impl Review<'_> {
             Some(Ending::SwitchedToReadyPods) => "that has pods which are ready".into(),
             Some(Ending::LosesNoPod) | None => "that loses no pod now".into(),
             Some(Ending::TimeRanOut) => {
-                let wait = humantime::format_duration(self.arrival.longest_wait);
+                let wait = humantime::format_duration(self.arrival.longest_wait.unwrap_or_default());
                 format!("no workload's change has given that a ready pod within {wait}")
             }
         }
@@ -259,7 +265,7 @@ impl Review<'_> {
     ) -> serde_json::Value {
         let mut body = self.arrival.object.body();
         if *selector != self.written {
-            self.consumer.path.set(&mut body, self.consumer.write(selector));
+            self.consumer.path.set(&mut body, self.consumer.write_whole(selector));
         }
         let path = Path::dotted("metadata.annotations").with(Step::Key(JUST_ENDED.into()));
         let annotation = json!(ended.map(|ended| json!(ended).to_string()));

@@ -55,7 +55,14 @@ impl<'o> Observer<'o> {
             workloads: targets.iter().filter_map(|id| self.describe(id, asked, &selector)).collect(),
             selector,
         });
+        let is_rolling_out =
+            self.workloads.keys().filter_map(|id| self.describe(id, asked, stored)).any(|workload| {
+                workload.asks_for_the_labels
+                    && !workload.is_denied_the_labels
+                    && workload.has_unselected_ready_pods
+            });
         Ok(Pods {
+            is_rolling_out,
             of_asked: self.backing(asked),
             of_stored: self.backing(stored),
             translation: translation.filter(|to| !to.workloads.is_empty()),

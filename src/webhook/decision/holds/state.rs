@@ -22,7 +22,7 @@
 //!   Off ────────────────────▶ Waiting ───────────────▶ Following
 //!    ▲                           │                         │
 //!    │  its pods are ready, or   │      the rollout or a   │
-//!    │  the time has run out     │      migration is done  │
+//!    │  `--hold-for` has passed  │      migration is done  │
 //!    └───────────────────────────┴─────────────────────────┘
 //! ```
 //!
@@ -32,11 +32,14 @@ use std::time::{Duration, SystemTime};
 
 use crate::model::Selector;
 
+/// After this long, a rollout that has left some old pods is taken to have done so on purpose.
+const ROLLOUT_TIME: Duration = Duration::from_secs(300);
+
 #[derive(Clone, Debug, PartialEq)]
 pub enum Hold {
     /// It has the selector that was asked for.
     Off(Selector),
-    /// It keeps its old selector for a limited time, since the new one has no ready pod.
+    /// It keeps its old selector, since the new one has no ready pod.
     Waiting { asked: Selector, held: Selector, since: SystemTime },
     /// It has a translation of the new selector, since the pods of these workloads lack the new labels.
     Following { asked: Selector, held: Selector, since: SystemTime, workloads: Vec<String> },
@@ -58,6 +61,8 @@ pub struct Pods {
     pub translation: Option<Translation>,
     /// The workloads that the hold follows now. `None` for one that has been deleted.
     pub followed: Vec<Option<Workload>>,
+    /// A workload whose running pods the stored selector has now asks for the new labels, so those are on their way.
+    pub is_rolling_out: bool,
 }
 
 /// The best pod that a selector has.
@@ -90,7 +95,8 @@ pub struct Workload {
 #[derive(Clone, Copy)]
 pub struct Clock {
     pub now: SystemTime,
-    pub longest_wait: Duration,
+    /// `None` unless `--hold-for` is given.
+    pub longest_wait: Option<Duration>,
 }
 
 /// Why a hold ended.
@@ -106,9 +112,8 @@ pub enum Ending {
 /// The next state and, if that is [`Hold::Off`], the reason.
 pub fn transition(hold: &Hold, event: &Event, pods: &Pods, clock: Clock) -> (Hold, Option<Ending>) {
     let end = |selector: &Selector, why| (Hold::Off(selector.clone()), Some(why));
-    let is_overdue = |since: &SystemTime| {
-        clock.now.duration_since(*since).is_ok_and(|waited| waited >= clock.longest_wait)
-    };
+    let has_lasted =
+        |since: &SystemTime, limit| clock.now.duration_since(*since).is_ok_and(|waited| waited >= limit);
     let meets_a_pin =
         pods.translation.iter().flat_map(|to| &to.workloads).any(|one| one.is_denied_the_labels);
 
@@ -126,7 +131,8 @@ pub fn transition(hold: &Hold, event: &Event, pods: &Pods, clock: Clock) -> (Hol
         (Hold::Off(_), Event::Recheck) => (hold.clone(), None),
 
         (Hold::Waiting { asked, since, .. }, Event::Recheck) => {
-            keep_pods(hold, asked, pods, clock.now, !is_overdue(since))
+            let is_overdue = clock.longest_wait.is_some_and(|limit| has_lasted(since, limit));
+            keep_pods(hold, asked, pods, clock.now, !is_overdue || pods.is_rolling_out)
         }
 
         (Hold::Following { asked, held, since, .. }, Event::Recheck) => {
@@ -141,7 +147,7 @@ pub fn transition(hold: &Hold, event: &Event, pods: &Pods, clock: Clock) -> (Hol
                 // The Service itself may get no request: `kubectl rollout undo` sends none, and neither
                 // does Helm 3 where it sees nothing to patch.
                 end(held, Ending::WorkloadRolledBack)
-            } else if is_overdue(since)
+            } else if has_lasted(since, clock.longest_wait.unwrap_or(ROLLOUT_TIME))
                 && pods.of_asked == Backing::ReadyPod
                 && !followed().any(|one| one.is_pinned)
             {

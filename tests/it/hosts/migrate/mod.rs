@@ -47,6 +47,13 @@ fn floor(kind: &str) -> usize {
 }
 
 #[track_caller]
+/// The names of the Secrets that hold a journal.
+fn journals(rig: &Rig) -> Vec<Value> {
+    let secrets =
+        rig.list("secrets").into_iter().filter(|secret| secret["type"] == "selector-guard.dev/migration");
+    secrets.map(|secret| secret["metadata"]["name"].clone()).collect()
+}
+
 fn assert_arrived(rig: &Rig, kind: &str, selector: &str) {
     rig.settle(&format!("{kind}/web"));
     eventually("no pod is left over", || rig.list("pods").len() == REPLICAS);
@@ -75,7 +82,7 @@ fn assert_arrived(rig: &Rig, kind: &str, selector: &str) {
         None,
         "a bridge label is left"
     );
-    rig.sh("ls selector-guard-migration-*").exits(2);
+    assert!(journals(rig).is_empty());
 }
 
 fn migrates(kind: &str) {
@@ -313,7 +320,7 @@ fn it_refuses_before_any_change() {
         let before = (versions(), rig.get("deployments/web")["metadata"]["uid"].clone());
         rig.sh(MIGRATE).exits(1).says(reason);
         assert_eq!((versions(), rig.get("deployments/web")["metadata"]["uid"].clone()), before);
-        rig.sh("ls selector-guard-migration-*").exits(2);
+        assert!(journals(&rig).is_empty());
     };
     rig.apply(&[deployment("other", "app=web,team=b", "").with("/spec/replicas", 0)]).exits(0);
     eventually("the other Deployment has its ReplicaSet", || rig.list("replicasets").len() == 2);
@@ -332,7 +339,7 @@ fn it_refuses_before_any_change() {
 
 #[test]
 #[ignore = "needs a cluster"]
-fn the_role_that_the_first_release_documented_is_enough() {
+fn an_account_that_may_not_write_secrets_keeps_the_journal_in_a_file() {
     let rig = prepare("Deployment", "app=web", "app=web,team=a");
     let settings = object("v1", "ConfigMap", "settings", json!(null)).with("/immutable", true);
     rig.folder
@@ -344,7 +351,8 @@ fn the_role_that_the_first_release_documented_is_enough() {
         rule(&["services"], &["get", "list", "patch"]),
         rule(&["statefulsets", "daemonsets", "poddisruptionbudgets", "networkpolicies"], &["list"]),
     ]));
-    rig.sh(MIGRATE).exits(0);
+    rig.sh(MIGRATE).exits(1).says("pass `--journal FILE`");
+    rig.sh(&format!("{MIGRATE} --journal journal.json")).exits(0);
     rig.edit_kubeconfig(|config| config);
     assert_arrived(&rig, "Deployment", "app=web,team=a");
 }
@@ -359,6 +367,8 @@ fn a_timeout_says_how_things_stand_and_the_same_command_goes_on() {
         .exits(1)
         .says("timed out after 5s")
         .says("The same command goes on from here");
+    rig.sh("selector-guard audit -n $NS").says("warning[migration-unfinished]");
+    rig.sh("selector-guard --live < new.yaml").refuses("migration-unfinished");
     rig.sh("kubectl delete quota full").exits(0);
     rig.sh(MIGRATE).exits(0).says("Resuming");
     assert_arrived(&rig, "Deployment", "app=web,team=a");
@@ -409,15 +419,56 @@ fn a_run_time_label_stays_and_only_a_grant_that_reaches_the_namespace_follows() 
 #[test]
 #[ignore = "needs a cluster"]
 fn a_second_run_keeps_off_a_journal_that_is_in_use() {
+    for option in ["--journal journal.json", ""] {
+        let rig = prepare("Deployment", "app=web", "app=web,team=a");
+        rig.sh(&format!("kubectl create quota full --hard pods={REPLICAS}")).exits(0);
+        let line = format!("{MIGRATE} {option}");
+        std::thread::scope(|threads| {
+            let first = threads.spawn(|| rig.sh(&line));
+            eventually("the first run has begun", || {
+                rig.folder.path("journal.json").exists() || !journals(&rig).is_empty()
+            });
+            // With another temporary folder, it is as if on another machine.
+            let second = rig.sh(&format!("TMPDIR=$PWD {line}"));
+            rig.sh("kubectl delete quota full").exits(0);
+            assert!(!second.exits(2).says("another run is carrying out").stdout.contains("[1/"));
+            first.join().unwrap().exits(0).says("Done.");
+        });
+    }
+}
+
+#[test]
+#[ignore = "needs a cluster"]
+fn a_signal_at_the_deletion_and_a_creation_that_fails_once_still_leave_a_workload() {
     let rig = prepare("Deployment", "app=web", "app=web,team=a");
-    rig.sh(&format!("kubectl create quota full --hard pods={REPLICAS}")).exits(0);
-    let line = format!("{MIGRATE} --journal journal.json");
-    std::thread::scope(|threads| {
-        let first = threads.spawn(|| rig.sh(&line));
-        eventually("the first run has begun", || rig.folder.path("journal.json").exists());
-        let second = rig.sh(&line);
-        rig.sh("kubectl delete quota full").exits(0);
-        assert!(!second.exits(2).says("another run is carrying out").stdout.contains("[1/"));
-        first.join().unwrap().exits(0).says("Done.");
+    let (process, mut has_failed) = (rig.folder.path("process"), false);
+    let _proxy = Proxy::start(&rig, move |request| {
+        let is_real = request.contains("/deployments") && !request.contains("dryRun");
+        if is_real && request.starts_with("POST") && !std::mem::replace(&mut has_failed, true) {
+            let id = std::fs::read_to_string(&process).unwrap();
+            Run::of(std::process::Command::new("sh").args(["-c", &format!("kill -TERM {id}")]), b"").exits(0);
+            return Reaction::Answer(500);
+        }
+        Reaction::Forward
     });
+    rig.sh(&format!("echo $$ >process; exec {MIGRATE} --kubeconfig proxied"))
+        .exits(1)
+        .says("trying again")
+        .says("No workload is left deleted");
+    assert_eq!(rig.get("deployments/web")["spec"]["selector"], matching("app=web,team=a"));
+
+    // Nor does the resumed run bring back a workload that somebody has deleted since.
+    rig.sh(&format!("kubectl delete deployment web && {MIGRATE}")).exits(0).says("it stays deleted");
+    assert!(rig.list("deployments").is_empty() && journals(&rig).is_empty());
+}
+
+#[test]
+#[ignore = "needs a cluster"]
+fn it_refuses_to_race_argo_cd_until_that_is_accepted() {
+    let rig = prepare("Deployment", "app=web", "app=web,team=a");
+    rig.sh("kubectl annotate deployment web argocd.argoproj.io/tracking-id=shop:apps/Deployment:shop/web")
+        .exits(0);
+    rig.settle("deployment/web");
+    rig.sh(MIGRATE).exits(1).says("argocd app set shop --sync-policy none");
+    rig.sh(&format!("{MIGRATE} --accept Deployment/web")).exits(0);
 }

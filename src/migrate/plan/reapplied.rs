@@ -1,0 +1,49 @@
+//! The final selector of a Service that somebody has changed while it was on the temporary label.
+//!
+//! `kubectl apply` merges its selector into the one that it finds, so the Service comes to ask for `app=shop` and the
+//! temporary label together. No later apply would take that label off.
+
+use serde_json::{Map, Value};
+
+use super::{BRIDGE_PREFIX, Switch};
+
+/// The planned final value, with the changes that `now` has made to the interim one. A change back to the old value
+/// is not kept, since no pod will have that.
+pub fn without_the_bridge(switch: &Switch, now: &Value) -> Value {
+    merged(&switch.before, &switch.meanwhile, now, &switch.after)
+}
+
+fn merged(before: &Value, meanwhile: &Value, now: &Value, after: &Value) -> Value {
+    if now == meanwhile || now == before {
+        return after.clone();
+    }
+    let Some(fields) = now.as_object() else { return now.clone() };
+    let keys = fields
+        .keys()
+        .chain(after.as_object().into_iter().flat_map(Map::keys))
+        .filter(|key| !key.starts_with(BRIDGE_PREFIX));
+    let entries =
+        keys.map(|key| (key.clone(), merged(&before[key], &meanwhile[key], &now[key], &after[key])));
+    entries.filter(|(_, value)| !value.is_null()).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn other_peoples_changes_stay_and_the_temporary_label_and_the_old_value_go() {
+        let bridge = format!("{BRIDGE_PREFIX}1");
+        let result = |now: Value| {
+            merged(&json!({"app": "web"}), &json!({&bridge: "true"}), &now, &json!({"app": "shop"}))
+        };
+        assert_eq!(result(json!({&bridge: "true", "app": "shop"})), json!({"app": "shop"}));
+        assert_eq!(result(json!({&bridge: "true", "app": "web"})), json!({"app": "shop"}));
+        assert_eq!(
+            result(json!({&bridge: "true", "track": "green"})),
+            json!({"track": "green", "app": "shop"})
+        );
+    }
+}
