@@ -4,8 +4,10 @@ pub mod affected;
 mod journal;
 mod objects;
 pub mod preflight;
+mod recreation;
 mod rivals;
 mod runner;
+mod selectors;
 mod sequence;
 mod stateful;
 

@@ -2,22 +2,17 @@
 
 use std::time::{Duration, Instant};
 
-use serde_json::{Value, json};
+use serde_json::json;
 
 use super::objects::{Located, children_of};
-use super::{Journal, Progress, Stop, objects, preflight};
-use crate::cluster::{ApiError, Cluster};
-use crate::migrate::plan::{
-    BRIDGE_PREFIX, Deletion, FIELD_MANAGER, Move, Refusal, Step, Switch, has_rolled_out, replacement,
-    unavailable_pods, without_the_bridge,
-};
+use super::{Journal, Progress, Stop, objects};
+use crate::cluster::Cluster;
+use crate::migrate::plan::{Deletion, FIELD_MANAGER, Move, Refusal, Step, has_rolled_out, unavailable_pods};
 use crate::model::{Labels, Selector, labels};
 use crate::run::say;
 use crate::system::System;
 
 const POLL_INTERVAL: Duration = Duration::from_millis(250);
-/// With a pause that grows by a second each time, these take 21 seconds.
-const CREATION_ATTEMPTS: u64 = 7;
 const TEMPLATE_LABELS: &str = "/spec/template/metadata/labels";
 /// Left on a pod, it makes a new DaemonSet, which counts from 1 again, take the pod for up to date.
 pub(super) const GENERATION_LABEL: &str = "pod-template-generation";
@@ -57,7 +52,7 @@ impl Runner<'_> {
     }
 
     /// A terminal that has gone must not stop a step halfway.
-    fn tell(&self, line: &str) {
+    pub(super) fn tell(&self, line: &str) {
         let _ = say(self.system, &format!("      {line}"));
     }
 
@@ -99,53 +94,6 @@ impl Runner<'_> {
             .try_for_each(|pod| pod.set_labels(self.cluster, &with_bridge(pod.labels())))?)
     }
 
-    fn switch(&self, switch: &Switch, wanted: &Value) -> Progress {
-        let Some(consumer) = objects::find(self.cluster, &switch.id)? else { return Ok(()) };
-        let is_expected = |now: &Value| {
-            [&switch.before, &switch.meanwhile, &switch.after].contains(&now)
-                || switch.restored.as_ref() == Some(now)
-        };
-        if !consumer.body.pointer(&switch.pointer).is_some_and(is_expected) {
-            self.tell("somebody else has changed it since, so it is left as it is");
-            return Ok(());
-        }
-        Ok(consumer.set(self.cluster, &switch.pointer, wanted)?)
-    }
-
-    fn release(&self, switch: &Switch) -> Progress {
-        let Some(consumer) = objects::find(self.cluster, &switch.id)? else { return Ok(()) };
-        match consumer.body.pointer(&switch.pointer) {
-            Some(now) if now.to_string().contains(BRIDGE_PREFIX) => {
-                Ok(consumer.set(self.cluster, &switch.pointer, &without_the_bridge(switch, now))?)
-            }
-            _ => self.switch(switch, &switch.after),
-        }
-    }
-
-    /// The temporary label stays on the pods for as long as any selector asks for it.
-    fn refuse_while_the_bridge_is_needed(&self, planned: &Move) -> Progress {
-        let asks_for_it =
-            |selector: &Value| planned.bridge.keys().any(|key| selector.to_string().contains(key));
-        for switch in
-            self.journal.contents.migration.switches.iter().filter(|switch| asks_for_it(&switch.meanwhile))
-        {
-            self.release(switch)?;
-            let consumer = objects::find(self.cluster, &switch.id)?;
-            if consumer.is_some_and(|consumer| asks_for_it(&consumer.body["spec"])) {
-                let reason = format!(
-                    "{} still selects on the temporary label, so that stays on the pods of {}",
-                    switch.id, planned.id
-                );
-                return Err(Refusal {
-                    reason,
-                    help: "give it its final selector by hand, and run this again",
-                }
-                .into());
-            }
-        }
-        Ok(())
-    }
-
     fn label_pods(&self, planned: &Move) -> Progress {
         let Some(workload) = self.original(planned)? else { return Ok(()) };
         for pod in self.own_pods(planned, &workload)? {
@@ -154,70 +102,9 @@ impl Runner<'_> {
         Ok(())
     }
 
-    fn orphan(&mut self, index: usize) -> Progress {
-        let planned = &self.journal.contents.migration.moves[index];
-        if let Some(workload) = self.still_to_delete(planned)? {
-            // What can be done now is, in case an operator creates the replacement first.
-            for child in
-                self.own_history(planned, &workload)?.iter().chain(&self.own_pods(planned, &workload)?)
-            {
-                let mut labels = if planned.only_adds_labels() {
-                    planned.relabelled(&child.labels())
-                } else {
-                    child.labels()
-                };
-                labels.remove(GENERATION_LABEL);
-                child.set_labels(self.cluster, &labels)?;
-            }
-            // Relabelling its pods may have changed its status. The deletion names the version that is saved here, so
-            // a replica count that an autoscaler sets in between is not lost.
-            if let Some(workload) = self.still_to_delete(planned)? {
-                self.save(index, &workload.body)?;
-                workload.delete(self.cluster)?;
-            }
-        }
-        self.await_deletion(&self.journal.contents.migration.moves[index])
-    }
-
     /// The workload that the migration began with, if it is still there.
     pub(super) fn original(&self, planned: &Move) -> Progress<Option<Located>> {
         Ok(objects::find(self.cluster, &planned.id)?.filter(|found| found.uid() == planned.uid()))
-    }
-
-    /// `None` once the migration has deleted it, or an operator has put another in its place.
-    pub(super) fn still_to_delete(&self, planned: &Move) -> Progress<Option<Located>> {
-        match objects::find(self.cluster, &planned.id)?.filter(|found| !found.is_ending()) {
-            None if planned.deletion != Deletion::ByTheMigration => Err(Stop::WorkloadGone),
-            found => Ok(found.filter(|found| found.uid() == planned.uid())),
-        }
-    }
-
-    /// Writes the workload into the journal, once the server has said that it would take the replacement.
-    pub(super) fn save(&mut self, index: usize, workload: &Value) -> Progress {
-        let planned = &mut self.journal.contents.migration.moves[index];
-        // The plan has decided on the pod labels, and everything else is taken as it is now.
-        let mut labels =
-            labels::read(&workload["spec"]["template"]["metadata"]["labels"]).unwrap_or_default();
-        labels.retain(|key, _| !planned.bridge.contains_key(key));
-        if labels != planned.labels_before {
-            let reason =
-                format!("the pod labels of {} have changed since the migration was planned", planned.id);
-            return Err(Refusal {
-                reason,
-                help: "set them back to what the journal has under `labelsBefore`, and run this again",
-            }
-            .into());
-        }
-        planned.original = workload.clone();
-        preflight::dry_run(self.cluster, planned)?;
-        planned.deletion = Deletion::ByTheMigration;
-        self.journal.save_move(index)
-    }
-
-    pub(super) fn await_deletion(&self, planned: &Move) -> Progress {
-        self.wait(planned, || {
-            Ok(self.original(planned)?.map(|_| "it is still there, waiting for its finalizers".into()))
-        })
     }
 
     /// Until its controller has acted on the last change to it.
@@ -228,46 +115,6 @@ impl Runner<'_> {
                 body["status"]["observedGeneration"].as_i64() < body["metadata"]["generation"].as_i64();
             Ok(is_behind.then(|| "its controller has not seen the last change".into()))
         })
-    }
-
-    fn recreate(&self, planned: &Move) -> Progress {
-        let [history, pods] = children_of(planned);
-        // A ReplicaSet's own selector is immutable too, so its pods keep their labels.
-        for resource in [history].into_iter().chain((planned.id.kind != "Deployment").then_some(pods)) {
-            let children =
-                objects::select(self.cluster, &resource, planned.id.namespace.as_deref(), &planned.from)?;
-            for orphan in children.iter().filter(|child| child.controller().is_none()) {
-                let mut labels = planned.relabelled(&orphan.labels());
-                labels.remove(GENERATION_LABEL);
-                orphan.set_labels(self.cluster, &labels)?;
-            }
-        }
-        self.create(planned, &replacement(planned)).map(drop)
-    }
-
-    /// Unless it exists already, with the right selector.
-    pub(super) fn create(&self, planned: &Move, body: &Value) -> Progress<Located> {
-        // Its pods are running with no controller, so one failure is no reason to give up.
-        for attempts_left in (0..CREATION_ATTEMPTS).rev() {
-            match objects::create(self.cluster, &planned.id, body, false) {
-                // An earlier run or an operator was quicker.
-                Ok(_) | Err(ApiError { status: Some(409), .. }) => break,
-                Err(_) if objects::find(self.cluster, &planned.id).is_ok_and(|found| found.is_some()) => {
-                    break;
-                }
-                Err(failure) if attempts_left == 0 => return Err(failure.into()),
-                Err(failure) => self.tell(&format!("trying again: {}", failure.error.message)),
-            }
-            std::thread::sleep(Duration::from_secs(CREATION_ATTEMPTS - attempts_left));
-        }
-        let workload = self.workload(planned)?;
-        let selector = Selector::read(&workload.body["spec"]["selector"]).unwrap_or_default();
-        if selector == planned.to {
-            return Ok(workload);
-        }
-        let reason =
-            format!("something else created {} again first, with the selector {selector}", planned.id);
-        Err(Refusal { reason, help: "stop whatever applies that selector, delete the workload with `--cascade=orphan`, and run this again" }.into())
     }
 
     fn await_rollout(&self, planned: &Move) -> Progress {
