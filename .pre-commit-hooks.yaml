@@ -1,6 +1,6 @@
 - id: selector-guard
   name: selector-guard
-  description: Refuses a commit that changes an immutable Kubernetes selector. Give the baseline and the render in `args`.
+  description: Refuses a commit that changes an immutable Kubernetes selector. Give `--base REF`, or a baseline and the manifests, in `args`.
   language: rust
   entry: selector-guard check
   files: \.(ya?ml|json)$

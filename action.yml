@@ -5,10 +5,10 @@ branding:
   color: blue
 inputs:
   paths:
-    description: One to a line. With `base`, kustomizations, charts or manifests. With `baseline`, the render.
-    required: true
+    description: One to a line. With `base`, the folders or globs to check, and by default the whole repository. With `baseline`, the rendered manifests.
+    default: ""
   base:
-    description: The Git ref to compare each path with, such as origin/main. Check out with fetch-depth 0.
+    description: The Git ref to compare with. By default, the pull request's base branch. Check out with fetch-depth 0.
     default: ""
   values:
     description: With `base`, values files for the charts, one to a line. Each gives its own result.

@@ -207,18 +207,22 @@ fn still_cut_off(consumer: &Consumer, refusal: Option<&Problem>) -> Problem {
 
 /// Tells the user to run `mend` where that will work, and nowhere else.
 pub(super) fn advise(problems: &mut [Problem], inventory: &Inventory, kinds: &Kinds) -> Result<()> {
-    if !problems.iter().any(|problem| problem.rule == Rule::HalfApplied) {
+    let is_about_lost_pods =
+        |problem: &Problem| matches!(problem.rule, Rule::HalfApplied | Rule::ConsumerSelectsNothing);
+    if !problems.iter().any(is_about_lost_pods) {
         return Ok(());
     }
     let Mends { mends, .. } = plan_mends(inventory, &Evidence::of_helm(inventory, kinds), kinds)?;
-    for problem in problems.iter_mut().filter(|problem| problem.rule == Rule::HalfApplied) {
+    for problem in problems.iter_mut().filter(|problem| is_about_lost_pods(problem)) {
         let Some(Mend { object, .. }) = problem.object_id().and_then(|id| mends.get(id)) else { continue };
         let citation = object.origin.citation();
         let mut words = vec!["selector-guard", "mend"];
         words.extend(object.id.namespace.iter().flat_map(|namespace| ["--namespace", namespace]));
         words.extend(citation.cluster_options());
-        problem.help =
-            Some(format!("`{}` gives it its pods back", shlex::try_join(words).unwrap_or_default()).into());
+        problem.help = Some(
+            format!("run `{}` to reconnect it to its pods", shlex::try_join(words).unwrap_or_default())
+                .into(),
+        );
     }
     Ok(())
 }

@@ -14,7 +14,7 @@ Examples:
   kustomize build . | selector-guard --live | kubectl apply -f -
   selector-guard helm upgrade --install shop ./chart
   selector-guard check --baseline selectors.lock.yaml rendered.yaml
-  selector-guard check --base origin/main overlays/*
+  selector-guard check --base origin/main
   selector-guard audit -n shop
 
 Exit codes: 0 fine, warnings included; 1 an error finding; 2 unusable input or options.";
@@ -76,7 +76,7 @@ pub enum Command {
 
 #[derive(Args)]
 pub struct RenderArgs {
-    /// The render: files or folders. With none, stdin
+    /// The manifests: files, folders or a kustomization. With none, stdin
     #[arg(value_name = "PATH")]
     pub paths: Vec<String>,
 }
@@ -90,18 +90,32 @@ pub struct InitArgs {
 
 #[derive(Args)]
 pub struct CheckArgs {
-    /// The render: files or folders, or stdin. With `--base`, also kustomizations and charts
+    /// The manifests: files or folders, or stdin. With `--base`, the part of the repository to check
     #[arg(value_name = "PATH")]
     pub paths: Vec<String>,
-    /// Judge each PATH against itself, as it was where this branch left that git ref
-    #[arg(long, value_name = "REF", requires = "paths", conflicts_with_all = ["baseline", "live", "context", "kubeconfig", "no_dry_run"])]
+    #[command(flatten)]
+    pub branch: BranchArgs,
+}
+
+/// The options with which `check` and `patches` work on a Git repository.
+#[derive(Args)]
+pub struct BranchArgs {
+    /// Compare the repository with the commit at which this branch left REF, such as origin/main
+    #[arg(long, value_name = "REF", conflicts_with_all = ["baseline", "live", "context", "kubeconfig"])]
     pub base: Option<String>,
-    /// Render the charts with this file. Each one given is checked by itself
+    /// With `--base`, render the charts with this values file. Repeat it to check each file by itself
     #[arg(long, value_name = "FILE", requires = "base")]
     pub values: Vec<String>,
-    /// Let kustomize run the repository's functions, and not only the guard
+    /// With `--base`, let kustomize run the repository's own functions. Only for branches that you trust
     #[arg(long, requires = "base")]
     pub enable_exec: bool,
+}
+
+#[cfg(feature = "cluster")]
+impl BranchArgs {
+    pub fn request<'r>(&'r self, base: &'r str, paths: &'r [String]) -> crate::pull_request::Request<'r> {
+        crate::pull_request::Request { base, paths, values: &self.values, runs_functions: self.enable_exec }
+    }
 }
 
 #[derive(Args)]
@@ -146,17 +160,19 @@ pub struct LockArgs {
 pub struct PatchesArgs {
     #[command(flatten)]
     pub render: RenderArgs,
-    /// Who applies the patches
-    #[arg(long = "for", value_name = "HOST")]
-    pub patcher: crate::output::patches::Patcher,
+    /// The program that will apply the patches
+    #[arg(long = "for", value_name = "HOST", required_unless_present = "base", conflicts_with = "base")]
+    pub patcher: Option<crate::output::patches::Patcher>,
     /// The file to write. An existing one keeps the patches that still fit
-    #[arg(long, short, value_name = "FILE")]
+    #[arg(long, short, value_name = "FILE", conflicts_with = "base")]
     pub output: Option<String>,
+    #[command(flatten)]
+    pub branch: BranchArgs,
 }
 
 #[derive(Args)]
 pub struct MigrateArgs {
-    /// The render: files or folders, or stdin. With `--selector`, one KIND/NAME
+    /// The manifests: files, folders or a kustomization, or stdin. With `--selector`, one KIND/NAME
     #[arg(value_name = "PATH")]
     pub paths: Vec<String>,
     /// The selector to move to: K=V,... or as the API server's error message prints it

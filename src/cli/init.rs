@@ -9,10 +9,11 @@ use crate::cli::lock;
 use crate::finding::Finding;
 use crate::input::{Slot, Stream};
 use crate::problem::{Error, Result};
-use crate::render::{kustomization_in, kustomize_build};
+use crate::render::kustomization_in;
 use crate::run::Settings;
 use crate::run::delivery::{Audience, Response};
 use crate::run::say;
+use crate::system::programs::{output_of, outside_git_hooks};
 use crate::system::{System, files};
 use crate::yaml::{self, Source};
 
@@ -76,7 +77,12 @@ pub fn run(settings: &Settings, arguments: &InitArgs, response: &mut Response) -
     let revision = kustomization.rewrite([(Slot { document: 0, path: yaml::Path::default() }, fields)])?;
     revision.write(&mut edited).map_err(|error| files::cannot("write", &file, &error))?;
 
-    let built = Source::decode("the build", kustomize_build(folder, true)?)?;
+    // The lock must record what is applied today, so a base that has the guard already is built with it.
+    let mut kustomize = outside_git_hooks("kustomize");
+    kustomize
+        .args(["build", "--enable-helm", "--enable-alpha-plugins", "--enable-exec"])
+        .arg(Path::new(".").join(folder));
+    let built = Source::decode("the build", output_of(&mut kustomize)?)?;
     response.audience = Audience::Stderr;
     // A lock that is there already keeps its selectors, and any other file of that name is an error.
     lock::write(

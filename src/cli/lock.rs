@@ -18,14 +18,13 @@ use crate::system::files;
 use crate::yaml::Source;
 
 pub fn run(settings: &Settings, arguments: &LockArgs, response: &mut Response) -> Result<()> {
-    let Settings { system, kinds, .. } = settings;
     let output = arguments.output.as_deref().filter(|path| !files::is_stdout(path));
     if output.is_none() && (arguments.check || arguments.update) {
         let option = if arguments.check { "--check" } else { "--update" };
         return Err(Error::new(format!("`{option}` is about an existing lock, so it needs `--output FILE`")));
     }
     // The render comes first, so that a slow renderer keeps no other run waiting.
-    let streams = files::streams(*system, &arguments.render.paths, kinds)?;
+    let streams = super::manifests_at(settings, &arguments.render.paths)?;
     write(settings, &streams, output, Mode { update: arguments.update, check: arguments.check }, response)
 }
 

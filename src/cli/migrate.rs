@@ -1,16 +1,19 @@
 //! `migrate`: works out from its arguments which workloads are to get which selectors.
 
+use std::path::Path;
+
 use super::arguments::MigrateArgs;
-use crate::input::Render;
+use super::lock;
+use crate::input::{Render, Stream};
 use crate::migrate::plan::WantedSelector;
 use crate::migrate::{Request, carry_out, wanted_in_log};
 use crate::problem::{Error, Result};
 use crate::run::Settings;
 use crate::run::delivery::Response;
-use crate::system::files;
+use crate::{render, run};
 
 pub fn run(settings: &Settings, arguments: &MigrateArgs, response: &mut Response) -> Result<()> {
-    let streams;
+    let mut streams = Vec::new();
     let request = match (&arguments.from_errors, &arguments.selector, &arguments.paths[..]) {
         _ if arguments.pinned => {
             Request::of_pins(settings, settings.connect(false)?, arguments.all_namespaces, None)?
@@ -29,10 +32,33 @@ pub fn run(settings: &Settings, arguments: &MigrateArgs, response: &mut Response
             return Err(Error::new("`--selector` goes with one KIND/NAME, such as deployment/web"));
         }
         (None, None, paths) => {
-            streams = files::streams(settings.system, paths, &settings.kinds)?;
+            streams = render::streams(settings, paths)?;
             let render = Render::of(&streams, &settings.kinds, settings.host)?.unless_empty()?;
             Request::of_render(settings.connect(render.is_from_helm())?, render)
         }
     };
-    carry_out(settings, request, &arguments.options, response)
+    let locks = match &arguments.paths[..] {
+        [folder] if arguments.selector.is_none() => render::locks_of(Path::new(folder)),
+        _ => Vec::new(),
+    };
+    let locks: Vec<_> = locks.iter().map(|lock| lock.to_string_lossy().into_owned()).collect();
+    if carry_out(settings, Request { locks: locks.clone(), ..request }, &arguments.options, response)? {
+        locks.iter().try_for_each(|lock| renew(settings, &streams, lock, response))?;
+    }
+    Ok(())
+}
+
+/// A kustomization's lock would bring the old selectors back with the next build. It is renewed from the cluster,
+/// and not from the manifests, so that a workload which `--only` has left alone stays pinned.
+fn renew(settings: &Settings, streams: &[Stream], lock: &str, response: &mut Response) -> Result<()> {
+    let options = run::Options { live: true, ..settings.options.clone() };
+    let mut locking = Response::default();
+    let before = std::fs::read(lock).ok();
+    let mode = lock::Mode { update: true, check: false };
+    lock::write(&Settings::read(settings.system, &options)?, streams, Some(lock), mode, &mut locking)?;
+    response.findings.extend(locking.findings.into_iter().filter(|finding| finding.is_error()));
+    if std::fs::read(lock).ok() != before {
+        run::say(settings.system, &format!("Updated {lock}. Commit it before the next build."))?;
+    }
+    Ok(())
 }

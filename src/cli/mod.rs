@@ -22,7 +22,7 @@ mod webhook;
 #[cfg(feature = "webhook")]
 mod webhook_arguments;
 
-use self::arguments::{CheckArgs, Cli, Command};
+use self::arguments::{BranchArgs, CheckArgs, Cli, Command, PatchesArgs};
 use crate::problem::Result;
 use crate::run::Settings;
 use crate::run::delivery::{self, Audience, Response};
@@ -96,12 +96,14 @@ fn dispatch(system: &dyn System, cli: &Cli, response: &mut Response) -> Result<(
 
     match &cli.command {
         None => filter::run(system, &cli.options, response),
-        Some(Command::Check(CheckArgs { base: None, paths, .. })) => {
+        Some(Command::Check(CheckArgs { branch: BranchArgs { base: None, .. }, paths })) => {
             check::run(&settings()?, paths, response)
         }
         Some(Command::Audit(arguments)) => audit::run(&settings()?, arguments, response),
         Some(Command::Lock(arguments)) => lock::run(&settings()?, arguments, response),
-        Some(Command::Patches(arguments)) => patches::run(&settings()?, arguments, response),
+        Some(Command::Patches(arguments @ PatchesArgs { branch: BranchArgs { base: None, .. }, .. })) => {
+            patches::run(&settings()?, arguments, response)
+        }
         Some(Command::Explain { rule }) => explain::run(rule.as_deref(), response),
         #[cfg(feature = "webhook")]
         Some(Command::Webhook(command)) => webhook::run(&cli.options, command, response),
@@ -120,10 +122,16 @@ fn dispatch(system: &dyn System, cli: &Cli, response: &mut Response) -> Result<(
             .render(&mut response.output)
             .map_err(|error| crate::system::files::cannot("write", "the manual page", &error)),
         #[cfg(feature = "cluster")]
-        Some(Command::Check(CheckArgs { base: Some(base), paths, values, enable_exec })) => {
-            let request =
-                crate::pull_request::Request { base, paths, values, runs_any_function: *enable_exec };
-            crate::pull_request::check(&settings()?, &request, response)
+        Some(Command::Check(CheckArgs { branch: branch @ BranchArgs { base: Some(base), .. }, paths })) => {
+            crate::pull_request::check(&settings()?, &branch.request(base, paths), response)
+        }
+        #[cfg(feature = "cluster")]
+        Some(Command::Patches(PatchesArgs {
+            branch: branch @ BranchArgs { base: Some(base), .. },
+            render,
+            ..
+        })) => {
+            crate::pull_request::write_patches(&settings()?, &branch.request(base, &render.paths), response)
         }
         #[cfg(feature = "cluster")]
         Some(Command::Helm(arguments)) => helm::run(settings()?, arguments, response),
@@ -146,4 +154,12 @@ fn dispatch(system: &dyn System, cli: &Cli, response: &mut Response) -> Result<(
         )
         .with_help("use the native binary")),
     }
+}
+
+/// The manifests at these paths, or on stdin. A build that cannot run kustomize takes only files and folders.
+fn manifests_at(settings: &Settings, paths: &[String]) -> Result<Vec<crate::input::Stream>> {
+    #[cfg(feature = "cluster")]
+    return crate::render::streams(settings, paths);
+    #[cfg(not(feature = "cluster"))]
+    crate::system::files::streams(settings.system, paths, &settings.kinds)
 }

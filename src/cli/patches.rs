@@ -13,17 +13,17 @@ use crate::system::files;
 pub fn run(settings: &Settings, arguments: &PatchesArgs, response: &mut Response) -> Result<()> {
     let system = settings.system;
     let output = arguments.output.as_deref().filter(|path| !files::is_stdout(path));
+    let patcher = arguments.patcher.unwrap_or(Patcher::Kustomize);
     // Flux hands a HelmRelease to Helm's own code.
-    let host =
-        if arguments.patcher == Patcher::Flux { settings.host.run_by(Program::Helm) } else { settings.host };
-    let streams = files::streams(system, &arguments.render.paths, &settings.kinds)?;
+    let host = if patcher == Patcher::Flux { settings.host.run_by(Program::Helm) } else { settings.host };
+    let streams = super::manifests_at(settings, &arguments.render.paths)?;
     let render = Render::of(&streams, &settings.kinds, host)?.unless_empty()?;
     let guard = settings.guard(&render, settings.live_cluster(&render)?.as_ref(), None, response)?;
     let mut plan = guard.plan_against(&render, &guard.baseline_for(&render)?, Purpose::Repair);
     let _file_lock = output.map(|path| files::lock_file(system, path)).transpose()?;
     let existing = output.map(|path| files::read_if_present(system, path)).transpose()?.flatten();
     let (text, removals) =
-        crate::output::patches::write(arguments.patcher, &render.objects, &plan, existing.clone())?;
+        crate::output::patches::write(patcher, &render.objects, &plan, existing.clone(), None)?;
     plan.problems.extend(removals);
     let verdict = guard.judge(&render, &mut plan);
     (response.findings, response.workloads) = (verdict.findings, plan.workloads);

@@ -104,6 +104,15 @@ impl Finding {
         }
     }
 
+    /// Gives it another place altogether, such as the changed line that has caused it.
+    #[cfg(feature = "cluster")]
+    pub(crate) fn relocate(&mut self, location: Option<Location>) {
+        self.location = location;
+        if let Some(subject) = &mut self.subject {
+            subject.file = None;
+        }
+    }
+
     pub(crate) fn is_quoted(&self) -> bool {
         self.field.as_ref().is_some_and(|field| field.current.is_some())
     }

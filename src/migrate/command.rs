@@ -22,18 +22,20 @@ use crate::run::delivery::{REFUSED, Response};
 use crate::run::say;
 use crate::system::{Channel, files, native};
 
+/// Returns whether the cluster now has what was asked for: it was migrated, or it needed no migration.
 pub fn carry_out(
     settings: &Settings,
     mut request: Request,
     options: &MigrationOptions,
     response: &mut Response,
-) -> Result<()> {
+) -> Result<bool> {
     let timeout = humantime::parse_duration(&options.timeout)
         .map_err(|error| Error::new(format!("`--timeout`: {error}")))?;
     request.wanted = WantedSelector::only(request.wanted, &options.only)?;
     let Refusal { reason, help } =
         match (Run { settings, request: &request, options, timeout }).migrate(response) {
-            Ok(()) | Err(Stop::WorkloadGone) => return Ok(()),
+            Ok(is_done) => return Ok(is_done),
+            Err(Stop::WorkloadGone) => return Ok(false),
             Err(Stop::Failed(error) | Stop::Conflict(error)) => return Err(error),
             Err(Stop::Refused(refusal)) => refusal,
             Err(Stop::Interrupted) => Refusal {
@@ -45,7 +47,7 @@ pub fn carry_out(
         .system
         .write(Channel::Stderr, format!("error: {}\n  = help: {help}\n", inert(&reason)).as_bytes());
     response.exit_code = Some(REFUSED);
-    Ok(())
+    Ok(false)
 }
 
 struct Run<'r> {
@@ -56,7 +58,7 @@ struct Run<'r> {
 }
 
 impl Run<'_> {
-    fn migrate(&self, response: &mut Response) -> Progress {
+    fn migrate(&self, response: &mut Response) -> Progress<bool> {
         let (system, Request { cluster, wanted, .. }) = (self.settings.system, self.request);
         self.say([format!("In context {}:", cluster.context)])?;
         let mut resumed = IndexSet::new();
@@ -64,7 +66,7 @@ impl Run<'_> {
             self.say([format!("Resuming the migration in {}.", journal.place())])?;
             resumed.extend(journal.contents.migration.moves.iter().map(|planned| planned.id.clone()));
             if !self.confirm_and_carry_out(journal)? {
-                return Ok(());
+                return Ok(false);
             }
         }
         let mut is_done = !resumed.is_empty();
@@ -77,7 +79,8 @@ impl Run<'_> {
         if is_done {
             self.say(self.request.then.clone().or(self.pins_that_are_left()?))?;
         }
-        Ok(())
+        // Without `--yes`, a run that finds nothing to do has not been allowed to change anything either.
+        Ok(is_done || (self.options.yes && response.findings.is_empty()))
     }
 
     /// False if the user does not want to go ahead.
@@ -239,6 +242,10 @@ impl Run<'_> {
                 source.text.contains(text)
                     && migration.moves.iter().any(|planned| source.text.contains(&planned.id.name))
             };
+            let is_renewed = |lock: &String| files::identity(system, lock) == files::identity(system, name);
+            if self.request.locks.iter().any(is_renewed) {
+                continue;
+            }
             if has("kind: SelectorLock") {
                 lines.push(format!("{name} would bring the old selectors back. Renew it from the new render: selector-guard lock --update --output {name}"));
             } else if has("`selector-guard patches`") {

@@ -22,7 +22,7 @@ pub fn run(
     let connect = || Cluster::connect(&call.target(|name| settings.system.variable(name)));
     if let ([release], None) = (&operands[..], revision) {
         let request = Request::of_pins(settings, connect()?, false, Some(release))?;
-        return carry_out(settings, request, options, response);
+        return carry_out(settings, request, options, response).map(drop);
     }
     let (name, manifest) = match revision {
         Some(revision) => {
@@ -43,5 +43,5 @@ pub fn run(
     let pins = if options.only.is_empty() { "which needs no pin" } else { "through selector-guard" };
     let then =
         format!("Now run that `helm {command}`, {pins}: the release's record still has the old values.");
-    carry_out(settings, Request { then: Some(then), ..request }, options, response)
+    carry_out(settings, Request { then: Some(then), ..request }, options, response).map(drop)
 }

@@ -21,6 +21,8 @@ pub struct Request<'r> {
     pub then: Option<String>,
     /// Where the pins were looked for, in a migration of pins.
     pub pins: Option<PinScope>,
+    /// The locks that the caller brings up to date afterwards.
+    pub locks: Vec<String>,
 }
 
 pub struct PinScope {
@@ -53,11 +55,12 @@ impl<'r> Request<'r> {
             render: Some(render),
             then: None,
             pins: None,
+            locks: Vec::new(),
         }
     }
 
     pub fn without_a_render(cluster: Cluster, wanted: Vec<WantedSelector>) -> Self {
-        Self { cluster, wanted, render: None, then: None, pins: None }
+        Self { cluster, wanted, render: None, then: None, pins: None, locks: Vec::new() }
     }
 
     /// The marked workloads of the connection's namespace, or of all; and of one Helm release, or of any.

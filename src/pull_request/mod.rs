@@ -1,240 +1,189 @@
-//! `check --base REF`: each overlay, chart or folder of manifests against itself where the branch began.
+//! `check --base REF` and `patches --base REF`: a whole repository, against the commit at which the branch began.
+//!
+//! 1. `discovery` finds what each side deploys: overlays, charts, and what Flux and Argo CD objects declare.
+//! 2. `pairs` matches each of those targets with its earlier self.
+//! 3. `compare` renders both sides of each target that the change reaches, and checks one as an upgrade of the other.
+//! 4. `report` points each finding at a changed line.
 
+mod argo;
+mod changed_lines;
+mod compare;
+mod discovery;
+mod flux;
 mod git;
+mod lookup;
+mod pairs;
+mod repair;
+mod report;
+mod roots;
+mod scope;
+mod target;
+mod tree;
+mod upgrade;
+mod workspace;
 
-use std::path::{Path, PathBuf};
-use std::process::Command;
-use std::sync::Mutex;
+use std::path::PathBuf;
 
-use crate::baseline::Snapshot;
-
-use crate::run::delivery::Response;
-
-use self::git::Repository;
-use crate::finding::Finding;
-use crate::guard::Guard;
-use crate::helm::templates;
-use crate::input::{Render, Stream};
-use crate::problem::{Error, Result};
-use crate::render::{kustomization_in, kustomize_build};
-use crate::run::Settings;
-use crate::system::programs::output_of;
-use crate::system::{System, files, parallel};
-use crate::yaml::Source;
-
-/// Something that is applied to a cluster as a whole.
-struct Unit {
-    /// As it was typed.
-    name: String,
-    now: Version,
-    /// `None` for one that is new.
-    then: Option<Version>,
-}
-
-struct Version {
-    path: PathBuf,
-    values: Option<PathBuf>,
-    /// It lies in the copy of the base, where it does no harm to fetch a chart's dependencies.
-    is_a_copy: bool,
-    /// What its renderer printed. Plain manifests have none.
-    built: Option<Result<Vec<u8>>>,
-}
+use self::compare::{compare, not_compared};
+use self::git::{CopiedCommit, Repository};
+use self::pairs::Pair;
+use self::repair::Edits;
+use self::report::Reporter;
+use self::scope::{Scope, resolved};
+use self::tree::Tree;
+use self::upgrade::Judging;
+use self::workspace::{Workspace, side_by_side};
+use crate::finding::{Finding, judge};
+use crate::output::sources::{CheckedSource, SourceOutcome};
+use crate::problem::{Error, Result, listed};
+use crate::render::{ChartCache, temporary_folder};
+use crate::run::delivery::{Audience, Response};
+use crate::run::{Settings, say};
 
 pub struct Request<'r> {
-    /// The git ref that the branch will be merged into.
+    /// The Git ref that the branch will be merged into.
     pub base: &'r str,
     pub paths: &'r [String],
     pub values: &'r [String],
-    pub runs_any_function: bool,
+    pub runs_functions: bool,
 }
 
-pub fn check(settings: &Settings, arguments: &Request, response: &mut Response) -> Result<()> {
-    let reference = arguments.base;
-    let first = resolved(&arguments.paths[0])?;
-    let repository = Repository::around(first.ancestors().find(|folder| folder.is_dir()).unwrap_or(&first))?;
-    let scratch = tempfile::tempdir().map_err(|error| files::cannot("make", "a temporary folder", &error))?;
-    let copy = scratch.path().join("base");
-    repository.copy_commit(&repository.merge_base(reference)?, &copy)?;
+pub fn check(settings: &Settings, request: &Request, response: &mut Response) -> Result<()> {
+    Branch::open(settings, request)?.check(&[], response)
+}
 
-    let mut units = Vec::new();
-    for path in arguments.paths {
-        let is_chart = Path::new(path).join("Chart.yaml").is_file();
-        let values: Vec<_> = arguments.values.iter().filter(|_| is_chart).map(Some).collect();
-        for values in if values.is_empty() { vec![None] } else { values } {
-            units.push(Unit::of(path, values, &repository.root, &copy)?);
+/// Writes the patches, and then checks the repository with them. Two clusters may share a patched file and need
+/// different patches, so the files are put back unless that check passes for every target that is built from them.
+pub fn write_patches(settings: &Settings, request: &Request, response: &mut Response) -> Result<()> {
+    let (branch, system) = (Branch::open(settings, request)?, settings.system);
+    let workspace = branch.workspace()?;
+    let scope = Scope::read(request.paths, request.values, &workspace)?;
+    let mut edits = Edits::default();
+    for pair in branch.pairs(&workspace, &scope)?.reached {
+        edits.add_repair_of(branch.judging(&workspace), &pair, system)?;
+    }
+    let written: Vec<_> = edits.files().map(|file| workspace.head.relative(file)).collect();
+    edits.write(system)?;
+
+    response.audience = Audience::Stderr;
+    let outcome = branch.check(&written, response);
+    if outcome.is_err() || response.findings.iter().any(Finding::is_error) {
+        edits.undo(system)?;
+        say(system, "No file was changed, because errors remain that patches do not repair.")?;
+    } else if written.is_empty() {
+        say(system, "No patch is needed.")?;
+    } else {
+        for file in written {
+            say(system, &format!("Wrote {}.", file.display()))?;
         }
     }
-    let runs_functions =
-        arguments.runs_any_function || has_no_function_but_the_guard(settings.system, &repository);
-    build_all(&mut units, settings.namespace(), runs_functions);
-    response.compared = Some(0);
-    for unit in units {
-        let name = unit.name.clone();
-        let at_the_base =
-            |text: &str| text.replace(&format!("{}/", copy.display()), &format!("{reference}:"));
-        let mut findings =
-            unit.check(settings, reference, response).unwrap_or_else(|error| vec![error.into()]);
-        for finding in &mut findings {
-            finding.message = at_the_base(&finding.message);
-            finding.notes.iter_mut().for_each(|(_, fact)| *fact = at_the_base(fact));
-            finding.notes.insert(0, ("in", name.clone()));
+    outcome
+}
+
+/// The repository, with a temporary copy of its base commit.
+struct Branch<'b> {
+    settings: &'b Settings<'b>,
+    request: &'b Request<'b>,
+    repository: Repository,
+    copy: tempfile::TempDir,
+    base: CopiedCommit,
+    charts: ChartCache,
+}
+
+/// The targets within the scope.
+struct Pairs {
+    reached: Vec<Pair>,
+    unchanged: Vec<Pair>,
+}
+
+impl<'b> Branch<'b> {
+    fn open(settings: &'b Settings, request: &'b Request) -> Result<Self> {
+        let spec = &settings.config.spec;
+        if spec.live || !spec.baseline.is_empty() {
+            return Err(Error::new("with `--base` the baseline is the base commit, but the config sets `spec.baseline` or `spec.live`")
+                .with_help("use a config without those, or leave out `--base` and pass the rendered manifests"));
         }
-        response.findings.extend(findings);
+        let first = resolved(request.paths.first().map_or(".", String::as_str));
+        let folder = first.ancestors().find(|folder| folder.is_dir()).unwrap_or(&first);
+        let repository = Repository::around(folder, &resolved("."))?;
+        let copy = temporary_folder()?;
+        let base = repository.copy_commit(&repository.merge_base(request.base)?, copy.path())?;
+        Ok(Self { settings, request, repository, copy, base, charts: ChartCache::new()? })
     }
-    Ok(())
-}
 
-fn resolved(path: &str) -> Result<PathBuf> {
-    std::fs::canonicalize(path).map_err(|error| files::cannot("read", path, &error))
-}
+    /// Reads the working tree afresh.
+    fn workspace(&self) -> Result<Workspace<'_>> {
+        let base_root = resolved(&self.copy.path().to_string_lossy());
+        let base = Tree::new(base_root, format!("{}:", self.request.base), self.base.files.clone());
+        let head = Tree::new(self.repository.root.clone(), String::new(), self.repository.working_files()?);
+        let remote_urls = self.repository.remote_urls();
+        Ok(Workspace::new(
+            [base, head],
+            &self.settings.kinds,
+            remote_urls,
+            &self.charts,
+            self.request.runs_functions,
+        ))
+    }
 
-/// A branch could name any program as a function, so kustomize may start none but this one, unless asked.
-fn has_no_function_but_the_guard(system: &dyn System, repository: &Repository) -> bool {
-    const ANNOTATION: &str = "config.kubernetes.io/function";
-    let is_the_guards = |file: &PathBuf| {
-        let Ok(stream) = files::read(system, &file.to_string_lossy()).and_then(Stream::read_all) else {
-            return false;
-        };
-        let function_in = |root: crate::model::Origin| {
-            serde_yaml::from_str::<serde_json::Value>(
-                root.node.at("metadata.annotations")?.get(ANNOTATION)?.as_str()?,
-            )
-            .ok()
-        };
-        let own = stream
-            .roots()
-            .filter_map(function_in)
-            .filter(|function| *function == serde_json::json!({"exec": {"path": "selector-guard"}}));
-        own.count() == stream.source.text.matches(ANNOTATION).count()
-    };
-    let files = repository.files_with(ANNOTATION);
-    !files.is_empty()
-        && files.iter().all(is_the_guards)
-        && repository.files_with("config.k8s.io/function").is_empty()
-}
-
-fn build_all(units: &mut [Unit], namespace: Option<&str>, runs_functions: bool) {
-    let versions: Vec<_> =
-        units.iter_mut().flat_map(|unit| [&mut unit.now].into_iter().chain(&mut unit.then)).collect();
-    // Two renders that fetch one chart's dependencies would get in each other's way.
-    let fetching = Mutex::new(());
-    let threads = std::thread::available_parallelism().map_or(2, usize::from);
-    let builds =
-        parallel::map(&versions, threads, |version| version.build(namespace, runs_functions, &fetching));
-    versions.into_iter().zip(builds).for_each(|(version, built)| version.built = built);
-}
-
-impl Version {
-    fn build(
-        &self,
-        namespace: Option<&str>,
-        runs_functions: bool,
-        fetching: &Mutex<()>,
-    ) -> Option<Result<Vec<u8>>> {
-        if kustomization_in(&self.path).is_some() {
-            let help = "if it has functions of its own, `--enable-exec` lets kustomize run them";
-            let built = kustomize_build(&self.path, runs_functions);
-            return Some(built.map_err(|error| {
-                if error.message.contains("plugins") { error.with_help(help) } else { error }
-            }));
+    fn judging<'j>(&'j self, workspace: &'j Workspace) -> Judging<'j> {
+        let settings = self.settings;
+        Judging {
+            workspace,
+            config: &settings.config,
+            namespace: settings.namespace(),
+            strip: &settings.options.strip,
         }
-        let template = |more: &[&str]| {
-            let mut helm = Command::new("helm");
-            helm.args(["template", "release"]).arg(&self.path).args(more);
-            helm.args(namespace.map(|namespace| format!("--namespace={namespace}")));
-            output_of(helm.args(self.values.iter().map(|file| format!("--values={}", file.display()))))
-        };
-        self.path.join("Chart.yaml").is_file().then(|| match template(&[]) {
-            Err(error) if self.is_a_copy && error.message.contains("missing in charts") => {
-                let _alone = fetching.lock();
-                template(&["--dependency-update"])
-            }
-            built => built,
-        })
     }
 
-    fn streams(self, name: &str, settings: &Settings) -> Result<Vec<Stream>> {
-        let Some(built) = self.built else {
-            return files::streams(
-                settings.system,
-                &[self.path.to_string_lossy().into_owned()],
-                &settings.kinds,
-            );
-        };
-        let built =
-            built.map_err(|error| Error { message: format!("{name}: {}", error.message), ..error })?;
-        Ok(vec![Stream::read(Source::decode(name, built)?, &settings.kinds)?])
-    }
-}
-
-impl Unit {
-    fn of(typed: &str, values: Option<&String>, root: &Path, copy: &Path) -> Result<Self> {
-        let mut path = PathBuf::from(typed);
-        if let Some(folder) = path.parent().filter(|folder| kustomization_in(folder).as_ref() == Some(&path))
-        {
-            path = Path::new(".").join(folder);
+    fn pairs(&self, workspace: &Workspace, scope: &Scope) -> Result<Pairs> {
+        let all = discovery::discover(workspace, scope, self.settings.namespace());
+        let is_covered = |pair: &Pair| pair.is_covered_by(scope, workspace);
+        if !scope.paths.is_empty() && !all.iter().any(is_covered) {
+            return Err(Error::new(format!(
+                "there is no kustomization, chart or manifest in {}",
+                listed(self.request.paths)
+            )));
         }
-        let in_the_copy = |path: &Path| {
-            Ok::<_, Error>(
-                resolved(&path.to_string_lossy())?.strip_prefix(root).ok().map(|within| copy.join(within)),
-            )
-        };
-        let earlier = in_the_copy(&path)?
-            .ok_or_else(|| Error::new(format!("{typed} is not in the repository {}", root.display())))?;
-        // Values from outside the repository are the same on both sides.
-        let earlier_values = values
-            .map(|file| Ok::<_, Error>(in_the_copy(file.as_ref())?.unwrap_or(file.into())))
-            .transpose()?;
-        let is_new = !earlier.exists() || earlier_values.as_ref().is_some_and(|file| !file.exists());
-        Ok(Self {
-            name: values.map_or(typed.to_owned(), |values| format!("{typed} with {values}")),
-            now: Version { path, values: values.map(PathBuf::from), is_a_copy: false, built: None },
-            then: (!is_new).then_some(Version {
-                path: earlier,
-                values: earlier_values,
-                is_a_copy: true,
-                built: None,
-            }),
-        })
+        let (mut changed, mut unchanged): (Vec<_>, Vec<_>) =
+            all.into_iter().partition(|pair| pair.is_changed(workspace));
+        pairs::follow_moves(workspace, &mut changed, is_covered);
+        let (mut reached, only_renamed): (Vec<_>, Vec<_>) =
+            changed.into_iter().partition(|pair| pair.is_changed(workspace));
+        unchanged.extend(only_renamed);
+        reached.retain(is_covered);
+        unchanged.retain(is_covered);
+        Ok(Pairs { reached, unchanged })
     }
 
-    fn check(self, settings: &Settings, reference: &str, response: &mut Response) -> Result<Vec<Finding>> {
-        let (folder, is_built) = (self.now.path.clone(), self.now.built.is_some());
-        let streams = self.now.streams(&self.name, settings)?;
-        let baseline_name = format!("{} at {reference}", self.name);
-        let earlier =
-            self.then.map(|then| then.streams(&baseline_name, settings)).transpose()?.unwrap_or_default();
-        let mut guard = Guard::of_config(settings.config.clone())?;
-        guard.namespace = settings.namespace().map(String::from);
-        guard.strippable.add_globs(&settings.options.strip);
-        guard.files.push(Snapshot::of_files(&baseline_name, &earlier, &settings.kinds)?);
-        guard.files_are_own_past = true;
-        let mut checked =
-            guard.checked(guard.plan_check(&Render::of(&streams, &settings.kinds, settings.host)?)?);
-        response.compared = response.compared.map(|count| count + checked.compared);
-        response.workloads.extend(checked.workloads);
-
-        if is_built {
-            point_into_the_repository(&mut checked.findings, &folder, &streams[0]);
+    /// The check also covers whatever is built from the files in `also`.
+    fn check(&self, also: &[PathBuf], response: &mut Response) -> Result<()> {
+        let workspace = self.workspace()?;
+        let mut scope = Scope::read(self.request.paths, self.request.values, &workspace)?;
+        if !scope.paths.is_empty() {
+            scope.paths.extend_from_slice(also);
         }
-        Ok(checked.findings)
-    }
-}
+        let Pairs { reached, unchanged } = self.pairs(&workspace, &scope)?;
+        let judging = self.judging(&workspace);
+        let comparisons = side_by_side(&reached, |pair| compare(judging, &scope, pair));
 
-/// A build is no file that an annotation could point to. So they point to the template, or else to the
-/// kustomization or `Chart.yaml`.
-fn point_into_the_repository(findings: &mut [Finding], folder: &Path, built: &Stream) {
-    templates::point_at_templates(findings, &built.source);
-    let root_file = kustomization_in(folder).unwrap_or(folder.join("Chart.yaml"));
-    for finding in findings {
-        let template = finding
-            .location
-            .as_ref()
-            .and_then(|location| location.file().split_once('/'))
-            .map(|(_, within)| folder.join(within));
-        let file = template.filter(|file| file.is_file()).unwrap_or(root_file.clone());
-        let file = file.to_string_lossy();
-        finding.location = Source::from_text(&file, "").ok().map(|source| source.locate(0..0));
-        finding.move_to(&file, 0);
+        response.compared = Some(0);
+        let working_directory = workspace.head.relative(&resolved("."));
+        let reporter = Reporter {
+            workspace: &workspace,
+            reference: self.request.base,
+            working_directory: &working_directory,
+        };
+        reporter.report(reached.iter().zip(comparisons).collect(), response);
+        let as_unchanged =
+            |pair: &Pair| CheckedSource { name: pair.name(), outcome: SourceOutcome::Unchanged };
+        response.sources.extend(unchanged.iter().map(as_unchanged));
+
+        let submodules = self.base.missing_submodules.iter().map(|submodule| {
+            not_compared(format!("the submodule {} has moved, and its earlier commit is not checked out", submodule.display()))
+                .with_help("run `git submodule update --init`, without `--depth`; for actions/checkout, set `submodules: true` and `fetch-depth: 0`")
+        });
+        response.findings.extend(judge(submodules.collect(), &self.settings.config.spec).findings);
+        Ok(())
     }
 }

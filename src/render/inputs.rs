@@ -1,96 +1,103 @@
-//! Finds the files that a build reads, and copies them.
+//! Finds the files that a build reads.
 //!
 //! A kustomization names files in some twenty fields, and its transformers name more. Rather than know each field,
-//! this takes every string that is the path of something. One file too many only costs a copy.
+//! this module takes every string that is the path of something. One file too many only costs a copy.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
 use std::path::{Component, Path, PathBuf};
 
 use serde_json::Value;
 
+use super::documents::{documents, documents_in, items};
+use super::entry::is_the_guards;
 use super::kustomization_in;
-use crate::input::Stream;
-use crate::problem::Result;
-use crate::system::files;
-use crate::yaml::Source;
 
 /// The fields whose files configure a step of the build, and may name further files.
 pub const PLUGIN_FIELDS: [&str; 3] = ["generators", "transformers", "validators"];
+const BASE_FIELDS: [&str; 3] = ["resources", "bases", "components"];
 
-/// Absolute paths.
+/// Every path is absolute. Those of `files` and `kustomizations` have their symlinks resolved.
 #[derive(Default)]
 pub struct Inputs {
     pub files: BTreeSet<PathBuf>,
-    /// The kustomizations and the charts, the one that was asked about included.
-    pub folders: BTreeSet<PathBuf>,
+    pub kustomizations: BTreeSet<PathBuf>,
+    /// Each path that leads through a symlink, and where it ends.
+    pub links: BTreeMap<PathBuf, PathBuf>,
+    /// The other folders that were read whole, such as charts.
+    folders: BTreeSet<PathBuf>,
 }
 
 impl Inputs {
-    pub fn of(path: &Path) -> Self {
+    /// Of a kustomization to which a host adds the fields in `edits`. The folder need not have a
+    /// `kustomization.yaml` of its own.
+    pub fn of_kustomization(folder: &Path, edits: &Value) -> Self {
         let mut inputs = Self::default();
-        inputs.add(path);
+        if kustomization_in(folder).is_some() {
+            inputs.add(folder);
+        }
+        let real = fs::canonicalize(folder).unwrap_or_else(|_| normalised(folder));
+        for field in BASE_FIELDS {
+            inputs.add_named(&real, &edits[field], true);
+        }
         inputs
     }
 
+    /// Adds a file, a kustomization with all that it includes, or another folder with all its files.
     pub fn add(&mut self, path: &Path) {
-        let path = normalised(path);
-        if path.is_file() {
-            self.files.insert(path);
-        } else if let Some(file) = kustomization_in(&path) {
-            if self.enter(&path) {
-                self.add_kustomization(&path, file);
+        let named = normalised(path);
+        let Ok(real) = fs::canonicalize(&named) else { return };
+        if real != named {
+            self.links.insert(named, real.clone());
+        }
+        if real.is_file() {
+            self.files.insert(real);
+        } else if let Some(file) = kustomization_in(&real) {
+            if self.kustomizations.insert(real.clone()) {
+                self.add_kustomization(&real, &file);
             }
-        } else if path.is_dir() && self.enter(&path) {
-            self.files.extend(files_in(&path));
-            for dependency in
-                documents_in(&path.join("Chart.yaml")).iter().flat_map(|chart| items(&chart["dependencies"]))
-            {
-                if let Some(local) =
-                    dependency["repository"].as_str().and_then(|url| url.strip_prefix("file://"))
-                {
-                    self.add(&path.join(local));
-                }
+        } else {
+            self.add_whole_folder(&real);
+        }
+    }
+
+    /// For a chart, this includes its `file://` dependencies.
+    pub fn add_whole_folder(&mut self, folder: &Path) {
+        if !self.folders.insert(fs::canonicalize(folder).unwrap_or_default()) {
+            return;
+        }
+        files_in(folder).iter().for_each(|file| self.add(file));
+        for dependency in super::release::dependencies_of(folder) {
+            if let Some(local) = dependency.repository.strip_prefix("file://") {
+                self.add_whole_folder(&normalised(&folder.join(local)));
             }
         }
     }
 
-    /// False if it has been seen. A link that leads back to its own folder ends at the system's limit on links.
-    fn enter(&mut self, folder: &Path) -> bool {
-        self.folders.insert(folder.to_owned())
-    }
-
-    fn add_kustomization(&mut self, folder: &Path, file: PathBuf) {
-        let kustomization = documents_in(&file).pop().unwrap_or_default();
-        self.files.insert(file);
+    fn add_kustomization(&mut self, folder: &Path, file: &Path) {
+        let kustomization = documents_in(file).pop().unwrap_or_default();
+        self.add(file);
         for (field, value) in kustomization.as_object().into_iter().flatten() {
-            let may_name_folders = ["resources", "bases", "components", "helmGlobals"]
-                .contains(&field.as_str())
-                || PLUGIN_FIELDS.contains(&field.as_str());
+            let may_name_folders = BASE_FIELDS.iter().chain(&PLUGIN_FIELDS).any(|known| known == field);
             self.add_named(folder, value, may_name_folders);
         }
         for chart in items(&kustomization["helmCharts"]) {
-            let home = folder.join(kustomization["helmGlobals"]["chartHome"].as_str().unwrap_or("charts"));
-            let (name, version) =
-                (chart["name"].as_str().unwrap_or_default(), chart["version"].as_str().unwrap_or_default());
-            let places = [home.join(name), home.join(format!("{name}-{version}")).join(name)];
-            places.iter().filter(|place| place.is_dir()).for_each(|place| self.add(place));
+            let place = chart_folder(folder, &kustomization, chart);
+            if place.is_dir() {
+                self.add(&place);
+            }
         }
         for listed in
             PLUGIN_FIELDS.iter().flat_map(|field| items(&kustomization[field])).filter_map(Value::as_str)
         {
-            let configs =
-                if listed.contains('\n') { documents(listed) } else { documents_in(&folder.join(listed)) };
-            for config in configs {
-                // A function's own settings are YAML inside an annotation.
-                let function = config["metadata"]["annotations"]["config.kubernetes.io/function"]
-                    .as_str()
-                    .map(documents);
-                function
-                    .iter()
-                    .flatten()
-                    .chain([&config])
-                    .for_each(|value| self.add_named(folder, value, false));
+            for config in plugin_configs(folder, listed) {
+                self.add_named(folder, &config, config["kind"] == "HelmChartInflationGenerator");
+                if config["apiVersion"] != "builtin" && !is_the_guards(&config) {
+                    // Someone else's function can read any file beside it, and names its program in an annotation.
+                    self.add_whole_folder(folder);
+                    let annotation = &config["metadata"]["annotations"]["config.kubernetes.io/function"];
+                    self.add_named(folder, &documents(annotation.as_str().unwrap_or_default()).into(), false);
+                }
             }
         }
     }
@@ -103,14 +110,12 @@ impl Inputs {
             Value::Object(fields) => {
                 fields.values().for_each(|inner| self.add_named(folder, inner, may_name_folders))
             }
-            // A generator's file may be written `key=path`.
-            Value::String(text) if !text.is_empty() => {
-                for name in [text.as_str(), text.split_once('=').map_or("", |(_, path)| path)] {
+            Value::String(text) => {
+                // A generator's file may be written `key=path`.
+                let after_key = text.split_once('=').map_or("", |(_, path)| path);
+                for name in [text, after_key].into_iter().filter(|name| !name.is_empty()) {
                     let path = folder.join(name);
-                    if !name.is_empty()
-                        && Path::new(name).is_relative()
-                        && (path.is_file() || may_name_folders)
-                    {
+                    if Path::new(name).is_relative() && (may_name_folders || path.is_file()) {
                         self.add(&path);
                     }
                 }
@@ -120,39 +125,33 @@ impl Inputs {
     }
 }
 
-/// A temporary folder that mirrors the whole file system, and has only some files in it.
-pub struct Mirror(tempfile::TempDir);
-
-impl Mirror {
-    pub fn of(inputs: &Inputs) -> Result<Self> {
-        let mirror =
-            Self(tempfile::tempdir().map_err(|error| files::cannot("make", "a temporary folder", &error))?);
-        for file in &inputs.files {
-            let copy = mirror.place_of(file);
-            let copied =
-                copy.parent().map_or(Ok(()), fs::create_dir_all).and_then(|()| fs::copy(file, &copy));
-            copied.map_err(|error| files::cannot("copy", &file.to_string_lossy(), &error))?;
-        }
-        Ok(mirror)
-    }
-
-    pub fn place_of(&self, path: &Path) -> PathBuf {
-        let path = normalised(path);
-        self.0
-            .path()
-            .join(path.components().filter(|part| matches!(part, Component::Normal(_))).collect::<PathBuf>())
-    }
-
-    /// A program's message, with the original paths in place of the copy's.
-    pub fn as_about_the_originals(&self, message: &str) -> String {
-        let real = fs::canonicalize(self.0.path()).unwrap_or_default();
-        [real.as_path(), self.0.path()]
-            .iter()
-            .fold(message.to_owned(), |text, root| text.replace(&*root.to_string_lossy(), ""))
+/// An item of `transformers:` or its like is the name of a file, the name of a folder, or the YAML itself.
+pub fn plugin_configs(folder: &Path, listed: &str) -> Vec<Value> {
+    let path = folder.join(listed);
+    if path.is_dir() {
+        files_in(&path).iter().flat_map(|file| documents_in(file)).filter(is_a_plugin_config).collect()
+    } else if path.is_file() {
+        documents_in(&path)
+    } else {
+        documents(listed).into_iter().filter(Value::is_object).collect()
     }
 }
 
-/// Absolute, and without `.` and `..`. Links are left as they are, since the copy has files in their place.
+fn is_a_plugin_config(document: &Value) -> bool {
+    document["kind"].as_str().is_some_and(|kind| kind != "Kustomization")
+}
+
+/// Where kustomize looks for an item of `helmCharts`, and pulls it to if it is not there.
+pub fn chart_folder(folder: &Path, kustomization: &Value, chart: &Value) -> PathBuf {
+    let home = folder.join(kustomization["helmGlobals"]["chartHome"].as_str().unwrap_or("charts"));
+    let name = chart["name"].as_str().unwrap_or_default();
+    match chart["version"].as_str() {
+        Some(version) if chart["repo"].is_string() => home.join(format!("{name}-{version}")).join(name),
+        _ => home.join(name),
+    }
+}
+
+/// Absolute, and without `.` and `..`. As in kustomize, `..` is taken out before any symlink is followed.
 pub fn normalised(path: &Path) -> PathBuf {
     let mut result = PathBuf::new();
     for part in std::path::absolute(path).unwrap_or(path.to_owned()).components() {
@@ -165,39 +164,29 @@ pub fn normalised(path: &Path) -> PathBuf {
     result
 }
 
-/// Every file below the folder, but not Git's own.
+/// Every file below the folder, in order, without Git's own. Symlinks are followed.
 pub fn files_in(folder: &Path) -> Vec<PathBuf> {
     let mut found = Vec::new();
-    for entry in
-        fs::read_dir(folder).into_iter().flatten().flatten().filter(|entry| entry.file_name() != ".git")
-    {
-        let path = entry.path();
-        // A link to a folder above would lead round in a circle.
-        let leads_back = || {
-            fs::canonicalize(&path)
-                .is_ok_and(|real| fs::canonicalize(folder).is_ok_and(|own| own.starts_with(real)))
-        };
-        if path.is_file() {
-            found.push(path);
-        } else if !entry.file_type().is_ok_and(|kind| kind.is_symlink()) || !leads_back() {
-            found.extend(files_in(&path));
-        }
-    }
+    collect_files(folder, &mut Vec::new(), &mut found);
     found.sort();
     found
 }
 
-/// None for a file that cannot be read. The program that builds it says what is wrong.
-pub fn documents_in(file: &Path) -> Vec<Value> {
-    let source = fs::read(file).ok().and_then(|bytes| Source::decode("", bytes).ok());
-    source.map(|source| documents(&source.text)).unwrap_or_default()
-}
-
-pub fn documents(text: &str) -> Vec<Value> {
-    let stream = Source::from_text("", text).ok().and_then(|source| Stream::read_all(source).ok());
-    stream.iter().flat_map(Stream::roots).map(|root| root.value()).collect()
-}
-
-pub fn items(list: &Value) -> impl Iterator<Item = &Value> {
-    list.as_array().into_iter().flatten()
+/// `open` has the real paths of the folders on the way here. A symlink to one of them would lead round in a circle.
+fn collect_files(folder: &Path, open: &mut Vec<PathBuf>, found: &mut Vec<PathBuf>) {
+    let Ok(real) = fs::canonicalize(folder) else { return };
+    if open.iter().any(|earlier| earlier.starts_with(&real)) {
+        return;
+    }
+    open.push(real);
+    for entry in
+        fs::read_dir(folder).into_iter().flatten().flatten().filter(|entry| entry.file_name() != ".git")
+    {
+        if entry.path().is_file() {
+            found.push(entry.path());
+        } else {
+            collect_files(&entry.path(), open, found);
+        }
+    }
+    open.pop();
 }

@@ -1,10 +1,15 @@
-//! Turns a PATH into manifests, be it a file, a folder or a kustomization.
+//! Turns a PATH into manifests, be it a file, a folder, a kustomization or a chart.
 //!
-//! The user's own kustomize builds a kustomization. It works in a temporary copy, so that it writes nothing beside the
-//! user's files, and so that the guard's own entry can be left out of the build.
+//! The user's own kustomize and Helm do the rendering. They work in a temporary copy, so that they write nothing
+//! beside the user's files, and so that the guard's own entry can be left out of the build.
 
+mod chart_cache;
+mod documents;
+mod entry;
 mod inputs;
 mod kustomize;
+mod mirror;
+mod release;
 
 use std::path::{Path, PathBuf};
 
@@ -12,34 +17,54 @@ use crate::input::Stream;
 use crate::problem::Result;
 use crate::run::Settings;
 use crate::system::files;
-use crate::system::programs::output_of;
 use crate::yaml::Source;
+
+pub use chart_cache::{ChartCache, RemoteChart};
+pub use documents::{documents, documents_in, items, text_of};
+pub use entry::GuardEntry;
+pub use inputs::{Inputs, normalised};
+pub use kustomize::{Build, Kustomize, Unread};
+pub use mirror::temporary_folder;
+pub use release::{Chart, Release, Values};
 
 /// The file that makes a folder a kustomization.
 pub fn kustomization_in(folder: &Path) -> Option<PathBuf> {
     crate::input::kustomization::FILE_NAMES.iter().map(|name| folder.join(name)).find(|file| file.is_file())
 }
 
-/// Builds it where it is, with the guard's entry if it has one. `runs_functions` lets it start the programs that it names.
-pub fn kustomize_build(folder: &Path, runs_functions: bool) -> Result<Vec<u8>> {
-    output_of(&mut kustomize::command(&Path::new(".").join(folder), runs_functions))
-}
-
-/// With no path, stdin.
+/// The manifests at these paths, or on stdin if there is no path. A kustomization is built without the guard's
+/// entry, so that the result has the selectors that its author asks for, and not the pinned ones.
 pub fn streams(settings: &Settings, paths: &[String]) -> Result<Vec<Stream>> {
     if paths.is_empty() {
         return files::streams(settings.system, paths, &settings.kinds);
     }
     let mut streams = Vec::new();
     for path in paths {
-        let folder = Path::new(path);
-        let built = if kustomization_in(folder).is_some() {
-            kustomize::build(folder)?
-        } else {
+        if kustomization_in(Path::new(path)).is_none() {
             streams.extend(files::streams(settings.system, std::slice::from_ref(path), &settings.kinds)?);
             continue;
-        };
-        streams.push(Stream::read(Source::decode(&format!("the build of {path}"), built)?, &settings.kinds)?);
+        }
+        // The user has named this kustomization, as they do to build it, so its other functions are run.
+        let kustomize =
+            Kustomize { charts: &ChartCache::new()?, runs_functions: true, applies_the_guard: false };
+        let build = kustomize.build(Path::new(path), &serde_json::json!({}))?;
+        let source = Source::decode(&format!("the build of {path}"), build.manifests)?;
+        streams.push(Stream::read(source, &settings.kinds)?);
     }
     Ok(streams)
+}
+
+/// The lock files that the guard's entry in this kustomization reads.
+pub fn locks_of(folder: &Path) -> Vec<PathBuf> {
+    let mut locks = Vec::new();
+    for entry in GuardEntry::all_in(folder) {
+        for file in entry.baseline_files() {
+            if documents_in(&file).iter().any(|document| document["kind"] == "SelectorLock")
+                && !locks.contains(&file)
+            {
+                locks.push(file);
+            }
+        }
+    }
+    locks
 }

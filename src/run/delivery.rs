@@ -5,6 +5,7 @@ use std::io::Write;
 
 use super::Options;
 use crate::finding::Finding;
+use crate::output::sources::CheckedSource;
 use crate::output::{Changes, Format, Report, inert};
 use crate::problem::{Error, Rule, WorkloadSummary};
 use crate::system::helm_process;
@@ -34,6 +35,8 @@ pub struct Response {
     pub cluster: Option<String>,
     /// What the Helm command will do, as its rehearsal has shown.
     pub changes: Option<Changes>,
+    /// What `check --base` did with each overlay, chart and release.
+    pub sources: Vec<CheckedSource>,
     pub audience: Audience,
     /// For a command whose outcome is not told by its findings.
     pub exit_code: Option<u8>,
@@ -156,6 +159,7 @@ impl Response {
             compared: self.compared,
             cluster: self.cluster.as_deref(),
             changes: self.changes.as_ref(),
+            sources: &self.sources,
         }
     }
 

@@ -23,6 +23,8 @@ pub struct Settings<'a> {
     pub host: Host,
     /// kustomize or another orchestrator is the caller, rather than a command line.
     is_function_entry: bool,
+    /// The folder whose kustomization `strip.commonLabels` reads.
+    kustomization: String,
 }
 
 impl<'a> Settings<'a> {
@@ -56,7 +58,18 @@ impl<'a> Settings<'a> {
             host: config.host(),
             config,
             is_function_entry: options.is_legacy_plugin,
+            kustomization: ".".to_owned(),
         })
+    }
+
+    /// The settings that the guard's entry would have if kustomize ran it in this folder.
+    #[cfg(feature = "cluster")]
+    pub fn of_entry(system: &'a dyn System, options: &'a Options, mut config: Config, folder: &Path) -> Self {
+        for file in &mut config.spec.baseline {
+            *file = folder.join(&file).to_string_lossy().into();
+        }
+        let (kinds, host, kustomization) = (config.kinds(), config.host(), folder.to_string_lossy().into());
+        Self { system, options, config, kinds, host, is_function_entry: true, kustomization }
     }
 
     /// `--config` outranks the `functionConfig`.
@@ -120,7 +133,7 @@ impl<'a> Settings<'a> {
         if !asked.unwrap_or(self.is_function_entry && has_nothing_else) {
             return Ok(());
         }
-        match kustomization::injected_keys(&self.system, &self.kinds)? {
+        match kustomization::injected_keys(&self.system, &self.kustomization, &self.kinds)? {
             Some((injected, doubts)) => {
                 guard.strippable.injected = injected;
                 guard.doubts.extend(doubts);

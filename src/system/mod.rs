@@ -6,6 +6,8 @@
 pub mod file_lock;
 pub mod files;
 pub mod helm_process;
+#[cfg(feature = "cluster")]
+pub mod memo;
 #[cfg(not(target_family = "wasm"))]
 pub mod native;
 #[cfg(feature = "cluster")]

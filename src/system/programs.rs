@@ -6,7 +6,21 @@ use std::process::{Command, Stdio};
 
 use crate::problem::{Error, Result};
 
-/// What it printed. It must succeed.
+/// Git gives these to its hooks. They would point every `git` below this process at the user's repository,
+/// also the one that kustomize runs to fetch a remote base into a temporary folder.
+const HOOK_VARIABLES: [&str; 5] =
+    ["GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR", "GIT_PREFIX"];
+
+/// A command for a program that is, or may run, Git.
+pub fn outside_git_hooks(program: &str) -> Command {
+    let mut command = Command::new(program);
+    for variable in HOOK_VARIABLES {
+        command.env_remove(variable);
+    }
+    command
+}
+
+/// What the program printed on stdout. It is an error if the program fails.
 pub fn output_of(command: &mut Command) -> Result<Vec<u8>> {
     let program = command.get_program().to_string_lossy().into_owned();
     let done = command.stdin(Stdio::null()).output().map_err(|error| match error.kind() {

@@ -35,8 +35,12 @@ pub trait Files {
     fn real_path(&self, path: &str) -> io::Result<String>;
 }
 
-/// Starts in the working directory. `None` if that has no kustomization.
-pub fn injected_keys(files: &dyn Files, kinds: &Kinds) -> Result<Option<(Injected, Vec<Problem>)>> {
+/// `None` if the folder has no kustomization.
+pub fn injected_keys(
+    files: &dyn Files,
+    folder: &str,
+    kinds: &Kinds,
+) -> Result<Option<(Injected, Vec<Problem>)>> {
     let mut walk = Walk {
         files,
         kinds,
@@ -45,7 +49,7 @@ pub fn injected_keys(files: &dyn Files, kinds: &Kinds) -> Result<Option<(Injecte
         remote_bases: IndexSet::new(),
         overlays: IndexMap::new(),
     };
-    let Ok(root) = files.real_path(".") else { return Ok(None) };
+    let Ok(root) = files.real_path(folder) else { return Ok(None) };
     if walk.load(&root)?.is_none() {
         return Ok(None);
     }

@@ -12,7 +12,7 @@ use crate::yaml::{self, Node, Path, Source};
 
 const HEADER: &str = "# Keeps the running selectors. Merge this into the HelmRelease; `selector-guard patches` maintains it.\n";
 
-pub fn write(review: &mut Review, existing: Option<Arc<Source>>) -> Result<String> {
+pub fn write(review: &mut Review, existing: Option<Arc<Source>>, document: Option<usize>) -> Result<String> {
     let renderer =
         |patches: Vec<&Patch>| (!patches.is_empty()).then(|| json!({"kustomize": {"patches": patches}}));
     let Some(stream) =
@@ -21,7 +21,7 @@ pub fn write(review: &mut Review, existing: Option<Arc<Source>>) -> Result<Strin
         let renderers = Vec::from_iter(renderer(review.merge(&[]).1));
         return Ok(HEADER.to_owned() + &yaml::to_block(&json!({"spec": {"postRenderers": renderers}})));
     };
-    let (document, mut release) = find_release(&stream)?;
+    let (document, mut release) = find_release(&stream, document)?;
     let present = Node::from(&release).expand("spec.postRenderers[].kustomize.patches[]");
     let (stays, added) =
         review.merge(&present.iter().map(|path| Patch::read(path.get(&release))).collect::<Vec<_>>());
@@ -45,7 +45,7 @@ pub fn write(review: &mut Review, existing: Option<Arc<Source>>) -> Result<Strin
     Ok(stream.rewrite([(Slot { document, path: Path::default() }, release)])?.text())
 }
 
-fn find_release(stream: &Stream) -> Result<(usize, Value)> {
+fn find_release(stream: &Stream, wanted: Option<usize>) -> Result<(usize, Value)> {
     let documents = stream.roots().map(|root| root.value()).enumerate();
     let is_release = |value: &Value| {
         value["kind"] == "HelmRelease"
@@ -55,7 +55,8 @@ fn find_release(stream: &Stream) -> Result<(usize, Value)> {
         value["spec"].is_object()
             && (value["spec"]["postRenderers"].is_null() || value["spec"]["postRenderers"].is_array())
     };
-    let mut releases = documents.filter(|(_, value)| is_release(value));
+    let mut releases = documents
+        .filter(|(position, value)| is_release(value) && wanted.is_none_or(|wanted| wanted == *position));
     match (releases.next(), releases.next()) {
         (Some(only), None) if is_well_formed(&only.1) => Ok(only),
         _ => Err(Error::new(format!(

@@ -26,12 +26,14 @@ pub enum Patcher {
     Flux,
 }
 
-/// The text of the patch file, and a problem for each patch of `existing` that had to go.
+/// The text of the patch file, and a problem for each patch of `existing` that had to go. `document` says which
+/// document of `existing` is the HelmRelease to edit, for a file that has several.
 pub fn write(
     patcher: Patcher,
     render: &[Object],
     plan: &Plan,
     existing: Option<Arc<Source>>,
+    document: Option<usize>,
 ) -> Result<(String, Vec<Problem>)> {
     // Flux patches a chart's output as it is, so no object there has an earlier name.
     let namesakes = Namesakes::new(render, plan, patcher == Patcher::Kustomize);
@@ -42,7 +44,7 @@ pub fn write(
     let mut review = Review::new(render, &fresh, existing.as_ref().map_or("", |source| &source.name));
     let text = match patcher {
         Patcher::Kustomize => kustomize::write(&mut review, existing.clone()),
-        Patcher::Flux => flux::write(&mut review, existing.clone()),
+        Patcher::Flux => flux::write(&mut review, existing.clone(), document),
     };
     Ok((text?, review.problems))
 }

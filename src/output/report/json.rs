@@ -8,6 +8,7 @@ use serde::Serialize;
 use super::Report;
 use crate::finding::Finding;
 use crate::output::Changes;
+use crate::output::sources::CheckedSource;
 use crate::problem::WorkloadSummary;
 
 #[derive(Serialize)]
@@ -22,11 +23,13 @@ struct Document<'a> {
     cluster: Option<&'a str>,
     #[serde(skip_serializing_if = "Option::is_none")]
     changes: Option<&'a Changes>,
+    #[serde(skip_serializing_if = "<[_]>::is_empty")]
+    sources: &'a [CheckedSource],
 }
 
 pub fn write(report: Report, out: &mut dyn io::Write) -> io::Result<()> {
-    let Report { findings, workloads, audited, compared, cluster, changes, .. } = report;
-    let document = Document { results: findings, workloads, audited, compared, cluster, changes };
+    let Report { findings, workloads, audited, compared, cluster, changes, sources, .. } = report;
+    let document = Document { results: findings, workloads, audited, compared, cluster, changes, sources };
     let mut out = io::BufWriter::with_capacity(1 << 16, out);
     serde_json::to_writer_pretty(&mut out, &document)?;
     writeln!(out)?;

@@ -4,6 +4,7 @@ use std::io;
 
 use super::{Report, inert};
 use crate::finding::{Finding, Severity};
+use crate::output::sources;
 use crate::problem::Rule;
 
 /// GitHub cuts a comment off at 65,536 characters.
@@ -16,7 +17,9 @@ pub fn write(report: Report, out: &mut dyn io::Write) -> io::Result<()> {
         report.summary().map(|summary| format!(" {summary}")).unwrap_or_default()
     )?;
     let is_shown = |finding: &&Finding| {
-        report.is_verbose || finding.severity > Severity::Info || finding.rule == Rule::NotCompared
+        report.is_verbose
+            || finding.severity > Severity::Info
+            || matches!(finding.rule, Rule::NotCompared | Rule::SelectorPinned)
     };
     let mut findings: Vec<_> = report.findings.iter().filter(is_shown).collect();
     findings.sort_by_key(|finding| std::cmp::Reverse(finding.severity));
@@ -24,13 +27,10 @@ pub fn write(report: Report, out: &mut dyn io::Write) -> io::Result<()> {
         writeln!(out, "\n| | Rule | Where | Finding |\n| --- | --- | --- | --- |")?;
     }
     for finding in findings.iter().take(MOST_ROWS) {
-        let (place, notes): (Vec<_>, Vec<_>) = finding.notes.iter().partition(|(label, _)| *label == "in");
-        let place = place
-            .first()
-            .map(|(_, unit)| unit.clone())
-            .or(finding.location.as_ref().map(ToString::to_string));
-        let notes = notes
-            .into_iter()
+        let place = finding.location.as_ref().map(ToString::to_string);
+        let notes = finding
+            .notes
+            .iter()
             .map(|(label, fact)| (*label, fact.as_str()))
             .chain(finding.help().map(|help| ("help", help)));
         let details: String = notes.map(|(label, fact)| format!("<br>{label}: {}", as_text(fact))).collect();
@@ -42,10 +42,13 @@ pub fn write(report: Report, out: &mut dyn io::Write) -> io::Result<()> {
             finding.rule.name()
         )?;
     }
-    match findings.len().saturating_sub(MOST_ROWS) {
-        0 => Ok(()),
-        more => writeln!(out, "\nAnd {more} more, which `--format text` lists."),
+    if findings.len() > MOST_ROWS {
+        writeln!(out, "\nAnd {} more, which `--format text` lists.", findings.len() - MOST_ROWS)?;
     }
+    for line in sources::lines(report.sources) {
+        writeln!(out, "\n{}", as_text(&line))?;
+    }
+    Ok(())
 }
 
 /// In a code span nothing is a link, a tag or a mention. Its fence is longer than any run of backticks inside.

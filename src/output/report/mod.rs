@@ -36,6 +36,7 @@ pub struct Report<'a> {
     /// Which context and namespaces `--live` read.
     pub cluster: Option<&'a str>,
     pub changes: Option<&'a super::Changes>,
+    pub sources: &'a [super::sources::CheckedSource],
 }
 
 impl Report<'_> {

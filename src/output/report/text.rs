@@ -8,6 +8,7 @@ use super::snippet::Printer;
 use super::{Report, inert, table};
 use crate::finding::{Finding, Severity};
 use crate::model::Id;
+use crate::output::sources;
 use crate::problem::Rule;
 
 /// A rule with more findings than this has only its first in full.
@@ -64,6 +65,9 @@ pub fn write(report: Report, colour: bool, out: &mut dyn io::Write) -> io::Resul
     }
     if details.contains(&Detail::Omitted) {
         writeln!(out, "`--verbose` shows each finding in full")?;
+    }
+    for line in sources::lines(report.sources) {
+        writeln!(out, "{}", inert(&line))?;
     }
     report.summary().map_or(Ok(()), |summary| writeln!(out, "{summary}"))
 }

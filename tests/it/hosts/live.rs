@@ -156,15 +156,15 @@ fn it_only_lists_by_page_and_retries_a_bounded_number_of_times() {
         .says("selector-pinned");
     let requests = proxy.requests();
     assert!(requests.iter().all(|line| line.starts_with("GET ")), "{requests:#?}");
-    // Three failures; then Services, Pods, two pages of Deployments, budgets, PVCs and migrations' journals.
-    // Policies are listed everywhere.
+    // Three failures; then the render's Services, Pods and two pages of Deployments; then the Services and
+    // PodDisruptionBudgets of others, PVCs, and migrations' journals. NetworkPolicies are listed in all namespaces.
     let count = |part: &str| requests.iter().filter(|line| line.contains(part)).count();
     // Other tests install custom consumers, which are then listed too.
     let built_in: usize = ["/api/v1", "/apis/apps/v1", "/apis/policy/v1"]
         .map(|group| count(&format!("{group}/namespaces/{}/", rig.namespace)))
         .iter()
         .sum();
-    assert_eq!((built_in, count("continue="), count("/v1/networkpolicies")), (3 + 7, 1, 1), "{requests:#?}");
+    assert_eq!((built_in, count("continue="), count("/v1/networkpolicies")), (3 + 8, 1, 1), "{requests:#?}");
 
     let proxy = Proxy::start(&rig, |_| Reaction::Answer(500));
     rig.sh("selector-guard --live --kubeconfig proxied < new.yaml").rejects("HTTP 500");

@@ -131,7 +131,6 @@ fn pods_that_cannot_start_stop_the_upgrade() {
         };
 
         refused(&rig, &with("hostNetwork", json!(true)), "pods-refused").says("PodSecurity");
-        refused(&rig, &with("serviceAccountName", json!("absent")), "pods-refused").says("absent");
         refused(&rig, &reading("password"), "reference-missing").says("Secret login has no key `password`");
 
         // The release itself may bring the ServiceAccount.

@@ -129,3 +129,23 @@ fn a_build_that_skips_the_guard_fails_and_a_second_init_brings_that_to_an_older_
     assert_eq!(objects(&built.stdout).len(), 2);
     folder.guard("check --config b/selector-guard.yaml b/web.yaml", "").exits(0).says("compared 1 workload");
 }
+
+#[test]
+#[ignore = "needs a cluster"]
+fn migrating_a_kustomization_ends_the_pins_in_its_lock() {
+    const APPLY: &str =
+        "kustomize build --enable-alpha-plugins --enable-exec app | kubectl apply --filename -";
+    let rig = Rig::new();
+    rig.folder.write("app/all.yaml", stream(&app("Deployment", "app=web", "1")));
+    rig.folder.write("app/kustomization.yaml", "resources:\n  - all.yaml\n");
+    rig.sh(&format!(
+        "selector-guard init app && echo 'commonLabels: {{team: a}}' >> app/kustomization.yaml && {APPLY}"
+    ))
+    .exits(0);
+    rig.settle("deployment/web");
+    assert_eq!(rig.get("deployments/web")["spec"]["selector"], matching("app=web"));
+
+    rig.sh("selector-guard migrate --yes app").exits(0).says("Updated app/selectors.lock.yaml");
+    rig.sh(APPLY).exits(0);
+    assert_eq!(rig.get("deployments/web")["spec"]["selector"], matching("app=web,team=a"));
+}

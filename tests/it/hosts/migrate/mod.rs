@@ -46,7 +46,6 @@ fn floor(kind: &str) -> usize {
     if kind == "Deployment" { REPLICAS } else { REPLICAS - 1 }
 }
 
-#[track_caller]
 /// The names of the Secrets that hold a journal.
 fn journals(rig: &Rig) -> Vec<Value> {
     let secrets =
@@ -54,6 +53,7 @@ fn journals(rig: &Rig) -> Vec<Value> {
     secrets.map(|secret| secret["metadata"]["name"].clone()).collect()
 }
 
+#[track_caller]
 fn assert_arrived(rig: &Rig, kind: &str, selector: &str) {
     rig.settle(&format!("{kind}/web"));
     eventually("no pod is left over", || rig.list("pods").len() == REPLICAS);

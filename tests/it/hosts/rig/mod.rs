@@ -72,7 +72,7 @@ impl Rig {
     /// `plural`, or `plural/name`.
     pub fn get(&self, resource: &str) -> Value {
         let root = match resource.split('/').next().unwrap() {
-            "pods" | "services" | "endpoints" | "persistentvolumeclaims" => "api/v1",
+            "pods" | "secrets" | "services" | "endpoints" | "persistentvolumeclaims" => "api/v1",
             "poddisruptionbudgets" => "apis/policy/v1",
             "networkpolicies" => "apis/networking.k8s.io/v1",
             _ => "apis/apps/v1",

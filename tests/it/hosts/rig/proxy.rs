@@ -38,7 +38,12 @@ impl Proxy {
         std::thread::spawn(move || {
             for mut connection in listener.incoming().flatten() {
                 let Some(request) = read_request(&connection) else { continue };
-                let line = format!("{} {}", request.method(), request.uri());
+                let mut line = format!("{} {}", request.method(), request.uri());
+                // A DELETE has its options in its body.
+                if request.method() == "DELETE" && String::from_utf8_lossy(request.body()).contains("dryRun")
+                {
+                    line += "&dryRun=All";
+                }
                 log.lock().unwrap().push(line.clone());
                 let mut headers = String::new();
                 let (status, body) = match react(&line) {

@@ -1,0 +1,42 @@
+//! What `check --base` did with each thing that a repository deploys, so that a pass says what it has covered.
+
+use serde::Serialize;
+
+use crate::problem::listed;
+
+/// An overlay, a chart, a HelmRelease or the like.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+pub struct CheckedSource {
+    pub name: String,
+    pub outcome: SourceOutcome,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum SourceOutcome {
+    Compared,
+    NotCompared,
+    New,
+    Removed,
+    Unchanged,
+}
+
+/// One line for each outcome, such as "compared: overlays/east, overlays/west".
+pub fn lines(sources: &[CheckedSource]) -> Vec<String> {
+    let labels = [
+        (SourceOutcome::Compared, "compared"),
+        (SourceOutcome::NotCompared, "changed, but not compared"),
+        (SourceOutcome::New, "new"),
+        (SourceOutcome::Removed, "removed"),
+        (SourceOutcome::Unchanged, "not reached by this change"),
+    ];
+    let mut lines = Vec::new();
+    for (outcome, label) in labels {
+        let names: Vec<_> =
+            sources.iter().filter(|one| one.outcome == outcome).map(|one| &one.name).collect();
+        if !names.is_empty() {
+            lines.push(format!("{label}: {}", listed(names)));
+        }
+    }
+    lines
+}

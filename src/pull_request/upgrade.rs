@@ -1,0 +1,156 @@
+//! One target as an upgrade: what the base commit deploys is taken to be running, and the working tree is applied over it.
+
+use std::collections::BTreeSet;
+use std::path::PathBuf;
+
+use super::discovery::declares_others;
+use super::flux::Placeholders;
+use super::target::{Recipe, Target};
+use super::tree::is_yaml;
+use super::workspace::{Rendered, Side, Workspace};
+use crate::baseline::Snapshot;
+use crate::finding::Finding;
+use crate::guard::Guard;
+use crate::input::{Config, Render, Stream};
+use crate::model::{Host, Id, Program};
+use crate::problem::Result;
+use crate::render::{Chart, Release, Unread};
+use crate::yaml::Source;
+
+/// What the command line says about every target.
+#[derive(Clone, Copy)]
+pub struct Judging<'j> {
+    pub workspace: &'j Workspace<'j>,
+    pub config: &'j Config,
+    pub namespace: Option<&'j str>,
+    pub strip: &'j [String],
+}
+
+/// The manifests that reach the cluster from one side.
+#[derive(Default)]
+pub struct Applied {
+    pub streams: Vec<Stream>,
+    /// What the guard's own entry says, in a kustomization that has one.
+    pub entry_findings: Vec<Finding>,
+    pub unread: Vec<Unread>,
+    pub placeholders: Placeholders,
+}
+
+impl Judging<'_> {
+    /// `running` stands in for the cluster, for an entry that would read that.
+    pub fn applied(&self, side: Side, target: &Target, running: Option<&Snapshot>) -> Result<Applied> {
+        let Rendered { mut streams, entries, unread, placeholders } = self.workspace.render(side, target)?;
+        let mut entry_findings = Vec::new();
+        for entry in entries {
+            let filtered = entry.filter(&streams[0], running).map_err(|mut error| {
+                error.message = self.workspace.tree(side).without_root(&error.to_string());
+                error.at(None)
+            })?;
+            if let Some(output) = filtered.output {
+                let source = Source::from_text(&streams[0].source.name, output.text())?;
+                streams[0] = Stream::read(source, self.workspace.kinds)?;
+            }
+            entry_findings.extend(filtered.findings);
+        }
+        Ok(Applied { streams, entry_findings, unread, placeholders })
+    }
+
+    /// The baseline for `now`, from what `then` has applied.
+    pub fn running(&self, then: &Target, applied: &Applied, now: &Target) -> Result<Snapshot> {
+        let name = format!("{}{}", self.workspace.base.prefix, then.name);
+        let mut running = Snapshot::of_files(&name, &applied.streams, self.workspace.kinds)?;
+        // An object that names no namespace is another object once the host applies it to another namespace.
+        if then
+            .rendering
+            .namespace
+            .as_ref()
+            .zip(now.rendering.namespace.as_ref())
+            .is_some_and(|(one, other)| one != other)
+        {
+            forget(&mut running, |id| id.namespace.is_none());
+        }
+        // The comparison warns of a changed HelmRelease or Application in a render. Here those are targets themselves.
+        let is_a_target = |kind: &str| match kind {
+            "HelmRelease" | "OCIRepository" => {
+                !matches!(now.rendering.recipe, Recipe::Release(Release { chart: Chart::Remote(_), .. }))
+            }
+            "Application" => declares_others(now, &self.workspace.head),
+            _ => false,
+        };
+        running.related.retain(|object| !is_a_target(&object.id.kind));
+        Ok(running)
+    }
+
+    pub fn guard(&self, target: &Target, running: Snapshot) -> Result<Guard> {
+        let mut guard = Guard::of_config(self.config.clone())?;
+        guard.namespace = target.rendering.namespace.clone().or(self.namespace.map(String::from));
+        guard.strippable.add_globs(self.strip);
+        guard.files.push(running);
+        guard.files_are_own_past = true;
+        Ok(guard)
+    }
+
+    pub fn render_of<'a>(&'a self, target: &Target, applied: &'a Applied) -> Result<Render<'a>> {
+        let program = if target.is_a_helm_release() { Program::Helm } else { Program::Unknown };
+        let recreates = self.config.host().recreates || target.rendering.recreates;
+        Render::of(
+            &applied.streams,
+            self.workspace.kinds,
+            Host { recreates, ..self.config.host().run_by(program) },
+        )
+    }
+
+    /// The objects whose change a reviewer has seen in a lock: the lock of the base commit would refuse them, and the
+    /// lock in the working tree has them just as they are rendered. Each comes with the name of that lock.
+    pub fn approved(&self, target: &Target, render: &Render) -> Vec<(Id, PathBuf)> {
+        let workspace = self.workspace;
+        let folder = target.rendering.recipe.folder();
+        let beside = folder.into_iter().flat_map(|folder| {
+            workspace
+                .head
+                .files_under(folder)
+                .filter(move |file| file.parent() == Some(folder) && is_yaml(file))
+        });
+        let files: BTreeSet<_> = target.inputs.iter().chain(beside).collect();
+        let mut approved = Vec::new();
+        for file in files.into_iter().filter(|file| workspace.is_changed(file)) {
+            let verdict_of = |side: Side| {
+                let text = workspace.tree(side).text(file);
+                if !text.contains("SelectorLock") {
+                    return None;
+                }
+                let stream =
+                    Stream::read(Source::from_text("the lock", &*text).ok()?, workspace.kinds).ok()?;
+                let lock = Snapshot::of_files("the lock", &[stream], workspace.kinds).ok()?;
+                let mut plan = self.guard(target, lock).ok()?.plan_check(render).ok()?;
+                let refusals =
+                    plan.take_problems().into_iter().filter(|problem| problem.risk.is_sure_refusal());
+                let refused: BTreeSet<_> =
+                    refusals.filter_map(|problem| problem.object_id().cloned()).collect();
+                let compared: BTreeSet<_> =
+                    plan.compared.iter().map(|position| &render.objects[*position].id).collect();
+                Some((refused, compared))
+            };
+            let (Some((refused_then, compared_then)), Some((refused_now, compared_now))) =
+                (verdict_of(Side::Base), verdict_of(Side::Head))
+            else {
+                continue;
+            };
+            // To take a workload out of the lock is not to approve its new selector.
+            let is_still_locked = |id: &&Id| compared_now.contains(id) || !compared_then.contains(id);
+            approved.extend(
+                refused_then
+                    .difference(&refused_now)
+                    .filter(is_still_locked)
+                    .map(|id| (id.clone(), file.clone())),
+            );
+        }
+        approved
+    }
+}
+
+/// Takes objects out of a baseline, so that they count as new.
+pub fn forget(running: &mut Snapshot, is_forgotten: impl Fn(&Id) -> bool) {
+    running.entries.retain(|(id, _)| !is_forgotten(id));
+    running.immutable.retain(|object| !is_forgotten(&object.id));
+}
