@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use indexmap::{IndexMap, IndexSet};
 
 use super::changed_lines::ChangedLines;
-use super::compare::Comparison;
+use super::compare::{Comparison, changed_words};
 use super::pairs::Pair;
 use super::repair::PatchFile;
 use super::target::{Recipe, Target};
@@ -18,10 +18,14 @@ use crate::output::sources::CheckedSource;
 use crate::problem::Rule;
 use crate::run::delivery::Response;
 
+const COMPARED_VALUES: [&str; 2] = ["rendered", "running"];
+
 /// One finding, and all the targets that have it.
 struct Row {
     finding: Finding,
     targets: IndexSet<String>,
+    /// The values that the finding shows are those of the first target, and some other target has others.
+    values_differ: bool,
     /// The paths for which `patches --base` repairs it.
     patchable: BTreeSet<PathBuf>,
 }
@@ -65,12 +69,14 @@ impl Reporter<'_> {
                 let row = rows.entry(sameness(&finding)).or_insert_with(|| Row {
                     finding: finding.clone(),
                     targets: IndexSet::new(),
+values_differ: false,
                     patchable: BTreeSet::new(),
                 });
                 if row.finding.object_id() != finding.object_id() {
                     drop_namespace(&mut row.finding);
                 }
-                row.targets.insert(pair.name());
+                row.values_differ |= row.finding.notes != finding.notes;
+row.targets.insert(pair.name());
                 row.patchable.extend(patchable);
             }
         }
@@ -92,7 +98,7 @@ impl Reporter<'_> {
         file.map(|file| file.path_for_the_command())
     }
 
-    fn finished(&self, Row { mut finding, targets, patchable }: Row) -> Finding {
+    fn finished(&self, Row { mut finding, targets, values_differ, patchable }: Row) -> Finding {
         if !patchable.is_empty() {
             let paths: Vec<_> = patchable.iter().map(|path| self.as_typed(path)).collect();
             let words = ["selector-guard", "patches", "--base", self.reference]
@@ -105,6 +111,11 @@ impl Reporter<'_> {
             finding.help = Some(help.into());
         }
         let names: Vec<_> = targets.into_iter().collect();
+        if values_differ {
+            for (_, value) in finding.notes.iter_mut().filter(|(label, _)| COMPARED_VALUES.contains(label)) {
+                *value += &format!(" (in {})", names[0]);
+            }
+        }
         let is_named_already = matches!(finding.rule, Rule::NotCompared | Rule::UnusableInput)
             && matches!(&names[..], [only] if finding.message.starts_with(only));
         if !is_named_already {
@@ -125,16 +136,15 @@ impl Reporter<'_> {
     }
 }
 
-/// Forty overlays that get the same error from one changed line share a row, although their namespaces differ.
+/// Forty overlays that get the same error from one changed line share a row. Their namespaces may differ, and so may
+/// the labels that have not changed, such as `env=prod`.
 fn sameness(finding: &Finding) -> impl Eq + std::hash::Hash + use<> {
     let mut anywhere = finding.clone();
     drop_namespace(&mut anywhere);
-    (
-        anywhere.message,
-        anywhere.notes,
-        anywhere.severity as u8,
-        anywhere.location.map(|location| location.to_string()),
-    )
+    let change: Vec<_> = changed_words(&finding.notes).into_iter().map(String::from).collect();
+    anywhere.notes.retain(|(label, _)| !COMPARED_VALUES.contains(label));
+    let place = anywhere.location.map(|location| location.to_string());
+    (anywhere.message, anywhere.notes, change, anywhere.severity as u8, place)
 }
 
 fn drop_namespace(finding: &mut Finding) {

@@ -181,16 +181,23 @@ fn it_only_plans_until_it_is_told_to_act() {
     rig.sh(line).exits(0).says("Nothing to migrate");
 }
 
-/// Runs `line` until it ends by itself. Each run is killed as soon as the server has taken one write of it,
-/// so there is a kill after every write. Gives the number of kills.
+/// Runs `line` until it ends by itself. A run is killed as soon as the server has taken one change from it, so there
+/// is a kill after every change to the cluster. Returns the number of those changes.
 #[track_caller]
 fn kill_after_each_write(rig: &Rig, line: &str) -> usize {
     let running = Arc::new(Mutex::new(None::<std::process::Child>));
     let victim = running.clone();
+    // Each run begins by claiming the journal, so a run that was always killed there would never get further.
+    // After each change to the cluster, the first and the third write to the journal are fatal, and no others.
+    let mut journal_writes = 0;
     let proxy = Proxy::start(rig, move |request| {
+        if !is_write(request) {
+            return Reaction::Forward;
+        }
+        journal_writes = if request.contains("/secrets") { journal_writes + 1 } else { 0 };
         let victim = victim.clone();
         let kill = move || victim.lock().unwrap().as_mut().unwrap().kill().unwrap();
-        if is_write(request) { Reaction::ForwardThen(Box::new(kill)) } else { Reaction::Forward }
+        if [0, 1, 3].contains(&journal_writes) { Reaction::ForwardThen(Box::new(kill)) } else { Reaction::Forward }
     });
     let mut kills = 0;
     let status = loop {
@@ -202,13 +209,14 @@ fn kill_after_each_write(rig: &Rig, line: &str) -> usize {
             ended.is_some()
         });
         match ended.unwrap().code() {
-            None if kills < 80 => kills += 1,
+            None if kills < 200 => kills += 1,
             code => break code,
         }
     };
-    let writes: Vec<_> = proxy.requests().into_iter().filter(|request| is_write(request)).collect();
-    assert_eq!((status, kills), (Some(0), writes.len()), "{writes:#?}");
-    kills
+    let mut changes = proxy.requests();
+    changes.retain(|request| is_write(request) && !request.contains("/secrets"));
+    assert!(status == Some(0) && kills > changes.len(), "{status:?} after {kills} kills: {changes:#?}");
+    changes.len()
 }
 
 #[test]
