@@ -13,12 +13,13 @@ export async function repair(input: Input): Promise<Outcome> {
   return (await call(core.repair, input)) as Outcome;
 }
 
-/** The same input with only the fields that its findings depend on, or `null` if it cannot be read. */
+/** The same input with only its kinds, names, labels and selectors, or `null` if it cannot be read. */
 export async function reduce(input: Input): Promise<Input | null> {
   return (await call(core.reduce, input)) as Input | null;
 }
 
-async function call(exported: typeof core.repair, { render, baseline, config }: Input): Promise<unknown> {
+async function call(exported: typeof core.repair, input: Input): Promise<unknown> {
+  const { render, baseline, config, parseAll = false } = input;
   if (typeof render !== "string" || [baseline, config].some((text) => typeof (text ?? "") !== "string")) {
     throw new TypeError("{ render, baseline, config } must be YAML or JSON text");
   }
@@ -27,5 +28,5 @@ async function call(exported: typeof core.repair, { render, baseline, config }: 
     throw error;
   });
   await loading;
-  return JSON.parse(exported(render, baseline, config));
+  return JSON.parse(exported(render, baseline, config, parseAll));
 }

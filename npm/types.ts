@@ -5,6 +5,8 @@ export interface Input {
   baseline?: string | undefined;
   /** A `SelectorGuard` resource. It cannot name files or the cluster. */
   config?: string | undefined;
+  /** Also report a syntax error in a document that has no selector, such as a ConfigMap. This is slower. */
+  parseAll?: boolean | undefined;
 }
 
 export interface Outcome {
@@ -56,6 +58,8 @@ export interface Finding {
 export interface Graph {
   workloads: WorkloadNode[];
   consumers: ConsumerNode[];
+  /** The objects for which the upgrade can still go wrong: a changed Job, or one whose error was accepted. */
+  atRisk: string[];
 }
 
 export interface WorkloadNode {
@@ -66,15 +70,22 @@ export interface WorkloadNode {
   rendered: boolean;
   /** The API server would refuse it as rendered. */
   refused: boolean;
-  /** And there is no repair. */
+  /** There is an error about it, so there is no output. */
   blocked: boolean;
+  /** There is an output, but the upgrade can still go wrong for this workload. */
+  atRisk: boolean;
+  edited: boolean;
+  /** It is a hook or the like, which is never compared with what is running. */
+  exempt: boolean;
 }
 
 export interface ConsumerNode {
   kind: string;
   name: string;
+  namespace?: string;
   /** Of the selector within the object. */
   path: string;
+  edited: boolean;
   /** The baseline has this selector. */
   exists: boolean;
   running: Link[];

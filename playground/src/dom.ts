@@ -29,6 +29,11 @@ export function counted(count: number, noun: string): string {
   return `${String(count)} ${noun}${count === 1 ? "" : "s"}`;
 }
 
+/** Such as `shop/web`, or `web` for an object that names no namespace. */
+export function fullName({ name, namespace }: { name: string; namespace?: string | undefined }): string {
+  return namespace ? `${namespace}/${name}` : name;
+}
+
 const PAGE_SIZE = 100;
 
 /** Thousands of rows would make typing slow, so the rest come at the press of a button, which `wrap` makes a row of. */

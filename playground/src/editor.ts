@@ -3,11 +3,12 @@ import { yaml } from "@codemirror/lang-yaml";
 import { syntaxHighlighting } from "@codemirror/language";
 import { lintGutter, setDiagnostics } from "@codemirror/lint";
 import { searchKeymap } from "@codemirror/search";
-import type { Extension, Line, Text } from "@codemirror/state";
+import { EditorState, type Extension, type Line } from "@codemirror/state";
 import { EditorView, highlightActiveLine, keymap, lineNumbers, placeholder } from "@codemirror/view";
 import { classHighlighter } from "@lezer/highlight";
 import type { Finding } from "../../pkg/index.js";
 import { find } from "./dom";
+import { setOrigin, trackingOrigin, type Origin } from "./origin";
 import { inPageWords } from "./wording";
 
 /** Shared with the diff. Colours come from the stylesheet, so that they follow the theme. */
@@ -23,44 +24,36 @@ export function viewing(label: string): Extension {
 /** One input: an editor that also takes a file, opened or dropped. Tab is left to move the focus. */
 export class Editor {
   readonly #view: EditorView;
-  /** CodeMirror holds line feeds only, so the text is also kept as it was loaded. */
-  #loaded: { text: string; doc: Text } | undefined;
+  readonly #extensions: Extension;
+  readonly #trouble: HTMLElement;
 
-  /** `onEdit` is told whether all of the text was replaced. `onFile` gets what was wrong with a file, or "". */
-  constructor(
-    card: HTMLElement,
-    hint: string,
-    onEdit: (isReplaced: boolean) => void,
-    onFile: (trouble: string) => void,
-  ) {
-    this.#view = new EditorView({
-      parent: find(".editor", HTMLElement, card),
-      extensions: [
-        viewing(find("h2", HTMLElement, card).textContent),
-        placeholder(hint),
-        history(),
-        highlightActiveLine(),
-        lintGutter(),
-        keymap.of([...defaultKeymap, ...historyKeymap, ...searchKeymap]),
-        EditorView.updateListener.of(({ docChanged, changes }) => {
-          let kept = 0;
-          changes.iterGaps((_from, _to, length) => (kept += length));
-          if (docChanged) onEdit(kept === 0);
-        }),
-      ],
-    });
+  constructor(card: HTMLElement, hint: string, onEdit: () => void) {
+    this.#extensions = [
+      viewing(find("h2", HTMLElement, card).textContent),
+      placeholder(hint),
+      history(),
+      highlightActiveLine(),
+      lintGutter(),
+      keymap.of([...defaultKeymap, ...historyKeymap, ...searchKeymap]),
+      EditorView.updateListener.of(({ docChanged }) => {
+        if (!docChanged) return;
+        this.#showTrouble("");
+        onEdit();
+      }),
+    ];
+    this.#trouble = find(".trouble", HTMLElement, card);
+    this.#view = new EditorView({ parent: find(".editor", HTMLElement, card) });
     const open = (file: File | undefined): void => {
+      if (this.state.readOnly) {
+        this.#showTrouble("This is not your own work, so it cannot be edited. Go to Your work first.");
+        return;
+      }
       file
         ?.arrayBuffer()
         .then(decode)
         .then(
-          (text) => {
-            onFile("");
-            this.text = text;
-          },
-          () => {
-            onFile(`${file.name} could not be read as text.`);
-          },
+          (text) => this.replace({ text, isFromLink: false }),
+          () => this.#showTrouble(`${file.name} could not be read as text. Save it as UTF-8.`),
         );
     };
     const picker = find("input", HTMLInputElement, card);
@@ -80,17 +73,35 @@ export class Editor {
     card.addEventListener("drop", drop, { capture: true });
   }
 
-  get text(): string {
-    const { doc } = this.#view.state;
-    if (this.#loaded?.doc.eq(doc)) return this.#loaded.text;
-    return doc.sliceString(0, doc.length, this.#loaded?.text.includes("\r\n") ? "\r\n" : "\n");
+  /** A text with an undo history of its own, which the editor can show and put away again. */
+  newState(origin: Origin, isReadOnly: boolean): EditorState {
+    const extensions = [this.#extensions, trackingOrigin(origin), EditorState.readOnly.of(isReadOnly)];
+    return EditorState.create({ doc: origin.text, extensions });
   }
 
-  set text(text: string) {
-    this.#loaded = { text, doc: this.#view.state.toText(text) };
-    const changes = { from: 0, to: this.#view.state.doc.length, insert: this.#loaded.doc };
-    this.#view.dispatch({ changes, selection: { anchor: 0 }, annotations: isolateHistory.of("full") });
+  get state(): EditorState {
+    return this.#view.state;
+  }
+
+  set state(state: EditorState) {
+    this.#view.setState(state);
+    this.#showTrouble("");
+  }
+
+  /** Replaces all of the text, as one step that undo takes back. */
+  replace(origin: Origin): void {
+    this.#view.dispatch({
+      changes: { from: 0, to: this.state.doc.length, insert: origin.text },
+      selection: { anchor: 0 },
+      effects: setOrigin.of(origin),
+      annotations: isolateHistory.of("full"),
+    });
     this.#view.scrollDOM.scrollTo(0, 0);
+  }
+
+  #showTrouble(text: string): void {
+    this.#trouble.textContent = text;
+    this.#trouble.hidden = text === "";
   }
 
   mark(findings: Finding[]): void {

@@ -1,6 +1,6 @@
+import { Desk, type Visitor } from "./desk";
 import { showDiff } from "./diff";
 import { element, find, withCode } from "./dom";
-import { enter, hasWorkSetAside, keepDraft, setWorkAside, takeWorkBack } from "./draft";
 import { Editor } from "./editor";
 import { Engine } from "./engine";
 import { fieldOf, showFindings } from "./findings";
@@ -9,7 +9,7 @@ import { PRESETS, type Preset } from "./presets";
 import { helmRecipe, kustomizeRecipe } from "./recipe";
 import { fromFragment } from "./share";
 import { offerLink } from "./sharing";
-import { FIELDS, mapFields, type Texts, type Work } from "./state";
+import { FIELDS, mapFields, type Texts } from "./state";
 import { markBusy, markStale, showNotice, showStatus, verdict } from "./status";
 import { showSummary } from "./summary";
 import { aboutLink } from "./wording";
@@ -24,15 +24,9 @@ const HINTS: Texts = {
 
 const button = (id: string): HTMLButtonElement => find(`#${id}`, HTMLButtonElement);
 const editors = mapFields(
-  (field) =>
-    new Editor(
-      find(`[data-editor=${field}]`, HTMLElement),
-      HINTS[field],
-      (isReplaced) => onEdit(isReplaced && field === "render"),
-      showNotice,
-    ),
+  (field) => new Editor(find(`[data-editor=${field}]`, HTMLElement), HINTS[field], onEdit),
 );
-const texts = (): Texts => mapFields((field) => editors[field].text);
+const desk = new Desk(editors);
 const engine = new Engine(show, (hasLoaded) => {
   markStale(true);
   const trouble = hasLoaded
@@ -43,37 +37,29 @@ const engine = new Engine(show, (hasLoaded) => {
 let output: string | null = null;
 let latest: Result | undefined;
 let pause: ReturnType<typeof setTimeout> | undefined;
-/** The example in the editors, until it is edited. */
-let example: Preset | undefined;
-let shared: Work["shared"];
+function onEdit(): void {
+  desk.noteEdit();
+  leaveLink();
+  refresh();
+}
 
-function onEdit(hasNewRender: boolean): void {
-  example = undefined;
-  if (hasNewRender) shared = undefined;
+/** The address no longer says what is in the editors. */
+function leaveLink(): void {
+  if (location.hash !== "") history.replaceState(null, "", location.pathname);
+}
+
+function refresh(): void {
   tellStory();
   markBusy();
   offer(null, false);
-  // The link no longer says what is in the editors.
-  history.replaceState(history.state, "", location.pathname);
   clearTimeout(pause);
   pause = setTimeout(() => run(false), TYPING_PAUSE_MS);
 }
 
 function run(isForSharing: boolean): void {
   clearTimeout(pause);
-  saveDraft();
-  engine.submit({ texts: texts(), isForSharing });
-}
-
-/** An example that has not been edited is no work to keep. */
-function ownWork(): Work | undefined {
-  const isEmpty = FIELDS.every((field) => editors[field].text === "");
-  return example || isEmpty ? undefined : { texts: texts(), shared };
-}
-
-function saveDraft(): void {
-  find("#unkept", HTMLElement).hidden =
-    keepDraft(example ? undefined : { texts: texts(), shared }) || !ownWork();
+  find("#unkept", HTMLElement).hidden = desk.store() || !desk.hasOwnWork;
+  engine.submit({ texts: desk.shown.texts, isForSharing });
 }
 
 function show(result: Result): void {
@@ -82,7 +68,7 @@ function show(result: Result): void {
   showFindings(result.findings, (field, line) => editors[field].jumpTo(line));
   showStatus(...verdict(result));
   markStale(result.exitCode === 2);
-  offer(shared ? null : result.output, result.exitCode !== 2);
+  offer(desk.shown.isFromLink ? null : result.output, result.exitCode !== 2);
   if (result.shareable !== undefined)
     share(result.shareable).catch((error: unknown) => showNotice((error as Error).message));
   if (result.exitCode === 2) return;
@@ -105,45 +91,36 @@ function showRecipe(): void {
   if (latest) find("#recipe", HTMLElement).textContent = recipe(latest);
 }
 
-function load(work: Work, preset?: Preset): void {
-  for (const field of FIELDS) editors[field].text = work.texts[field];
-  onEdit(true);
-  [example, shared] = [preset, work.shared];
-  tellStory();
-}
-
 function tellStory(): void {
-  find("#story", HTMLElement).replaceChildren(
-    ...withCode(example?.story ?? (shared ? aboutLink(shared.differing) : "Your own manifests.")),
-  );
+  const { visitor } = desk;
+  const isReadOnly = visitor !== undefined && desk.hasOwnWork;
+  const story = visitor?.story ?? (desk.shown.isFromLink ? aboutLink([]) : "Your own manifests.");
+  find("#story", HTMLElement).replaceChildren(...withCode(story));
+  find("#read-only", HTMLElement).hidden = !isReadOnly;
   for (const choice of document.querySelectorAll("#presets [aria-pressed]"))
-    choice.ariaPressed = String(choice.textContent === example?.title);
-  button("restore").hidden = !hasWorkSetAside();
+    choice.ariaPressed = String(visitor ? choice.textContent === visitor.title : choice.id === "own");
 }
 
-function choose(preset: Preset | undefined): void {
-  const work = ownWork();
-  const isKept = !work || setWorkAside(work);
-  showNotice(isKept ? "" : "This tab cannot store your work, so restore it before you reload.");
-  load({ texts: preset?.texts ?? mapFields(() => "") }, preset);
+/** With no visitor, this shows the user's own work. */
+function switchTo(visitor: Visitor | undefined): void {
+  if (visitor) desk.showVisitor(visitor);
+  else desk.showOwnWork();
+  showNotice("");
+  refresh();
 }
 
-function restore(): void {
-  const work = takeWorkBack(ownWork());
-  if (work) load(work);
-}
+const asVisitor = (preset: Preset): Visitor => ({ ...preset, isFromLink: false });
 
-async function loadFromAddress(): Promise<void> {
-  const fragment = location.hash;
-  const { isNew, draft } = enter();
-  const isLink = fragment.length > 1 && (isNew || !draft);
-  const linked = isLink ? await fromFragment(fragment).catch(() => undefined) : undefined;
-  const isDamaged = isLink && !linked;
-  showNotice(isDamaged ? "This share link is damaged or cut short, so it was not opened." : "");
-  const work = linked ?? draft;
-  if (work) load(work);
-  else if (PRESETS[0]) load({ texts: PRESETS[0].texts }, PRESETS[0]);
-  if (!isDamaged) history.replaceState(history.state, "", location.pathname + fragment);
+/** Opens the link in the address. Without one it shows the user's work, or the first example if there is none. */
+async function followAddress(): Promise<void> {
+  const hasLink = location.hash.length > 1;
+  const link = hasLink ? await fromFragment(location.hash).catch(() => undefined) : undefined;
+  if (link) {
+    switchTo({ texts: link.texts, isFromLink: true, story: aboutLink(link.differing) });
+    return;
+  }
+  switchTo(desk.hasOwnWork || !PRESETS[0] ? undefined : asVisitor(PRESETS[0]));
+  if (hasLink) showNotice("This share link is damaged or cut short, so it was not opened.");
 }
 
 /** False where the browser does not allow it, as on a page that is not served securely. */
@@ -164,10 +141,9 @@ async function share(shareable: Shareable | null): Promise<void> {
   showNotice("");
   const fragment = await offerLink(shareable);
   if (fragment === undefined) return;
-  history.replaceState(history.state, "", fragment);
-  saveDraft();
-  const isCopied = await copy(location.href, button("share"));
-  showNotice(isCopied ? "The link is copied." : "The link is in the address bar.");
+  const link = new URL(fragment, location.href).href;
+  const isCopied = await copy(link, button("share"));
+  showNotice(isCopied ? "The link is copied." : `The browser did not allow copying. The link is ${link}`);
 }
 
 function download(): void {
@@ -183,23 +159,25 @@ function setDark(isDark: boolean): void {
   button("theme").ariaPressed = String(isDark);
 }
 
-for (const preset of [...PRESETS, undefined]) {
-  const choice = element("button", preset ? "" : "link", preset?.title ?? "Start empty");
-  if (preset) choice.ariaPressed = "false";
-  choice.addEventListener("click", () => choose(preset));
-  button("restore").before(choice);
+for (const preset of PRESETS) {
+  const choice = element("button", "", preset.title);
+  choice.ariaPressed = "false";
+  choice.addEventListener("click", () => {
+    leaveLink();
+    switchTo(asVisitor(preset));
+  });
+  find("#presets", HTMLElement).append(choice);
 }
-button("restore").addEventListener("click", restore);
+button("own").addEventListener("click", () => {
+  leaveLink();
+  switchTo(undefined);
+});
+button("replace").addEventListener("click", () => {
+  desk.replaceOwnWork();
+  onEdit();
+  showNotice("This is now your work. In each editor, undo brings your earlier text back.");
+});
 button("skip").addEventListener("click", () => button("download").focus());
-// An editor's own undo would bring back only its third of the work.
-const undoExample = (event: KeyboardEvent): void => {
-  const isUndo = event.key === "z" && (event.ctrlKey || event.metaKey) && !event.shiftKey;
-  if (!isUndo || ownWork() || !hasWorkSetAside()) return;
-  event.preventDefault();
-  event.stopPropagation();
-  restore();
-};
-addEventListener("keydown", undoExample, { capture: true });
 button("share").addEventListener("click", () => run(true));
 button("theme").addEventListener("click", () => setDark(button("theme").ariaPressed !== "true"));
 button("download").addEventListener("click", download);
@@ -209,10 +187,7 @@ button("copy-recipe").addEventListener(
   () => void copy(find("#recipe", HTMLElement).textContent, button("copy-recipe")),
 );
 for (const radio of document.querySelectorAll("[name=host]")) radio.addEventListener("change", showRecipe);
-addEventListener("pagehide", saveDraft);
-addEventListener("popstate", () => {
-  saveDraft();
-  void loadFromAddress();
-});
+addEventListener("pagehide", () => desk.store());
+addEventListener("hashchange", () => void followAddress());
 setDark(matchMedia("(prefers-color-scheme: dark)").matches);
-void loadFromAddress();
+void followAddress();

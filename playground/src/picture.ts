@@ -1,5 +1,5 @@
 import type { ConsumerNode, Graph, Link, WorkloadNode } from "../../pkg/index.js";
-import { counted, element, find } from "./dom";
+import { counted, element, find, fullName } from "./dom";
 
 type Phase = "running" | "rendered" | "repaired";
 
@@ -13,14 +13,18 @@ const MOST_SHOWN = 12;
 const ROW = 46;
 
 export function showPicture(graph: Graph): void {
+  // Only a few objects fit into the picture. Those with a problem come first, and then those that are edited.
   const troubleOf = (index: number): number => {
     const workload = graph.workloads[index];
-    return workload?.blocked ? 3 : workload?.refused ? 1 : 0;
+    if (workload?.blocked) return 5;
+    if (workload?.atRisk) return 4;
+    if (workload?.refused) return 2;
+    return workload?.edited ? 1 : 0;
   };
-  const worstLinkOf = ({ running, rendered, repaired }: ConsumerNode): number =>
-    [...running, ...rendered, ...repaired].reduce(
-      (worst, link) => Math.max(worst, troubleOf(link.workload), link.broken ? 2 : 0),
-      0,
+  const worstLinkOf = ({ running, rendered, repaired, edited }: ConsumerNode): number =>
+    [...running, ...rendered, ...repaired].reduce<number>(
+      (worst, link) => Math.max(worst, troubleOf(link.workload), link.broken ? 3 : 0),
+      edited ? 1 : 0,
     );
   const linked = graph.consumers.filter((consumer) => PHASES.some(([phase]) => consumer[phase].length > 0));
   const consumers = troubledFirst(linked, worstLinkOf);
@@ -101,12 +105,14 @@ function workloadBox(workload: WorkloadNode, phase: Phase): HTMLElement {
     return box(workload, phase === "running" ? "not running" : "not in the render", "absent");
   if (phase === "rendered" && workload.refused) return box(workload, "refused by the server", "broken");
   if (phase === "repaired" && workload.blocked) return box(workload, "no safe repair", "broken");
+  if (phase !== "running" && workload.atRisk) return box(workload, "can still fail", "doubtful");
   return phase === "repaired" && workload.refused
     ? box(workload, "accepted", "mended")
     : box(workload, "", "");
 }
 
-function box({ kind, name }: { kind: string; name: string }, state: string, className: string): HTMLElement {
+function box(node: WorkloadNode | ConsumerNode, state: string, className: string): HTMLElement {
+  const [kind, name] = [node.kind, fullName(node)];
   const made = element(
     "div",
     `box ${className}`,

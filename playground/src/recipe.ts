@@ -19,20 +19,17 @@ export function kustomizeRecipe({ texts, spec: given }: Result): string {
     "# Save as selector-guard.yaml, and list it last under `transformers:`.",
     ...(hasBaseline ? ["# Save what is running beside it, as running.yaml."] : []),
     "# kustomize build --enable-alpha-plugins --enable-exec .",
-    // Kubernetes reads YAML 1.1, where more words than in 1.2 need quotes.
-    stringify(entry, { version: "1.1" }),
+    // kustomize takes `yes` for a boolean, as YAML 1.1 does, and `0o7` for a number, as YAML 1.2 does.
+    stringify(entry, { version: "1.1", compat: "core" }),
   ].join("\n");
 }
 
-export function helmRecipe({ texts, spec, graph }: Result): string {
-  const named = new Set(graph.workloads.flatMap(({ rendered, namespace }) => (rendered && namespace) || []));
-  const only = named.size === 1 ? [...named][0] : spec?.namespace;
-  // It is pasted into a shell, so only what can be a namespace's name is let in.
-  const namespace = typeof only === "string" && /^[a-z0-9][-a-z0-9]*$/.test(only) ? only : "NAMESPACE";
+/** The manifests do not say which namespace the release is in, so that is left for the user to fill in. */
+export function helmRecipe({ texts }: Result): string {
   const hasConfig = texts.config.trim() !== "";
   return [
     "# It reads what is running from the cluster that Helm writes to.",
     ...(hasConfig ? ["# Save the config as selector-guard.yaml."] : []),
-    `selector-guard ${hasConfig ? "--config selector-guard.yaml " : ""}helm upgrade RELEASE CHART --namespace ${namespace}\n`,
+    `selector-guard ${hasConfig ? "--config selector-guard.yaml " : ""}helm upgrade RELEASE CHART --namespace NAMESPACE\n`,
   ].join("\n");
 }

@@ -1,4 +1,4 @@
-import { FIELDS, mapFields, type Texts, type Work } from "./state";
+import { FIELDS, mapFields, type Texts } from "./state";
 
 const PREFIX = "#v1=";
 /** Browsers stop at about 2 MB of URL, and chat programs much sooner. */
@@ -20,7 +20,7 @@ export async function toFragment(texts: Texts, differing: string[]): Promise<str
 }
 
 /** Rejects if the fragment is damaged. */
-export async function fromFragment(fragment: string): Promise<Work> {
+export async function fromFragment(fragment: string): Promise<{ texts: Texts; differing: string[] }> {
   if (!fragment.startsWith(PREFIX)) throw new Error("not a share link");
   const binary = atob(fragment.slice(PREFIX.length).replaceAll("-", "+").replaceAll("_", "/"));
   const packed = new Blob([Uint8Array.from(binary, (character) => character.charCodeAt(0))]);
@@ -41,5 +41,5 @@ export async function fromFragment(fragment: string): Promise<Work> {
     return text;
   });
   const differing = Array.isArray(state.differing) ? state.differing.map(String) : [];
-  return { texts, shared: { differing } };
+  return { texts, differing };
 }

@@ -9,8 +9,8 @@ const dialog = find("#sharing", HTMLDialogElement);
 /** Gives the link's fragment if the user goes ahead. Rejects if there can be no link. */
 export async function offerLink(shareable: Shareable | null): Promise<string | undefined> {
   if (!shareable)
-    throw new Error("Only input that can be read can be cut down for a link. Mend the error first.");
-  const { texts, differing } = shareable;
+    throw new Error("A link can be made only from input that can be read. Correct the error first.");
+  const { texts, differing, leftOut } = shareable;
   const fragment = await toFragment(texts, differing);
   const parts = FIELDS.filter((field) => texts[field] !== "").flatMap((field) => {
     const text = element("pre", "", texts[field]);
@@ -20,7 +20,10 @@ export async function offerLink(shareable: Shareable | null): Promise<string | u
   find(".contents", HTMLElement, dialog).replaceChildren(...parts);
   const doubt = find(".warning", HTMLElement, dialog);
   doubt.hidden = differing.length === 0;
-  doubt.textContent = `These findings rest on fields that are left out, so the reader's will differ: ${differing.join(", ")}.`;
+  doubt.textContent =
+    leftOut.length > 0
+      ? `The link leaves out these findings, because they depend on other fields: ${leftOut.join("; ")}.`
+      : `The reader will see other findings than you, under these rules: ${differing.join(", ")}.`;
   dialog.returnValue = "";
   dialog.showModal();
   await new Promise((closed) => dialog.addEventListener("close", closed, { once: true }));

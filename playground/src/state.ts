@@ -7,8 +7,8 @@ export type Texts = Record<Field, string>;
 
 export interface Work {
   texts: Texts;
-  /** Set for the cut-down copy in a share link, with the rules whose findings differed for its sender. */
-  shared?: { differing: string[] } | undefined;
+  /** The texts are the cut-down copy from a share link, which must never be applied. */
+  isFromLink: boolean;
 }
 
 /** As the page calls them. */

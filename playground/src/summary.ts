@@ -1,5 +1,5 @@
 import type { WorkloadSummary } from "../../pkg/index.js";
-import { counted, element, find, showInPages } from "./dom";
+import { counted, element, find, fullName, showInPages } from "./dom";
 
 /** A row for each workload that is repaired. Those whose pods restart come first. */
 export function showSummary(workloads: WorkloadSummary[]): void {
@@ -13,7 +13,7 @@ export function showSummary(workloads: WorkloadSummary[]): void {
     workloads.filter((one) => one.restarts === restarts).length;
   const may = count(null) > 0 ? `, and ${String(count(null))} may` : "";
   find("#summary .hint", HTMLElement).textContent =
-    `${counted(workloads.length, "workload")}; with the repair, ${String(count(true))} will restart for new pod labels or placement terms${may}`;
+    `${counted(workloads.length, "workload")}; with the repair, ${String(count(true))} will restart for new pod labels or affinity terms${may}`;
 }
 
 function row({ kind, name, namespace, rules, restarts, consumers }: WorkloadSummary): HTMLElement {
@@ -25,7 +25,7 @@ function row({ kind, name, namespace, rules, restarts, consumers }: WorkloadSumm
     element(
       "td",
       "",
-      element("strong", "", namespace ? `${namespace}/${name}` : name),
+      element("strong", "", fullName({ name, namespace })),
       element("small", "", kind),
     ),
     element("td", restarts ? "warning" : "", restarts === null ? "unknown" : restarts ? "yes" : "no"),

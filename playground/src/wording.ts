@@ -3,7 +3,7 @@ import type { Finding } from "../../pkg/index.js";
 import { TITLES, isField } from "./state";
 
 const PASTE_RUNNING =
-  "paste what is running, as `kubectl get deploy,sts,ds,svc,pods -o yaml` prints it, under Running";
+  "paste what is running, as `kubectl get deploy,sts,ds,job,svc,pods -o yaml` prints it, under Running";
 
 /** In place of the whole help. */
 const HELP_BY_RULE: Record<string, string> = {
@@ -43,8 +43,8 @@ export function helpOf({ tags }: Finding): string | undefined {
 
 export function aboutLink(differing: string[]): string {
   const about =
-    "From a share link. It is a cut-down copy, with no images, commands or secrets, so it cannot be downloaded or applied.";
+    "From a share link. It is a cut-down copy that has only kinds, names, labels and selectors, so it cannot be downloaded or applied.";
   return differing.length === 0
     ? about
-    : `${about} The sender's verdict may differ, since these findings did: ${differing.join(", ")}.`;
+    : `${about} The sender saw other findings under these rules: ${differing.join(", ")}.`;
 }

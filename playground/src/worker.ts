@@ -21,6 +21,8 @@ export interface Shareable {
   texts: Texts;
   /** The rules of the findings that the reduced texts give differently. */
   differing: string[];
+  /** The findings that the reader will not get, each as its rule and its object. */
+  leftOut: string[];
 }
 
 function asInput({ render, baseline, config }: Texts): Input {
@@ -29,7 +31,8 @@ function asInput({ render, baseline, config }: Texts): Input {
 }
 
 async function work({ texts, isForSharing }: Job): Promise<Result> {
-  const outcome = await repair(asInput(texts));
+  // Here people type, so a half-typed ConfigMap must not pass for a result that can be applied.
+  const outcome = await repair({ ...asInput(texts), parseAll: true });
   const withLineFeeds = (text: string): string => text.replaceAll(/\r\n?/g, "\n");
   const shown = {
     render: withLineFeeds(texts.render),
@@ -53,8 +56,16 @@ async function shareable(texts: Texts, findings: Finding[]): Promise<Shareable |
     const known = new Set(other.map(gist));
     return one.filter((finding) => !known.has(gist(finding)));
   };
-  const differing = [...onlyIn(findings, theirs), ...onlyIn(theirs, findings)].map(({ tags }) => tags.rule);
-  return { texts: mapFields((field) => reduced[field] ?? ""), differing: [...new Set(differing)] };
+  const lost = onlyIn(findings, theirs);
+  const differing = [...lost, ...onlyIn(theirs, findings)].map(({ tags }) => tags.rule);
+  const leftOut = lost.map(({ tags, resourceRef }) =>
+    resourceRef ? `${tags.rule} for ${resourceRef.kind} ${resourceRef.name}` : tags.rule,
+  );
+  return {
+    texts: mapFields((field) => reduced[field] ?? ""),
+    differing: [...new Set(differing)],
+    leftOut: [...new Set(leftOut)],
+  };
 }
 
 /** A repair neither adds nor removes a document, so they pair up, and most of a large render needs no diff. */

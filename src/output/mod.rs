@@ -4,7 +4,6 @@ mod changes;
 pub mod columns;
 pub mod patches;
 #[cfg(any(test, target_family = "wasm"))]
-#[cfg_attr(test, expect(dead_code, reason = "only the playground calls it"))]
 pub mod reduced;
 pub mod reply;
 pub mod report;

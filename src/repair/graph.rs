@@ -7,15 +7,21 @@ use super::Plan;
 use super::workload::{Workload, index_of};
 use crate::baseline::Baseline;
 use crate::model::{Consumer, Id, Object, Selector};
+use crate::problem::{Harm, Problem};
 use crate::selection::{Phase, PodIndex, PodSetId, PodSets, Request, SelectorRule, Targets};
 
 #[derive(Default, Serialize)]
+#[serde(rename_all = "camelCase")]
 pub struct Graph {
     workloads: Vec<WorkloadNode>,
     consumers: Vec<ConsumerNode>,
+    /// The objects for which the upgrade can still go wrong although there is an output, such as a Job whose
+    /// template has changed, or an object whose error was accepted.
+    at_risk: Vec<String>,
 }
 
 #[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
 struct WorkloadNode {
     kind: String,
     name: String,
@@ -25,15 +31,22 @@ struct WorkloadNode {
     rendered: bool,
     /// The API server would refuse it as rendered.
     refused: bool,
-    /// And there is no repair.
+    /// There is an error about it, so there is no output.
     blocked: bool,
+    at_risk: bool,
+    edited: bool,
+    /// It is a hook or the like, which is never compared with what is running.
+    exempt: bool,
 }
 
 #[derive(Serialize)]
 struct ConsumerNode {
     kind: String,
     name: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    namespace: Option<String>,
     path: String,
+    edited: bool,
     /// The baseline has this selector.
     exists: bool,
     running: Vec<Link>,
@@ -57,13 +70,22 @@ impl Graph {
             workload.needs_repair = plan.repaired.contains(&workload.position);
         }
         let index = index_of(&workloads, baseline);
-        let mut graph = Self::default();
+        let problems = plan.problems.iter().chain(&plan.predicted_refusals);
+        let risks =
+            problems.filter(|problem| problem.is_blocking() || problem.risk.harm == Harm::UpgradeFails);
+        let at_risk: IndexSet<_> =
+            risks.filter_map(Problem::object_id).filter(|id| !refused.contains(id)).collect();
+        let mut graph =
+            Self { at_risk: at_risk.iter().map(ToString::to_string).collect(), ..Self::default() };
         let mismatched: IndexSet<_> = plan.mismatches.iter().map(|(position, _)| *position).collect();
         for (PodSetId(position), set) in index.all() {
             let workload = workloads.get(position);
             let blocked = workload.is_some_and(|workload| {
-                plan.blocked.contains(&workload.position) || refused.contains(&workload.object.id)
+                refused.contains(&workload.object.id)
+                    || (!refused.is_empty() && plan.blocked.contains(&workload.position))
             });
+            let is_at_risk =
+                |one: &Workload| at_risk.contains(&one.object.id) || plan.blocked.contains(&one.position);
             graph.workloads.push(WorkloadNode {
                 kind: set.id.kind.clone(),
                 name: set.id.name.clone(),
@@ -76,6 +98,9 @@ impl Graph {
                         && (set.is_running()
                             || workload.is_some_and(|one| mismatched.contains(&one.position)))),
                 blocked,
+                at_risk: !blocked && workload.is_some_and(is_at_risk),
+                edited: workload.is_some_and(|one| plan.edits.contains_key(&one.position)),
+                exempt: workload.is_some_and(|one| one.object.is_exempt()),
             });
         }
         for (position, object) in
@@ -128,7 +153,9 @@ impl ConsumerNode {
         Self {
             kind: consumer.object.id.kind.clone(),
             name: consumer.object.id.name.clone(),
+            namespace: consumer.object.id.namespace.clone(),
             path: consumer.path.to_string(),
+            edited: result != rendered,
             exists: request.running_selector().is_some(),
             running: links(&selected_before, &|_| false),
             rendered: links(&targets, &|set| misses(&rendered, set)),

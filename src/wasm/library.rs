@@ -9,16 +9,16 @@ use crate::output::reduced;
 use crate::problem::Result;
 use crate::repair::Purpose;
 use crate::repair::graph::Graph;
-use crate::yaml::{Revision, Source, to_block};
+use crate::yaml::{Revision, Source};
 
 /// An `Outcome`.
 #[cfg_attr(not(feature = "node-command"), wasm_bindgen::prelude::wasm_bindgen)]
-pub fn repair(render: &str, baseline: Option<String>, config: Option<String>) -> String {
+pub fn repair(render: &str, baseline: Option<String>, config: Option<String>, parses_all: bool) -> String {
     let unusable = |error: crate::problem::Error| {
         let findings = [Finding::from(error)];
         json!({"exitCode": 2, "output": null, "findings": findings, "workloads": [], "graph": Graph::default(), "spec": null})
     };
-    outcome(render, baseline.as_deref(), config.as_deref()).unwrap_or_else(unusable).to_string()
+    outcome(render, baseline.as_deref(), config.as_deref(), parses_all).unwrap_or_else(unusable).to_string()
 }
 
 /// A reduced `Input`, or null if the input cannot be read.
@@ -27,7 +27,11 @@ pub fn reduce(render: &str, baseline: Option<String>, config: Option<String>) ->
     reduced_input(render, baseline.as_deref(), config.as_deref()).unwrap_or_default().to_string()
 }
 
-fn outcome(render: &str, baseline: Option<&str>, config: Option<&str>) -> Result<Value> {
+fn outcome(render: &str, baseline: Option<&str>, config: Option<&str>, parses_all: bool) -> Result<Value> {
+    if parses_all {
+        Stream::read_all(Source::from_text("render", render)?)?;
+        Stream::read_all(Source::from_text("baseline", baseline.unwrap_or_default())?)?;
+    }
     let (guard, stream) = for_one_render(render, baseline, config)?;
     let render = Render::of(std::slice::from_ref(&stream), &guard.kinds, guard.config.host())?;
     let Filtered { output, findings, workloads } = guard.filter(&render, guard.plan(&render)?)?;
@@ -49,16 +53,13 @@ fn outcome(render: &str, baseline: Option<&str>, config: Option<&str>) -> Result
 fn reduced_input(render: &str, baseline: Option<&str>, config: Option<&str>) -> Result<Value> {
     let (guard, stream) = for_one_render(render, baseline, config)?;
     let kinds = &guard.kinds;
-    let render = Render::of(std::slice::from_ref(&stream), kinds, guard.config.host())?;
-    let findings = guard.filter(&render, guard.plan(&render)?)?.findings;
-    let mut input = json!({"render": reduced::reduce(&stream, kinds, &findings, "rendered")?});
+    let mut input = json!({"render": reduced::reduce(&stream, kinds)?});
     if let Some(text) = baseline {
         let stream = Stream::read(Source::from_text("baseline", text)?, kinds)?;
-        input["baseline"] = reduced::reduce(&stream, kinds, &findings, "running")?.into();
+        input["baseline"] = reduced::reduce(&stream, kinds)?.into();
     }
-    // Every field of a config is read, or else it is refused.
     if !guard.config.written.is_null() {
-        input["config"] = to_block(&json!({"spec": guard.config.written})).into();
+        input["config"] = reduced::reduce_config(&guard.config.written).into();
     }
     Ok(input)
 }

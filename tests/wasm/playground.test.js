@@ -121,7 +121,7 @@ inPage(
 inPage(
   "a whole platform's render is worked on, and drawn only in part",
   async (page) => {
-    await click(page, "Start empty");
+    await click(page, "Your work");
     await editor(page, "config").fill("spec: {strip: {keys: [app.kubernetes.io/name]}}");
     await open(page, "render", gunzipSync(readFileSync(LARGE_RENDER)));
     await status(page, "Selectors were changed");
@@ -142,7 +142,7 @@ inPage("the table comes first, with the restarts on top", async (page) => {
   await status(page, "refuses 2 workloads");
   assert.equal(
     await page.locator("#status + .card .hint").textContent(),
-    "2 workloads; with the repair, 1 will restart for new pod labels or placement terms",
+    "2 workloads; with the repair, 1 will restart for new pod labels or affinity terms",
   );
   assert.deepEqual(await page.locator("#summary td:nth-child(2)").allTextContents(), ["yes", "no"]);
   assert.equal(await page.textContent("#findings-count"), "1 warning, 2 notes");
@@ -162,10 +162,48 @@ inPage("it is never green where nothing was compared", async (page) => {
   }
 });
 
-inPage("its claim is about selectors, since other kinds are not parsed", async (page) => {
+inPage("a half-typed ConfigMap is an error too", async (page) => {
   await open(page, "render", `${example("open-data-hub/rendered.yaml")}---\nkind: ConfigMap\ndata: [\n`);
-  await open(page, "baseline", example("open-data-hub/running.yaml"));
-  await status(page, "8 workloads. Repaired, the selectors are accepted.");
+  await status(page, "cannot be read");
+  assert.equal(await page.isDisabled("#download"), true);
+});
+
+inPage("the workloads that Running lacks are counted and named", async (page) => {
+  const [web, db] = ["web", "db"].map((name) => deployment(name, { app: name }));
+  await open(page, "baseline", stream(web));
+  await open(page, "render", stream(web, db));
+  await status(page, "1 of 2 compared. Running does not have Deployment db.");
+  assert.equal(await page.getAttribute("#status", "class"), "warning");
+});
+
+inPage("the status, the picture and the diff agree on a changed Job and an accepted error", async (page) => {
+  const changing = (kind, value) => {
+    const { spec, ...rest } = deployment("db", { app: "db" });
+    spec.template.spec.containers[0].image = value;
+    return kind === "Job"
+      ? { ...rest, apiVersion: "batch/v1", kind, spec: { template: spec.template } }
+      : { ...rest, kind, spec: { ...spec, serviceName: value } };
+  };
+  await open(page, "config", "spec: {accept: [StatefulSet/db]}");
+  for (const kind of ["Job", "StatefulSet"]) {
+    await open(page, "baseline", stream(changing(kind, "old")));
+    await open(page, "render", stream(changing(kind, "new")));
+    await status(page, new RegExp(`^The upgrade can still fail for ${kind} db`));
+    assert.match(await page.textContent("#no-diff"), /can still fail/);
+    assert.equal(await page.getAttribute("figure.repaired .box", "title"), `${kind} db: can still fail`);
+  }
+});
+
+inPage("of many workloads the edited one is drawn, with its namespace", async (page) => {
+  const fleet = [...Array(20).keys()].map((number) => deployment(`w${number}`, { app: `w${number}` }));
+  const last = { ...deployment("web", { app: "web", team: "a" }), metadata: { name: "web", namespace: "shop" } };
+  await open(page, "baseline", "");
+  await open(page, "config", "spec: {strip: {keys: [team, '0o7']}}");
+  await open(page, "render", stream(...fleet, last));
+  await page.locator("figure.repaired strong", { hasText: "shop/web" }).waitFor();
+  assert.match(await page.textContent("#recipe"), /- "0o7"/);
+  await page.getByLabel("Helm").check();
+  assert.match(await page.textContent("#recipe"), /--namespace NAMESPACE/);
 });
 
 inPage("the copied entry makes the same repair under kustomize", async (page) => {
@@ -285,21 +323,6 @@ inPage("an example's pin is pointed out once there is something under Running", 
   assert.notEqual(await page.getAttribute("#status", "class"), "good");
 });
 
-inPage("the Helm command names the namespace, and no more than a namespace", async (page) => {
-  await page.getByLabel("Helm").check();
-  for (const [namespace, shown] of [
-    ["shop", "shop"],
-    ["a;reboot", "NAMESPACE"],
-  ]) {
-    await open(
-      page,
-      "render",
-      stream({ ...deployment("web", { app: "web" }), metadata: { name: "web", namespace } }),
-    );
-    await page.locator("#recipe", { hasText: `RELEASE CHART --namespace ${shown}` }).waitFor();
-  }
-});
-
 inPage("a finding about a running object jumps to its line under Running", async (page) => {
   await open(
     page,
@@ -365,9 +388,10 @@ inPage(
   { context: { colorScheme: "dark" } },
 );
 
-inPage("the notice of a file that cannot be read goes with the next good one", async (page) => {
+inPage("a file that cannot be read is named beside its editor, until the next good one", async (page) => {
+  const trouble = page.locator("[data-editor=render] .trouble");
   await open(page, "render", [0xc3, 0x28]);
-  await page.locator("#notice", { hasText: "could not be read" }).waitFor();
+  await trouble.getByText("a.yaml could not be read").waitFor();
   await open(page, "render", example("pytorch-operator/running.yaml"));
-  await page.locator("#notice").waitFor({ state: "hidden" });
+  await trouble.waitFor({ state: "hidden" });
 });

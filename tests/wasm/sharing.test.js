@@ -20,7 +20,8 @@ async function share(page) {
   await click(page, "Copy link");
   await page.locator("#notice", { hasText: "copied" }).waitFor();
   const link = await clipboard(page);
-  const held = Object.values(JSON.parse(gunzipSync(Buffer.from(link.split("#v1=")[1], "base64url"))));
+  const { baseline, render, config } = JSON.parse(gunzipSync(Buffer.from(link.split("#v1=")[1], "base64url")));
+  const held = [baseline, render, config];
   assert.deepEqual(held.filter(Boolean), shown);
   return { link, held: held.join("") };
 }
@@ -59,7 +60,7 @@ inPage("no secret reaches the link, wherever it is", async (page) => {
   await open(page, "render", JSON.stringify([secret]));
   await status(page, "cannot be read");
   await click(page, "Share link");
-  await page.locator("#notice", { hasText: "Mend the error first" }).waitFor();
+  await page.locator("#notice", { hasText: "Correct the error first" }).waitFor();
 });
 
 inPage("the reader gets the same findings, whatever form the input had", async (page) => {
@@ -112,36 +113,53 @@ inPage("work outlives a reload, whole and newest, and no other tab has it", asyn
 
 const config = (page, text) => editor(page, "config").getByText(text, { exact: true }).waitFor();
 
-inPage("Back and Forward lose no work, around a share or somebody's link", async (page) => {
-  const plain = page.url();
-  await editor(page, "config").fill("# shared");
+inPage("no link, example or step through the history changes the work or its undo history", async (page) => {
   const { link } = await share(page);
-  await page.goto(plain);
-  await editor(page, "config").fill("# later");
-  await page.goBack();
-  await config(page, "# shared");
-  await page.goForward();
-  await config(page, "# later");
-
-  await page.goto(link);
-  await page.locator("#story", { hasText: "cut-down copy" }).waitFor();
-  await status(page, "refuses 1 workload");
-  await page.locator("#status:not(.busy)").waitFor();
-  assert.equal(await page.isDisabled("#download"), true);
-  await page.goBack();
-  await config(page, "# later");
+  await editor(page, "config").fill("# mine");
+  const own = await output(page);
+  for (const wander of [
+    () => page.goto(link),
+    () => page.goto(link).then(() => page.goBack()).then(() => page.goForward()),
+    () => click(page, "KAAP"),
+  ]) {
+    await wander();
+    await page.locator("#read-only").waitFor();
+    await editor(page, "config").press("x");
+    await editor(page, "config").press("Control+z");
+    await click(page, "Your work");
+    await config(page, "# mine");
+    assert.equal(await output(page), own);
+  }
+  await editor(page, "config").press("Control+z");
+  await editor(page, "config").getByText("# mine").waitFor({ state: "detached" });
 });
 
-inPage("work that an example replaced comes back whole, by undo or after a reload", async (page) => {
+inPage("a link replaces the work only when asked to, and is never downloadable", async (page) => {
+  const isDownloadable = async () => {
+    await page.locator("#status:not(.busy)").waitFor();
+    return page.isEnabled("#download");
+  };
   await load(page, stream(...renamed));
   const own = await output(page);
-  await click(page, "KAAP");
-  await editor(page, "config").press("Control+z");
+  await page.goto(page.url() + readFileSync("tests/fixtures/share-link-v1.txt", "utf8").trim());
+  await click(page, "Replace your work with this");
+  assert.equal(await isDownloadable(), false);
+  await open(page, "render", stream(...old));
+  await editor(page, "render").getByText("front").first().waitFor();
+  assert.equal(await isDownloadable(), true);
+  await editor(page, "render").press("Control+z");
+  assert.equal(await isDownloadable(), false);
+  for (const field of ["baseline", "render", "config"]) await editor(page, field).press("Control+z");
   assert.equal(await output(page), own);
-  await click(page, "KAAP");
+});
+
+inPage("full storage is named, and what was stored stays", async (page) => {
+  await editor(page, "config").fill("# stored");
+  await output(page);
+  await open(page, "render", `# ${"x".repeat(6_000_000)}`);
+  await page.locator("#unkept").waitFor();
   await page.reload();
-  await click(page, "Restore your work");
-  assert.equal(await output(page), own);
+  await config(page, "# stored");
 });
 
 inPage("a lock under Running is shared, and gives the reader the same findings", async (page) => {
@@ -155,7 +173,7 @@ inPage("a lock under Running is shared, and gives the reader the same findings",
   assert.deepEqual(await findings(reader), await findings(page));
 });
 
-inPage("of a changed volume, class or claim template, a link has only what differs", async (page) => {
+inPage("a link has no other immutable field, and says which findings it leaves out", async (page) => {
   const objects = (changing) => {
     const { spec, ...rest } = deployment("db", { app: "db" });
     const claim = { metadata: { name: "data", annotations: { token: "hunter2" }, labels: { changing } } };
@@ -174,5 +192,6 @@ inPage("of a changed volume, class or claim template, a link has only what diffe
   await open(page, "baseline", objects("a"));
   await open(page, "render", objects("b"));
   await page.locator("#findings", { hasText: "StorageClass fast" }).waitFor();
-  assert.doesNotMatch((await share(page)).held, /hunter2/);
+  assert.doesNotMatch((await share(page)).held, /hunter2|volumeHandle/);
+  assert.match(await page.textContent("#sharing .warning"), /immutable-field for StorageClass fast/);
 });
