@@ -113,8 +113,17 @@ pub struct BranchArgs {
 
 #[cfg(feature = "cluster")]
 impl BranchArgs {
-    pub fn request<'r>(&'r self, base: &'r str, paths: &'r [String]) -> crate::pull_request::Request<'r> {
-        crate::pull_request::Request { base, paths, values: &self.values, runs_functions: self.enable_exec }
+    pub fn request<'r>(
+        &'r self,
+        base: &'r str,
+        paths: &'r [String],
+    ) -> crate::pull_request::BranchRequest<'r> {
+        crate::pull_request::BranchRequest {
+            base,
+            paths,
+            values: &self.values,
+            runs_functions: self.enable_exec,
+        }
     }
 }
 

@@ -6,7 +6,7 @@ use super::arguments::MigrateArgs;
 use super::lock;
 use crate::input::{Render, Stream};
 use crate::migrate::plan::WantedSelector;
-use crate::migrate::{Request, carry_out, wanted_in_log};
+use crate::migrate::{MigrationRequest, carry_out, wanted_in_log};
 use crate::problem::{Error, Result};
 use crate::run::Settings;
 use crate::run::delivery::Response;
@@ -16,17 +16,17 @@ pub fn run(settings: &Settings, arguments: &MigrateArgs, response: &mut Response
     let mut streams = Vec::new();
     let request = match (&arguments.from_errors, &arguments.selector, &arguments.paths[..]) {
         _ if arguments.pinned => {
-            Request::of_pins(settings, settings.connect(false)?, arguments.all_namespaces, None)?
+            MigrationRequest::of_pins(settings, settings.connect(false)?, arguments.all_namespaces, None)?
         }
         (Some(log), ..) => {
             let cluster = settings.connect(false)?;
             let wanted = wanted_in_log(settings.system, log, &cluster.namespace)?;
-            Request::without_a_render(cluster, wanted)
+            MigrationRequest::without_a_render(cluster, wanted)
         }
         (None, Some(selector), [workload]) => {
             let cluster = settings.connect(false)?;
             let asked = WantedSelector::parse(workload, selector, &cluster.namespace)?;
-            Request::without_a_render(cluster, vec![asked])
+            MigrationRequest::without_a_render(cluster, vec![asked])
         }
         (None, Some(_), _) => {
             return Err(Error::new("`--selector` goes with one KIND/NAME, such as deployment/web"));
@@ -34,7 +34,7 @@ pub fn run(settings: &Settings, arguments: &MigrateArgs, response: &mut Response
         (None, None, paths) => {
             streams = render::streams(settings, paths)?;
             let render = Render::of(&streams, &settings.kinds, settings.host)?.unless_empty()?;
-            Request::of_render(settings.connect(render.is_from_helm())?, render)
+            MigrationRequest::of_render(settings.connect(render.is_from_helm())?, render)
         }
     };
     let locks = match &arguments.paths[..] {
@@ -42,7 +42,12 @@ pub fn run(settings: &Settings, arguments: &MigrateArgs, response: &mut Response
         _ => Vec::new(),
     };
     let locks: Vec<_> = locks.iter().map(|lock| lock.to_string_lossy().into_owned()).collect();
-    if carry_out(settings, Request { locks: locks.clone(), ..request }, &arguments.options, response)? {
+    if carry_out(
+        settings,
+        MigrationRequest { locks: locks.clone(), ..request },
+        &arguments.options,
+        response,
+    )? {
         locks.iter().try_for_each(|lock| renew(settings, &streams, lock, response))?;
     }
     Ok(())

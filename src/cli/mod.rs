@@ -139,7 +139,7 @@ fn dispatch(system: &dyn System, cli: &Cli, response: &mut Response) -> Result<(
         Some(Command::Init(arguments)) => init::run(&settings()?, arguments, response),
         #[cfg(feature = "cluster")]
         Some(Command::Mend(arguments)) => {
-            let request = crate::mend::Request {
+            let request = crate::mend::MendRequest {
                 paths: &arguments.paths,
                 all_namespaces: arguments.all_namespaces,
                 is_confirmed: arguments.yes,

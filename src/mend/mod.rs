@@ -12,14 +12,14 @@ use crate::run::{Settings, say};
 use crate::system::{native, parallel};
 use crate::yaml::to_flow;
 
-pub struct Request<'r> {
+pub struct MendRequest<'r> {
     /// The manifests that failed. With none, the evidence is Helm's failed revisions.
     pub paths: &'r [String],
     pub all_namespaces: bool,
     pub is_confirmed: bool,
 }
 
-pub fn run(settings: &Settings, request: &Request, response: &mut Response) -> Result<()> {
+pub fn run(settings: &Settings, request: &MendRequest, response: &mut Response) -> Result<()> {
     let (system, kinds, cluster) = (settings.system, &settings.kinds, settings.connect(false)?);
     let mut given = None;
     if !request.paths.is_empty() {
@@ -99,7 +99,7 @@ pub fn run(settings: &Settings, request: &Request, response: &mut Response) -> R
 
 /// `None` is all of them.
 fn namespace_to_read<'n>(
-    request: &Request,
+    request: &MendRequest,
     given: Option<&'n Evidence>,
     cluster: &'n Cluster,
 ) -> Option<&'n str> {

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use indexmap::IndexSet;
 
-use super::Request;
+use super::MigrationRequest;
 use crate::finding::judge;
 use crate::input::Render;
 use crate::migrate::plan::{Consent, Migration, Refusal, WantedSelector};
@@ -25,7 +25,7 @@ use crate::system::{Channel, files, native};
 /// Returns whether the cluster now has what was asked for: it was migrated, or it needed no migration.
 pub fn carry_out(
     settings: &Settings,
-    mut request: Request,
+    mut request: MigrationRequest,
     options: &MigrationOptions,
     response: &mut Response,
 ) -> Result<bool> {
@@ -52,14 +52,14 @@ pub fn carry_out(
 
 struct Run<'r> {
     settings: &'r Settings<'r>,
-    request: &'r Request<'r>,
+    request: &'r MigrationRequest<'r>,
     options: &'r MigrationOptions,
     timeout: Duration,
 }
 
 impl Run<'_> {
     fn migrate(&self, response: &mut Response) -> Progress<bool> {
-        let (system, Request { cluster, wanted, .. }) = (self.settings.system, self.request);
+        let (system, MigrationRequest { cluster, wanted, .. }) = (self.settings.system, self.request);
         self.say([format!("In context {}:", cluster.context)])?;
         let mut resumed = IndexSet::new();
         for journal in self.request.unfinished(system, self.options.journal.as_deref())? {
@@ -123,7 +123,7 @@ impl Run<'_> {
         has_resumed: bool,
         response: &mut Response,
     ) -> Progress<Option<Journal>> {
-        let (Request { cluster, .. }, kinds) = (self.request, &self.settings.kinds);
+        let (MigrationRequest { cluster, .. }, kinds) = (self.request, &self.settings.kinds);
         let render = self.request.objects();
         let (live, not_compared) = affected::read(cluster, wanted, render, kinds)?;
         if !not_compared.is_empty() {
@@ -194,7 +194,7 @@ impl Run<'_> {
     }
 
     fn nothing_to_move(&self, live: &[Object], is_refused: bool) -> String {
-        let Request { wanted, render, then, .. } = self.request;
+        let MigrationRequest { wanted, render, then, .. } = self.request;
         if self.request.pins.is_some() && wanted.is_empty() {
             return "Nothing to migrate: no workload here is marked as pinned. A pin gets its mark from an upgrade with `selector-guard helm` or `--live`.".into();
         }

@@ -1,6 +1,6 @@
 //! `helm migrate`: migrates a release's workloads to what its pins ask for, or an upgrade or a stored revision would apply.
 
-use super::{Request, carry_out};
+use super::{MigrationRequest, carry_out};
 use crate::cluster::Cluster;
 use crate::helm::wrapper::{HelmCall, release};
 use crate::input::{Render, Stream};
@@ -21,7 +21,7 @@ pub fn run(
     let operands = call.operands().split_off(1);
     let connect = || Cluster::connect(&call.target(|name| settings.system.variable(name)));
     if let ([release], None) = (&operands[..], revision) {
-        let request = Request::of_pins(settings, connect()?, false, Some(release))?;
+        let request = MigrationRequest::of_pins(settings, connect()?, false, Some(release))?;
         return carry_out(settings, request, options, response).map(drop);
     }
     let (name, manifest) = match revision {
@@ -38,10 +38,10 @@ pub fn run(
     };
     let streams = [Stream::read(Source::from_text(&name, manifest?)?, &settings.kinds)?];
     let render = Render::of(&streams, &settings.kinds, settings.host)?.unless_empty()?;
-    let request = Request::of_render(connect()?, render);
+    let request = MigrationRequest::of_render(connect()?, render);
     let command = if revision.is_some() { "rollback" } else { "upgrade" };
     let pins = if options.only.is_empty() { "which needs no pin" } else { "through selector-guard" };
     let then =
         format!("Now run that `helm {command}`, {pins}: the release's record still has the old values.");
-    carry_out(settings, Request { then: Some(then), ..request }, options, response).map(drop)
+    carry_out(settings, MigrationRequest { then: Some(then), ..request }, options, response).map(drop)
 }

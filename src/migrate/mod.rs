@@ -8,4 +8,4 @@ mod run;
 mod text;
 
 pub use command::carry_out;
-pub use request::{Request, wanted_in_log};
+pub use request::{MigrationRequest, wanted_in_log};

@@ -13,7 +13,7 @@ use crate::run::{Settings, say};
 use crate::system::{System, files};
 
 /// What is to be migrated, and where.
-pub struct Request<'r> {
+pub struct MigrationRequest<'r> {
     pub cluster: Cluster,
     pub wanted: Vec<WantedSelector>,
     pub render: Option<Render<'r>>,
@@ -44,7 +44,7 @@ impl PinScope {
     }
 }
 
-impl<'r> Request<'r> {
+impl<'r> MigrationRequest<'r> {
     pub fn of_render(cluster: Cluster, mut render: Render<'r>) -> Self {
         for object in &mut render.objects {
             object.id.namespace.get_or_insert_with(|| cluster.namespace.clone());

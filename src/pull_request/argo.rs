@@ -11,7 +11,7 @@ use super::flux::fields_of;
 use super::lookup::Lookup;
 use super::target::{Recipe, Rendering, name_of};
 use super::tree::{Tree, folder_of, is_yaml};
-use crate::render::{Chart, Release, RemoteChart, Unread, Values, items, text_of};
+use crate::render::{Chart, MissingInput, Release, RemoteChart, Values, items, text_of};
 use crate::yaml::to_block;
 
 /// One for each source. A source that only lends its files to another, under a `ref`, has none.
@@ -101,7 +101,7 @@ impl Application<'_> {
             match self.values_file(named, &release.chart, is_optional) {
                 Some(values) => release.values.push(values),
                 None if is_optional && !named.contains("://") => {}
-                None => unread.push(Unread::new(
+                None => unread.push(MissingInput::new(
                     format!("the values file {named}, which is not in the repository"),
                     &json!(named),
                 )),
@@ -123,7 +123,7 @@ impl Application<'_> {
                 .map(|version| format!("--api-versions={version}")),
         );
         if let Some(parameters) = helm.get("fileParameters") {
-            unread.push(Unread::new("its `fileParameters`".into(), parameters));
+            unread.push(MissingInput::new("its `fileParameters`".into(), parameters));
         }
         Rendering { unread, ..Recipe::Release(release).into() }
     }

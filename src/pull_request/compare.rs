@@ -4,9 +4,9 @@ use std::collections::{BTreeSet, HashMap};
 
 use super::flux::Placeholders;
 use super::pairs::{Pair, placed};
-use super::scope::Scope;
+use super::scope::PathFilter;
 use super::target::{Recipe, Target};
-use super::upgrade::{Applied, Judging, forget};
+use super::upgrade::{AppliedManifests, Judging, forget};
 use super::workspace::Side;
 use crate::baseline::Snapshot;
 use crate::finding::{Finding, judge};
@@ -30,7 +30,7 @@ impl Comparison {
     }
 }
 
-pub fn compare(judging: Judging, scope: &Scope, pair: &Pair) -> Comparison {
+pub fn compare(judging: Judging, scope: &PathFilter, pair: &Pair) -> Comparison {
     let Some(now) = &pair.now else { return Comparison::of(SourceOutcome::Removed, Vec::new()) };
     let mut problems = Vec::new();
     let earlier = pair.then.as_ref().map(|then| {
@@ -38,7 +38,7 @@ pub fn compare(judging: Judging, scope: &Scope, pair: &Pair) -> Comparison {
         Ok::<_, Error>((judging.running(then, &applied, now)?, applied))
     });
     let has_built_before = matches!(earlier, Some(Ok(_)));
-    let (mut outcome, mut running, mut before) = (SourceOutcome::New, None, Applied::default());
+    let (mut outcome, mut running, mut before) = (SourceOutcome::New, None, AppliedManifests::default());
     match earlier {
         None => {}
         Some(Ok(found)) => (outcome, running, before) = (SourceOutcome::Compared, Some(found.0), found.1),
@@ -90,8 +90,8 @@ struct Upgrade<'u> {
     judging: Judging<'u>,
     pair: &'u Pair,
     now: &'u Target,
-    before: &'u Applied,
-    after: &'u Applied,
+    before: &'u AppliedManifests,
+    after: &'u AppliedManifests,
 }
 
 impl Upgrade<'_> {
@@ -200,7 +200,7 @@ impl Upgrade<'_> {
         let unread: BTreeSet<_> = self.after.unread.iter().map(|unread| &unread.what).collect();
         if !unread.is_empty() {
             let what = format!("{} was compared without {}", self.now.name, listed(unread));
-            let texts = |applied: &Applied| {
+            let texts = |applied: &AppliedManifests| {
                 applied.streams.iter().map(|stream| stream.source.clone()).collect::<Vec<_>>()
             };
             let is_the_same_render = texts(self.before)

@@ -20,7 +20,7 @@ use super::flux::{rendering_of_kustomization, rendering_of_release};
 use super::lookup::Lookup;
 use super::pairs::{Pair, pair_by_name};
 use super::roots;
-use super::scope::Scope;
+use super::scope::PathFilter;
 use super::target::{Recipe, Rendering, Target, is_of, name_of};
 use super::tree::{Tree, folder_of};
 use super::workspace::{Side, Workspace, side_by_side};
@@ -35,7 +35,7 @@ const NOT_RENDERED: [(&str, &str); 4] = [
 ];
 
 /// Every target with its counterpart on the other side, if it has one of the same name.
-pub fn discover(workspace: &Workspace, scope: &Scope, namespace: Option<&str>) -> Vec<Pair> {
+pub fn discover(workspace: &Workspace, scope: &PathFilter, namespace: Option<&str>) -> Vec<Pair> {
     let [mut base, mut head] = [Side::Base, Side::Head].map(|side| {
         let roots = roots::find(workspace.tree(side), scope, namespace);
         with_descendants(workspace, side, roots.into_iter().map(Arc::new).collect())
@@ -152,7 +152,7 @@ fn releases_in(lookup: Lookup) -> Vec<Rendering> {
 /// files name something that has: a chart or a values file in this repository, a source, a ConfigMap or a Secret.
 fn holders_of_reached_releases(
     workspace: &Workspace,
-    scope: &Scope,
+    scope: &PathFilter,
     base: &[Arc<Target>],
     head: &[Arc<Target>],
 ) -> Vec<Pair> {

@@ -29,7 +29,7 @@ use self::git::{CopiedCommit, Repository};
 use self::pairs::Pair;
 use self::repair::Edits;
 use self::report::Reporter;
-use self::scope::{Scope, resolved};
+use self::scope::{PathFilter, resolved};
 use self::tree::Tree;
 use self::upgrade::Judging;
 use self::workspace::{Workspace, side_by_side};
@@ -40,7 +40,7 @@ use crate::render::{ChartCache, temporary_folder};
 use crate::run::delivery::{Audience, Response};
 use crate::run::{Settings, say};
 
-pub struct Request<'r> {
+pub struct BranchRequest<'r> {
     /// The Git ref that the branch will be merged into.
     pub base: &'r str,
     pub paths: &'r [String],
@@ -48,16 +48,16 @@ pub struct Request<'r> {
     pub runs_functions: bool,
 }
 
-pub fn check(settings: &Settings, request: &Request, response: &mut Response) -> Result<()> {
+pub fn check(settings: &Settings, request: &BranchRequest, response: &mut Response) -> Result<()> {
     Branch::open(settings, request)?.check(&[], response)
 }
 
 /// Writes the patches, and then checks the repository with them. Two clusters may share a patched file and need
 /// different patches, so the files are put back unless that check passes for every target that is built from them.
-pub fn write_patches(settings: &Settings, request: &Request, response: &mut Response) -> Result<()> {
+pub fn write_patches(settings: &Settings, request: &BranchRequest, response: &mut Response) -> Result<()> {
     let (branch, system) = (Branch::open(settings, request)?, settings.system);
     let workspace = branch.workspace()?;
-    let scope = Scope::read(request.paths, request.values, &workspace)?;
+    let scope = PathFilter::read(request.paths, request.values, &workspace)?;
     let mut edits = Edits::default();
     for pair in branch.pairs(&workspace, &scope)?.reached {
         edits.add_repair_of(branch.judging(&workspace), &pair, system)?;
@@ -83,7 +83,7 @@ pub fn write_patches(settings: &Settings, request: &Request, response: &mut Resp
 /// The repository, with a temporary copy of its base commit.
 struct Branch<'b> {
     settings: &'b Settings<'b>,
-    request: &'b Request<'b>,
+    request: &'b BranchRequest<'b>,
     repository: Repository,
     copy: tempfile::TempDir,
     base: CopiedCommit,
@@ -97,7 +97,7 @@ struct Pairs {
 }
 
 impl<'b> Branch<'b> {
-    fn open(settings: &'b Settings, request: &'b Request) -> Result<Self> {
+    fn open(settings: &'b Settings, request: &'b BranchRequest) -> Result<Self> {
         let spec = &settings.config.spec;
         if spec.live || !spec.baseline.is_empty() {
             return Err(Error::new("with `--base` the baseline is the base commit, but the config sets `spec.baseline` or `spec.live`")
@@ -136,7 +136,7 @@ impl<'b> Branch<'b> {
         }
     }
 
-    fn pairs(&self, workspace: &Workspace, scope: &Scope) -> Result<Pairs> {
+    fn pairs(&self, workspace: &Workspace, scope: &PathFilter) -> Result<Pairs> {
         let all = discovery::discover(workspace, scope, self.settings.namespace());
         let is_covered = |pair: &Pair| pair.is_covered_by(scope, workspace);
         if !scope.paths.is_empty() && !all.iter().any(is_covered) {
@@ -159,7 +159,7 @@ impl<'b> Branch<'b> {
     /// The check also covers whatever is built from the files in `also`.
     fn check(&self, also: &[PathBuf], response: &mut Response) -> Result<()> {
         let workspace = self.workspace()?;
-        let mut scope = Scope::read(self.request.paths, self.request.values, &workspace)?;
+        let mut scope = PathFilter::read(self.request.paths, self.request.values, &workspace)?;
         if !scope.paths.is_empty() {
             scope.paths.extend_from_slice(also);
         }

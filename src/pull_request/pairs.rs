@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use indexmap::IndexMap;
 
-use super::scope::Scope;
+use super::scope::PathFilter;
 use super::target::{Recipe, Target};
 use super::workspace::{Side, Workspace, side_by_side};
 use crate::model::Id;
@@ -52,7 +52,7 @@ impl Pair {
             || workspace.changed_inputs(now).next().is_some()
     }
 
-    pub fn is_covered_by(&self, scope: &Scope, workspace: &Workspace) -> bool {
+    pub fn is_covered_by(&self, scope: &PathFilter, workspace: &Workspace) -> bool {
         self.sides().next().is_some_and(|(side, target)| scope.covers(target, workspace.tree(side)))
     }
 

@@ -69,14 +69,14 @@ impl Reporter<'_> {
                 let row = rows.entry(sameness(&finding)).or_insert_with(|| Row {
                     finding: finding.clone(),
                     targets: IndexSet::new(),
-values_differ: false,
+                    values_differ: false,
                     patchable: BTreeSet::new(),
                 });
                 if row.finding.object_id() != finding.object_id() {
                     drop_namespace(&mut row.finding);
                 }
                 row.values_differ |= row.finding.notes != finding.notes;
-row.targets.insert(pair.name());
+                row.targets.insert(pair.name());
                 row.patchable.extend(patchable);
             }
         }

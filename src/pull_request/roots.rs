@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use serde_json::{Value, json};
 
-use super::scope::{Scope, is_a_component};
+use super::scope::{PathFilter, is_a_component};
 use super::target::{Recipe, Target};
 use super::tree::{Tree, folder_of, is_yaml, shown};
 use super::workspace::Workspace;
@@ -17,7 +17,7 @@ const HOST_GROUPS: [&str; 4] =
     ["toolkit.fluxcd.io/", "argoproj.io/", "fluxcd.controlplane.io/", "helm.cattle.io/"];
 
 /// `namespace` is that of `--namespace`, in which the charts are rendered.
-pub fn find(tree: &Tree, scope: &Scope, namespace: Option<&str>) -> Vec<Target> {
+pub fn find(tree: &Tree, scope: &PathFilter, namespace: Option<&str>) -> Vec<Target> {
     let (mut candidates, mut read, mut included) = (Vec::new(), BTreeSet::new(), BTreeSet::new());
     for file in &tree.files {
         let recipe = if file.ends_with("Chart.yaml") {

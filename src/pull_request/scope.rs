@@ -13,14 +13,14 @@ use crate::render::normalised;
 
 /// Paths are relative to the repository.
 #[derive(Default)]
-pub struct Scope {
+pub struct PathFilter {
     /// Empty for the whole repository.
     pub paths: Vec<PathBuf>,
     /// The files of `--values`. Each chart is rendered once with each.
     pub values: Vec<PathBuf>,
 }
 
-impl Scope {
+impl PathFilter {
     pub fn read(paths: &[String], values: &[String], workspace: &Workspace) -> Result<Self> {
         let head = &workspace.head;
         let mut scope = Self::default();

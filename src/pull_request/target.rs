@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use super::flux::Variables;
 use super::tree::{Files, Tree, folder_of};
 use crate::model::short_hash;
-use crate::render::{Chart, Release, Unread};
+use crate::render::{Chart, MissingInput, Release};
 
 pub struct Target {
     /// Such as `overlays/east` or `HelmRelease shop/web`.
@@ -43,7 +43,7 @@ pub struct Rendering {
     /// The host deletes and creates again whatever it cannot update.
     pub recreates: bool,
     pub variables: Variables,
-    pub unread: Vec<Unread>,
+    pub unread: Vec<MissingInput>,
 }
 
 #[derive(Clone, PartialEq, Eq, Hash)]

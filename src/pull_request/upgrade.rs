@@ -14,7 +14,7 @@ use crate::guard::Guard;
 use crate::input::{Config, Render, Stream};
 use crate::model::{Host, Id, Program};
 use crate::problem::Result;
-use crate::render::{Chart, Release, Unread};
+use crate::render::{Chart, MissingInput, Release};
 use crate::yaml::Source;
 
 /// What the command line says about every target.
@@ -28,17 +28,22 @@ pub struct Judging<'j> {
 
 /// The manifests that reach the cluster from one side.
 #[derive(Default)]
-pub struct Applied {
+pub struct AppliedManifests {
     pub streams: Vec<Stream>,
     /// What the guard's own entry says, in a kustomization that has one.
     pub entry_findings: Vec<Finding>,
-    pub unread: Vec<Unread>,
+    pub unread: Vec<MissingInput>,
     pub placeholders: Placeholders,
 }
 
 impl Judging<'_> {
     /// `running` stands in for the cluster, for an entry that would read that.
-    pub fn applied(&self, side: Side, target: &Target, running: Option<&Snapshot>) -> Result<Applied> {
+    pub fn applied(
+        &self,
+        side: Side,
+        target: &Target,
+        running: Option<&Snapshot>,
+    ) -> Result<AppliedManifests> {
         let Rendered { mut streams, entries, unread, placeholders } = self.workspace.render(side, target)?;
         let mut entry_findings = Vec::new();
         for entry in entries {
@@ -52,11 +57,11 @@ impl Judging<'_> {
             }
             entry_findings.extend(filtered.findings);
         }
-        Ok(Applied { streams, entry_findings, unread, placeholders })
+        Ok(AppliedManifests { streams, entry_findings, unread, placeholders })
     }
 
     /// The baseline for `now`, from what `then` has applied.
-    pub fn running(&self, then: &Target, applied: &Applied, now: &Target) -> Result<Snapshot> {
+    pub fn running(&self, then: &Target, applied: &AppliedManifests, now: &Target) -> Result<Snapshot> {
         let name = format!("{}{}", self.workspace.base.prefix, then.name);
         let mut running = Snapshot::of_files(&name, &applied.streams, self.workspace.kinds)?;
         // An object that names no namespace is another object once the host applies it to another namespace.
@@ -90,7 +95,7 @@ impl Judging<'_> {
         Ok(guard)
     }
 
-    pub fn render_of<'a>(&'a self, target: &Target, applied: &'a Applied) -> Result<Render<'a>> {
+    pub fn render_of<'a>(&'a self, target: &Target, applied: &'a AppliedManifests) -> Result<Render<'a>> {
         let program = if target.is_a_helm_release() { Program::Helm } else { Program::Unknown };
         let recreates = self.config.host().recreates || target.rendering.recreates;
         Render::of(

@@ -12,7 +12,7 @@ use super::tree::{Files, Tree};
 use crate::input::Stream;
 use crate::model::Kinds;
 use crate::problem::{Error, Result};
-use crate::render::{Build, ChartCache, GuardEntry, Kustomize, Unread};
+use crate::render::{Build, ChartCache, GuardEntry, Kustomize, MissingInput};
 use crate::system::memo::Memo;
 use crate::system::{files, parallel};
 use crate::yaml::Source;
@@ -57,7 +57,7 @@ pub struct Workspace<'w> {
 pub struct Rendered {
     pub streams: Vec<Stream>,
     pub entries: Vec<GuardEntry>,
-    pub unread: Vec<Unread>,
+    pub unread: Vec<MissingInput>,
     pub placeholders: Placeholders,
 }
 

@@ -33,19 +33,19 @@ pub struct Build {
     pub manifests: Vec<u8>,
     /// The guard's entries that were taken out, and that have yet to be run over `manifests`.
     pub entries: Vec<GuardEntry>,
-    pub unread: Vec<Unread>,
+    pub unread: Vec<MissingInput>,
 }
 
 /// Something that the host uses and that a render here had to do without, such as encrypted values.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Unread {
+pub struct MissingInput {
     /// Completes "it was rendered without ...".
     pub what: String,
     /// Tells whether a pull request has changed it.
     digest: String,
 }
 
-impl Unread {
+impl MissingInput {
     pub fn new(what: String, contents: &Value) -> Self {
         Self { what, digest: short_hash(contents, 16) }
     }
@@ -124,7 +124,7 @@ impl Kustomize<'_> {
                     } else if !is_the_guards(config) {
                         let kind = config["kind"].as_str().unwrap_or_default();
                         let what = format!("its function {kind}, which runs only with `--enable-exec`");
-                        build.unread.push(Unread::new(what, config));
+                        build.unread.push(MissingInput::new(what, config));
                     } else if self.applies_the_guard && is_the_guards_config(config) {
                         let entry = GuardEntry::new(folder, config)?;
                         if is_base && !entry.is_live() {

@@ -23,7 +23,7 @@ pub use chart_cache::{ChartCache, RemoteChart};
 pub use documents::{documents, documents_in, items, text_of};
 pub use entry::GuardEntry;
 pub use inputs::{Inputs, normalised};
-pub use kustomize::{Build, Kustomize, Unread};
+pub use kustomize::{Build, Kustomize, MissingInput};
 pub use mirror::temporary_folder;
 pub use release::{Chart, Release, Values};
 

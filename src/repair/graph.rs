@@ -8,7 +8,7 @@ use super::workload::{Workload, index_of};
 use crate::baseline::Baseline;
 use crate::model::{Consumer, Id, Object, Selector};
 use crate::problem::{Harm, Problem};
-use crate::selection::{Phase, PodIndex, PodSetId, PodSets, Request, SelectorRule, Targets};
+use crate::selection::{ConsumerRequest, Phase, PodIndex, PodSetId, PodSets, SelectorRule, Targets};
 
 #[derive(Default, Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -113,7 +113,7 @@ impl Graph {
             let mut requests = Vec::new();
             for rule in SelectorRule::all_in(&rendered, running, home) {
                 let mut in_rule: Vec<_> =
-                    rule.consumers.iter().map(|consumer| Request::new(consumer, home)).collect();
+                    rule.consumers.iter().map(|consumer| ConsumerRequest::new(consumer, home)).collect();
                 rule.find_running(&mut in_rule, &index);
                 requests.extend(rule.consumers.into_iter().zip(in_rule));
             }
@@ -134,7 +134,7 @@ impl Graph {
 }
 
 impl ConsumerNode {
-    fn of(consumer: &Consumer, request: &Request, result: &Selector, index: &PodIndex) -> Self {
+    fn of(consumer: &Consumer, request: &ConsumerRequest, result: &Selector, index: &PodIndex) -> Self {
         let open_keys = Targets::find(request, index).open_keys;
         let closed = |selector: &Selector| selector.without_keys(&open_keys);
         let (rendered, result, scope) = (closed(&request.rendered), closed(result), &request.scope);

@@ -10,7 +10,7 @@
 
 use indexmap::{IndexMap, IndexSet};
 
-use super::Request;
+use super::ConsumerRequest;
 use super::proof::RELEASE_KEYS;
 use super::translator::Translator;
 use crate::model::{Labels, Operator, Requirement, Role, Selector, Term, labels};
@@ -18,7 +18,7 @@ use crate::model::{Labels, Operator, Requirement, Role, Selector, Term, labels};
 impl Translator<'_, '_> {
     /// They are guesses, and none is used before it has been [approved](Self::approve).
     pub fn candidates(&self) -> IndexSet<Selector> {
-        let Request { rendered, in_template, only_candidate, .. } = self.request;
+        let ConsumerRequest { rendered, in_template, only_candidate, .. } = self.request;
         if let Some(only) = only_candidate {
             return IndexSet::from([only.clone()]);
         }
@@ -80,7 +80,7 @@ impl Translator<'_, '_> {
         // With the rendered selector among the running ones, it is no new consumer, and so has no claim to its release.
         let mut running = if request.is_proved_as_new { Vec::new() } else { request.running.clone() };
         running.push(request.as_rendered());
-        let strict = Request { running, is_proved_as_new: false, role, ..request.clone() };
+        let strict = ConsumerRequest { running, is_proved_as_new: false, role, ..request.clone() };
         strict
             .prove(&[request.as_rendered(), request.as_rendered().with_selector(candidate)], self.index)
             .is_err()

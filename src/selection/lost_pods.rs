@@ -3,7 +3,9 @@
 //! A failed upgrade changes a Service to `app=web,team=a`, and is then refused the Deployment. The pods still have
 //! only `app=web`, so the Service has no endpoints. The filter, `audit` and `mend` all recognise that here.
 
-use super::{Matcher, Phase, PodIndex, PodSetId, PodSets, Request, Selection, Targets, with_open_keys};
+use super::{
+    ConsumerRequest, Matcher, Phase, PodIndex, PodSetId, PodSets, Selection, Targets, with_open_keys,
+};
 use crate::model::{Role, Scope, Selector, SetAtRunTime};
 
 /// What a selector has in the cluster today.
@@ -103,7 +105,7 @@ impl PodIndex<'_> {
 /// workload that needs a pin. Or, where it was seen in a cluster, it has a key that `result` lacks: a failed Helm 3
 /// upgrade leaves such a key behind, even once the chart has dropped it.
 pub fn cut_off_targets(
-    request: &Request,
+    request: &ConsumerRequest,
     was_seen_in_cluster: bool,
     result: &Selector,
     targets: &Targets,

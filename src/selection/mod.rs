@@ -32,7 +32,7 @@ pub use peers::{AddedPeer, AddedPeers};
 pub use pod_set::{Matcher, Phase, PodSet, PodSetId, PodSets};
 pub use postings::ByLabels;
 pub use proof::{OwnPods, Selection, Versions, prove};
-pub use request::{Context, HostServices, Request, services_first};
+pub use request::{ConsumerRequest, Context, HostServices, services_first};
 pub use rules::{Rule as SelectorRule, without_positions};
 pub use targets::{Evidence, Targets, with_open_keys};
 pub use translation::{Change, Translated, Translation, Untargeted, translate};

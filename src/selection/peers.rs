@@ -8,7 +8,7 @@ use indexmap::{IndexMap, IndexSet};
 use serde_json::Value;
 
 use super::translator::Translator;
-use super::{PodSets, Request, Selection};
+use super::{ConsumerRequest, PodSets, Selection};
 use crate::model::{Consumer, Object, Role, Scope, Selector};
 use crate::yaml::{Node, Path, Step};
 
@@ -19,7 +19,7 @@ pub struct AddedPeer {
 }
 
 impl AddedPeer {
-    pub fn selection(&self, beside: &Request) -> Selection {
+    pub fn selection(&self, beside: &ConsumerRequest) -> Selection {
         let scope = if beside.scope.is_one_namespace() {
             beside.scope.clone()
         } else {
@@ -43,7 +43,7 @@ impl Translator<'_, '_> {
         let mut peers = IndexSet::new();
         let mut missed = PodSets::new();
         for target in self.targets {
-            let request = Request {
+            let request = ConsumerRequest {
                 scope: Scope::only(self.index[*target].id.namespace.as_deref()),
                 ..self.request.clone()
             };
@@ -67,7 +67,7 @@ impl Translator<'_, '_> {
     }
 
     /// The terms that can stay, with a selector that owns the one target's pods. `whole` is the rendered peer.
-    fn own_pods_only(&self, whole: &Request) -> Option<AddedPeer> {
+    fn own_pods_only(&self, whole: &ConsumerRequest) -> Option<AddedPeer> {
         let (set, kept) = (self.target_sets().next()?, self.kept_terms());
         let peer = |owner: &Selector| AddedPeer {
             namespace: set.id.namespace.clone(),

@@ -10,7 +10,7 @@ use crate::baseline::Baseline;
 use crate::model::{Consumer, Form, Id, Labels, Object, Role, Scope, Selector};
 
 #[derive(Clone, PartialEq, Eq, Hash)]
-pub struct Request {
+pub struct ConsumerRequest {
     /// What its author wrote, for the pods' rendered labels.
     pub rendered: Selector,
     /// Its terms that no repair bears on, such as one for a single replica.
@@ -54,7 +54,7 @@ impl Context {
     }
 }
 
-impl Request {
+impl ConsumerRequest {
     /// For a consumer with no running version. `home` is the namespace of its object.
     pub fn new(consumer: &Consumer, home: Option<&str>) -> Self {
         let Selection { selector, other_terms, scope } = Selection::of(consumer, home);

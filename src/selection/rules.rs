@@ -16,7 +16,7 @@ use indexmap::{IndexMap, IndexSet};
 
 use super::boxes::{Boxes, ExamplePod};
 use super::proof::UNKNOWN_NAMESPACE;
-use super::{Matcher, PodIndex, Request, Selection, Targets};
+use super::{ConsumerRequest, Matcher, PodIndex, Selection, Targets};
 use crate::model::{Consumer, Role, RunningSelector};
 
 /// The selectors of an object that have the same place in it: its one `podSelector`, the peers that are let
@@ -27,7 +27,7 @@ pub struct Rule<'r> {
     pub running: Vec<Selection>,
     /// Some of those may belong to another rule. A policy then has to pass the proof as if it were new.
     pub is_ambiguous: bool,
-    /// See [`Request::predecessors`].
+    /// See [`ConsumerRequest::predecessors`].
     predecessors: Arc<[Selection]>,
 }
 
@@ -96,7 +96,7 @@ impl<'r> Rule<'r> {
     }
 
     /// Gives each request, one for each of the consumers, the running selectors that do its job today.
-    pub fn find_running(&self, requests: &mut [Request], index: &PodIndex) {
+    pub fn find_running(&self, requests: &mut [ConsumerRequest], index: &PodIndex) {
         for request in requests.iter_mut() {
             request.is_proved_as_new = self.surely_running().is_empty();
             request.predecessors = self.predecessors.clone();
@@ -167,7 +167,7 @@ impl<'r> Rule<'r> {
 
 /// The positions of the running selectors that select the request's targets as they run, or all that it does.
 fn with_the_same_pods(
-    request: &Request,
+    request: &ConsumerRequest,
     running: &[&Selection],
     (boxes, positions): (&Boxes, &[usize]),
     index: &PodIndex,
@@ -204,7 +204,7 @@ fn with_the_same_pods(
 
 /// Smaller for a running selector that is more like the rendered one. A renamed key keeps its value, and a
 /// renamed value its key.
-fn distance(request: &Request, running: &Selection) -> impl Ord {
+fn distance(request: &ConsumerRequest, running: &Selection) -> impl Ord {
     let likeness = running.selector.terms().map(|old| {
         let alike = request
             .rendered

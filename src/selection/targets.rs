@@ -1,6 +1,6 @@
 //! Finds the workloads that a consumer, as rendered, is meant to select.
 
-use super::{Matcher, Phase, PodIndex, PodSet, PodSetId, PodSets, Request};
+use super::{ConsumerRequest, Matcher, Phase, PodIndex, PodSet, PodSetId, PodSets};
 use crate::model::SetAtRunTime;
 use crate::model::{Scope, Selector, Term, labels};
 
@@ -24,7 +24,7 @@ pub enum Evidence {
 }
 
 impl Targets {
-    pub fn find(request: &Request, index: &PodIndex) -> Self {
+    pub fn find(request: &ConsumerRequest, index: &PodIndex) -> Self {
         let meant = request.rendered.and(&request.context.rendered);
         let exact = Matcher::exact(&meant);
         let mut sets = index.sets_to_examine(&exact, &request.scope);
@@ -68,7 +68,7 @@ impl Targets {
 
     /// `commonLabels` turns a peer for other teams' `db-client=true` into `db-client=true,team=a`. Every pod of the
     /// release has `team=a`, but that is no reason to think that they get `db-client` at run time.
-    fn rest_on_injected_labels(&self, meant: &Selector, request: &Request, index: &PodIndex) -> bool {
+    fn rest_on_injected_labels(&self, meant: &Selector, request: &ConsumerRequest, index: &PodIndex) -> bool {
         let is_injected = |term: Term| {
             let is_on_the_pods =
                 |set: &PodSetId| index[*set].repaired.is_some_and(|labels| term.holds_for(labels));
@@ -82,7 +82,7 @@ impl Targets {
     }
 
     /// The consumer went from `app=db,role=primary` to `app=pg,role=primary` in step with the workload.
-    fn had_the_same_terms(&self, request: &Request, index: &PodIndex) -> bool {
+    fn had_the_same_terms(&self, request: &ConsumerRequest, index: &PodIndex) -> bool {
         let asked_before = |key: &String| {
             request
                 .running_selector()
@@ -95,7 +95,7 @@ impl Targets {
     }
 
     /// Whether the baseline's version of the consumer fits the running template of one of them.
-    pub fn were_selected(&self, request: &Request, index: &PodIndex) -> bool {
+    pub fn were_selected(&self, request: &ConsumerRequest, index: &PodIndex) -> bool {
         request.running.iter().any(|running| {
             let before = Matcher::new(&running.selector, &self.open_keys);
             let fits = |set: &PodSet| {

@@ -2,13 +2,13 @@
 
 use std::borrow::Cow;
 
-use super::{Context, PodIndex, PodSet, Request, Selection};
+use super::{ConsumerRequest, Context, PodIndex, PodSet, Selection};
 use crate::baseline::Namespaces;
 use crate::model::{Form, Id, Labels, Pod, Pods, Role, Scope, Selector};
 
 use crate::model::testing::{labels, selector};
 
-pub struct Workload {
+pub struct Sample {
     id: Id,
     pinned: Selector,
     asked: Selector,
@@ -20,8 +20,8 @@ pub struct Workload {
 }
 
 /// A Deployment whose selector goes from `old` to `new`, and is pinned.
-pub fn web(old: &str, new: &str) -> Workload {
-    Workload {
+pub fn web(old: &str, new: &str) -> Sample {
+    Sample {
         id: Id {
             kind: "Deployment".into(),
             group: "apps".into(),
@@ -39,11 +39,11 @@ pub fn web(old: &str, new: &str) -> Workload {
 }
 
 /// One that only the baseline has.
-pub fn stranger(pod_labels: &str) -> Workload {
-    Workload { rendered: None, repaired: None, ..web(pod_labels, pod_labels).named("stranger") }
+pub fn stranger(pod_labels: &str) -> Sample {
+    Sample { rendered: None, repaired: None, ..web(pod_labels, pod_labels).named("stranger") }
 }
 
-impl Workload {
+impl Sample {
     pub fn named(mut self, name: &str) -> Self {
         self.id.name = name.into();
         self
@@ -67,10 +67,10 @@ impl Workload {
     }
 }
 
-pub struct World(Vec<Workload>);
+pub struct World(Vec<Sample>);
 
 impl World {
-    pub fn of(workloads: impl Into<Vec<Workload>>) -> Self {
+    pub fn of(workloads: impl Into<Vec<Sample>>) -> Self {
         Self(workloads.into())
     }
 
@@ -95,8 +95,8 @@ impl World {
 }
 
 /// For a PodDisruptionBudget.
-pub fn request(rendered: &str, running: Option<&str>) -> Request {
-    Request {
+pub fn request(rendered: &str, running: Option<&str>) -> ConsumerRequest {
+    ConsumerRequest {
         rendered: selector(rendered),
         other_terms: Selector::default(),
         home: Some("shop".into()),

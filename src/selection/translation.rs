@@ -3,7 +3,8 @@
 use super::targets::with_open_keys;
 use super::translator::Translator;
 use super::{
-    AddedPeer, Evidence, Matcher, Objection, Phase, PodIndex, PodSetId, PodSets, Rejected, Request, Targets,
+    AddedPeer, ConsumerRequest, Evidence, Matcher, Objection, Phase, PodIndex, PodSetId, PodSets, Rejected,
+    Targets,
 };
 use crate::model::Selector;
 use crate::model::SetAtRunTime;
@@ -69,7 +70,7 @@ impl Translation {
     }
 }
 
-pub fn translate(request: &Request, index: &PodIndex) -> Translation {
+pub fn translate(request: &ConsumerRequest, index: &PodIndex) -> Translation {
     let targets = Targets::find(request, index);
     let translator = Translator::new(request, index, &targets.sets, &targets.open_keys);
     let (lost, gained) = (translator.lost(&request.rendered), translator.gained(&request.rendered));
@@ -98,7 +99,7 @@ pub fn translate(request: &Request, index: &PodIndex) -> Translation {
 
 /// How badly a selector treats the running pods. The fields are in the order of their weight.
 #[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
-struct Harm {
+struct Damage {
     /// It drops a pod that is selected today, or takes in one that is meant to be left out.
     changes_a_running_pod: bool,
     /// It may drop older pods than the baseline shows, left by a rollout that stalled.
@@ -107,7 +108,7 @@ struct Harm {
     misses_a_running_pod: bool,
 }
 
-impl Harm {
+impl Damage {
     fn of(candidate: &Selector, translator: &Translator) -> Self {
         Self {
             changes_a_running_pod: translator
@@ -125,7 +126,7 @@ impl Harm {
 fn choose(translator: &Translator) -> Result<Translated, Option<Rejected>> {
     let Translator { request, index, .. } = translator;
     let (best, rejected) = best_in_place(translator);
-    let wants_peers = best.as_ref().is_none_or(|(harm, _)| *harm != Harm::default());
+    let wants_peers = best.as_ref().is_none_or(|(harm, _)| *harm != Damage::default());
     let (selector, added_peers, missed) =
         match (wants_peers.then(|| translator.added_peers()).flatten(), best) {
             (Some((peers, missed)), best) if missed.is_empty() || best.is_none() => {
@@ -158,15 +159,15 @@ fn choose(translator: &Translator) -> Result<Translated, Option<Rejected>> {
 }
 
 /// Of the candidates that pass, the first that does the least harm. Also the first harmless one that fails.
-fn best_in_place(translator: &Translator) -> (Option<(Harm, Selector)>, Option<Rejected>) {
-    let (mut best, mut rejected) = (None::<(Harm, Selector)>, None);
+fn best_in_place(translator: &Translator) -> (Option<(Damage, Selector)>, Option<Rejected>) {
+    let (mut best, mut rejected) = (None::<(Damage, Selector)>, None);
     for selector in translator.candidates() {
-        let harm = Harm::of(&selector, translator);
+        let harm = Damage::of(&selector, translator);
         if best.as_ref().is_some_and(|(least, _)| *least <= harm) {
             continue;
         }
         match translator.approve(&selector) {
-            Ok(()) if harm == Harm::default() => return (Some((harm, selector)), None),
+            Ok(()) if harm == Damage::default() => return (Some((harm, selector)), None),
             Ok(()) => best = Some((harm, selector)),
             Err(Objection::Misses(sets)) if !sets.is_disjoint(translator.targets) => {}
             Err(objection) if !harm.misses_a_running_pod => {
@@ -178,8 +179,8 @@ fn best_in_place(translator: &Translator) -> (Option<(Harm, Selector)>, Option<R
     (best, rejected)
 }
 
-fn untargeted(request: &Request, index: &PodIndex) -> Untargeted {
-    let Request { rendered, scope, context, .. } = request;
+fn untargeted(request: &ConsumerRequest, index: &PodIndex) -> Untargeted {
+    let ConsumerRequest { rendered, scope, context, .. } = request;
     let running = request.running.first();
     let mut selected_before =
         running.map(|running| index.select_running(&running.selector, &running.scope)).unwrap_or_default();
@@ -222,7 +223,7 @@ mod tests {
     use crate::selection::testing::{World, request, selection, stranger, web};
 
     /// The selector, then each added peer, then whose running pods are missed.
-    fn result(world: &World, request: &Request) -> String {
+    fn result(world: &World, request: &ConsumerRequest) -> String {
         world.with_index(|index| match translate(request, index).change {
             Change::Translated(Translated { selector, added_peers, missed, .. }) => {
                 let peers: String = added_peers.iter().map(|peer| format!(" + {}", peer.selector)).collect();
@@ -239,13 +240,13 @@ mod tests {
         })
     }
 
-    fn service(rendered: &str, running: Option<&str>) -> Request {
-        Request { form: Form::Labels, role: Role::Service, ..request(rendered, running) }
+    fn service(rendered: &str, running: Option<&str>) -> ConsumerRequest {
+        ConsumerRequest { form: Form::Labels, role: Role::Service, ..request(rendered, running) }
     }
 
-    fn peer(rendered: &str, running: Option<&str>, scope: Scope) -> Request {
+    fn peer(rendered: &str, running: Option<&str>, scope: Scope) -> ConsumerRequest {
         let running = running.map(|text| selection(text, scope.clone())).into_iter().collect();
-        Request { role: Role::Peer, scope, running, ..request(rendered, None) }
+        ConsumerRequest { role: Role::Peer, scope, running, ..request(rendered, None) }
     }
 
     #[test]
@@ -330,10 +331,12 @@ mod tests {
         let everywhere = |running| peer("app=shop", running, Scope::everywhere());
         assert_eq!(result(&world, &everywhere(None)), "app=shop + app=web");
         assert_eq!(result(&world, &everywhere(Some("app=web"))), "app=web");
-        let was_local =
-            Request { running: vec![selection("app=web", Scope::only(Some("shop")))], ..everywhere(None) };
+        let was_local = ConsumerRequest {
+            running: vec![selection("app=web", Scope::only(Some("shop")))],
+            ..everywhere(None)
+        };
         assert_eq!(result(&world, &was_local), "app=shop + app=web");
-        assert_eq!(result(&world, &Request { role: Role::Grant, ..everywhere(None) }), "impossible");
+        assert_eq!(result(&world, &ConsumerRequest { role: Role::Grant, ..everywhere(None) }), "impossible");
     }
 
     #[test]
@@ -348,7 +351,7 @@ mod tests {
     fn no_key_is_added_that_the_consumer_cannot_use() {
         let world = World::of([web("app=web,track=stable", "name=web").also("track=stable")]);
         let context = Context { rendered: selector("track=stable"), repaired: selector("track=stable") };
-        let spread = Request {
+        let spread = ConsumerRequest {
             context,
             forbidden_keys: vec!["track".into()],
             in_template: true,
@@ -358,7 +361,7 @@ mod tests {
 
         let world = World::of([web("k8s.io/app=web", "app=web")]);
         assert_eq!(
-            result(&world, &Request { form: Form::Cilium, ..request("app=web", None) }),
+            result(&world, &ConsumerRequest { form: Form::Cilium, ..request("app=web", None) }),
             "app=web, missing Deployment web"
         );
     }
@@ -401,7 +404,8 @@ mod tests {
     #[test]
     fn a_placement_term_goes_on_leaving_the_old_version_out() {
         let world = World::of([web("app=web", "app=web,team=a").also("version=2").running_with("version=1")]);
-        let term = |running| Request { in_template: true, ..request("app=web,team=a,version=2", running) };
+        let term =
+            |running| ConsumerRequest { in_template: true, ..request("app=web,team=a,version=2", running) };
         assert_eq!(result(&world, &term(Some("app=web,version=1"))), "app=web,version=2");
         assert_eq!(result(&world, &term(None)), "app=web,team=a,version=2");
     }

@@ -2,13 +2,13 @@
 
 use super::pod_set::RunningPod;
 use super::proof::Breach;
-use super::{Matcher, Phase, PodIndex, PodSet, PodSetId, PodSets, Request, Selection};
+use super::{ConsumerRequest, Matcher, Phase, PodIndex, PodSet, PodSetId, PodSets, Selection};
 use crate::model::SetAtRunTime;
 use crate::model::{Pods, Role, Selector, Term, labels};
 
 /// One consumer, facing the repair of its targets.
 pub struct Translator<'t, 'a> {
-    pub request: &'t Request,
+    pub request: &'t ConsumerRequest,
     pub index: &'t PodIndex<'a>,
     pub targets: &'t PodSets,
     pub open_keys: &'t [String],
@@ -42,7 +42,7 @@ pub struct Rejected {
 
 impl<'t, 'a> Translator<'t, 'a> {
     pub fn new(
-        request: &'t Request,
+        request: &'t ConsumerRequest,
         index: &'t PodIndex<'a>,
         targets: &'t PodSets,
         open_keys: &'t [String],
@@ -68,7 +68,7 @@ impl<'t, 'a> Translator<'t, 'a> {
     /// A term on a key that is in play may have to give way to a running pod. Any other term says which of
     /// the pods are meant: a Service for `role=primary` need not keep a replica.
     fn find_pods_to_keep(&self) -> Vec<RunningPod<'t>> {
-        let Request { rendered, context, role, .. } = self.request;
+        let ConsumerRequest { rendered, context, role, .. } = self.request;
         let in_play: Vec<_> =
             rendered.terms().map(|term| self.target_sets().any(|set| self.is_in_play(set, term))).collect();
         let lasting = rendered.terms().zip(&in_play).filter(|(_, is_in_play)| !**is_in_play);
@@ -313,7 +313,7 @@ impl<'t, 'a> Translator<'t, 'a> {
     ///
     /// A running selector with no pods is no such evidence: a failed upgrade has left it there.
     fn widens_a_service(&self, candidate: &Selector) -> bool {
-        let Request { rendered, role, .. } = self.request;
+        let ConsumerRequest { rendered, role, .. } = self.request;
         let is_wider_than =
             |running: &Selector| running.is_within(candidate) && !candidate.is_within(running);
         *role == Role::Service

@@ -4,13 +4,13 @@
 //! old quota. A refusal counts unless an earlier step really changes something that bears on it: a new rule in a Role
 //! can change "forbidden", and a new version label on that Role cannot.
 
-use super::{Action, Step};
+use super::{Action, DryRunStep};
 use crate::cluster::ApiError;
 
 const RBAC: [&str; 4] = ["Role", "ClusterRole", "RoleBinding", "ClusterRoleBinding"];
 
 /// Why the answer proves nothing, if it does not.
-pub fn about(step: &Step, failure: &ApiError, earlier: &[Step]) -> Option<String> {
+pub fn about(step: &DryRunStep, failure: &ApiError, earlier: &[DryRunStep]) -> Option<String> {
     if matches!(failure.status, None | Some(401 | 429 | 501..)) {
         return Some("the API server could not answer it".into());
     }
@@ -61,7 +61,7 @@ impl Cause {
     }
 }
 
-fn bears_on(other: &Step, step: &Step, cause: Cause, failure: &ApiError) -> bool {
+fn bears_on(other: &DryRunStep, step: &DryRunStep, cause: Cause, failure: &ApiError) -> bool {
     if other.id == step.id {
         // A creation is validated by itself, whatever was there before.
         return step.action != Action::Create || matches!(cause, Cause::Taken | Cause::Quota);
@@ -108,7 +108,7 @@ fn is_a_limit(kind: &str) -> bool {
     kind == "ResourceQuota" || kind == "LimitRange"
 }
 
-fn is_a_policy(step: &Step) -> bool {
+fn is_a_policy(step: &DryRunStep) -> bool {
     let (group, kind) = (&step.id.group, &step.id.kind);
     group == "admissionregistration.k8s.io"
         || group.ends_with("gatekeeper.sh")
@@ -136,7 +136,7 @@ mod tests {
     #[test]
     fn a_hook_job_may_change_a_custom_schema_and_no_built_in_one() {
         let hook =
-            Step { is_hook: true, ..accepted(Value::Null, body("batch/v1", "Job", "crds", json!({}))) };
+            DryRunStep { is_hook: true, ..accepted(Value::Null, body("batch/v1", "Job", "crds", json!({}))) };
         let doubt = |api_version| {
             let step = accepted(Value::Null, body(api_version, "Thing", "main", json!({})));
             about(&step, &refusal(500, "field not declared in schema"), std::slice::from_ref(&hook))

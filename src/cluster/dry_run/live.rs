@@ -15,7 +15,7 @@ use serde_json::{Value, json};
 
 use super::doubts::Cause;
 use super::proxy::{self, Caller};
-use super::{Manifests, Step};
+use super::{DryRunStep, Manifests};
 use crate::cluster::{ApiResult, CONCURRENCY, Cluster, Write};
 use crate::input::Render;
 use crate::model::{Applied, Id, Object};
@@ -25,7 +25,7 @@ use crate::system::parallel;
 use crate::yaml::Path;
 
 enum Outcome {
-    Sent(Box<Step>),
+    Sent(Box<DryRunStep>),
     ForKubectl(Value),
     LeftToTheTable,
     /// With the reason why there is no answer.
@@ -121,10 +121,10 @@ fn send(cluster: &Cluster, object: &Object) -> ApiResult<Outcome> {
         None => return Ok(Outcome::LeftToTheTable),
     };
     let answer = cluster.dry_run(&resource.url(namespace), write, manager);
-    Ok(Outcome::Sent(Step::new(namespace, live, body, answer).into()))
+    Ok(Outcome::Sent(DryRunStep::new(namespace, live, body, answer).into()))
 }
 
-fn with_kubectl(cluster: &Cluster, objects: &[(&Id, Value)]) -> anyhow::Result<Vec<Step>> {
+fn with_kubectl(cluster: &Cluster, objects: &[(&Id, Value)]) -> anyhow::Result<Vec<DryRunStep>> {
     if objects.is_empty() {
         return Ok(Vec::new());
     }

@@ -2,7 +2,7 @@
 //!
 //! Only the server knows its defaults, its CRDs' rules, its policies and quotas, and who owns a field. So its answer
 //! outranks the table of immutable fields. And only Helm or kubectl knows which request it will send, so the real
-//! program is run against a [`proxy`] that turns each write into a dry run. The result is a list of [`Step`]s.
+//! program is run against a [`proxy`] that turns each write into a dry run. The result is a list of [`DryRunStep`]s.
 
 pub mod doubts;
 pub mod live;
@@ -19,7 +19,7 @@ use crate::repair::Plan;
 
 #[cfg(test)]
 pub use step::testing;
-pub use step::{Action, Answer, Step};
+pub use step::{Action, Answer, DryRunStep};
 
 /// The rendered objects, so that a problem about a step can point at its manifest.
 pub struct Manifests<'m> {
@@ -40,7 +40,7 @@ impl<'m> Manifests<'m> {
     }
 
     /// The rendered object, or for one that the step deletes, the one in the cluster.
-    pub fn of(&self, step: &Step) -> Object {
+    pub fn of(&self, step: &DryRunStep) -> Object {
         let rendered = self.by_id.get(&(step.id.clone(), step.is_hook));
         rendered.cloned().unwrap_or_else(|| step.object_in(self.cluster))
     }
@@ -49,8 +49,8 @@ impl<'m> Manifests<'m> {
 /// Replaces what the plan has predicted about these steps' objects by what the API server has answered.
 /// `earlier` gives, for the position of a step, the steps that will have been taken before it.
 pub fn review<'s>(
-    steps: &'s [Step],
-    earlier: impl Fn(usize) -> &'s [Step],
+    steps: &'s [DryRunStep],
+    earlier: impl Fn(usize) -> &'s [DryRunStep],
     manifests: &Manifests,
     plan: &mut Plan,
 ) {

@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use super::{Action, Step};
+use super::{Action, DryRunStep};
 use crate::cluster::{ApiError, Cluster};
 use crate::model::Object;
 use crate::problem::{Problem, Rule};
@@ -22,7 +22,7 @@ const LONGEST_QUOTE: usize = 400;
 /// `predicted` is what the table says of the object, which knows the values and each kind's cure.
 pub fn problems(
     object: &Object,
-    step: &Step,
+    step: &DryRunStep,
     failure: &ApiError,
     predicted: Vec<Problem>,
     cluster: &Cluster,

@@ -17,7 +17,7 @@ pub enum Action {
 }
 
 #[derive(Clone)]
-pub struct Step {
+pub struct DryRunStep {
     /// With the namespace that the request went to, if the kind is in one.
     pub id: Id,
     pub action: Action,
@@ -36,7 +36,7 @@ pub struct Answer {
     pub warnings: Vec<String>,
 }
 
-impl Step {
+impl DryRunStep {
     /// `sent` is the whole object, or null for a deletion.
     pub fn new(namespace: Option<&str>, before: Value, sent: Value, answer: Answer) -> Self {
         let action = match (&before, &sent) {
@@ -153,8 +153,13 @@ pub mod testing {
         json!({"apiVersion": api_version, "kind": kind, "metadata": {"name": name}, "spec": spec})
     }
 
-    pub fn accepted(before: Value, after: Value) -> Step {
-        Step::new(Some("shop"), before, after.clone(), Answer { result: Ok(after), warnings: Vec::new() })
+    pub fn accepted(before: Value, after: Value) -> DryRunStep {
+        DryRunStep::new(
+            Some("shop"),
+            before,
+            after.clone(),
+            Answer { result: Ok(after), warnings: Vec::new() },
+        )
     }
 
     pub fn refusal(status: u16, message: &str) -> ApiError {

@@ -5,14 +5,14 @@
 
 use serde_json::Value;
 
-use crate::cluster::dry_run::{Manifests, Step};
+use crate::cluster::dry_run::{DryRunStep, Manifests};
 use crate::helm::wrapper::release::Release;
 use crate::input::Stream;
 use crate::problem::{Problem, Rule, listed};
 use crate::repair::Plan;
 use crate::yaml::{Path, Source};
 
-pub fn review(steps: &[Step], release: &Release, manifests: &Manifests, plan: &mut Plan) {
+pub fn review(steps: &[DryRunStep], release: &Release, manifests: &Manifests, plan: &mut Plan) {
     for step in steps {
         let dropped: Vec<_> = step
             .warnings
@@ -48,7 +48,7 @@ pub fn review(steps: &[Step], release: &Release, manifests: &Manifests, plan: &m
 }
 
 /// The upgrade changes the object's CRD, or runs a hook that may.
-fn may_teach_the_field(other: &Step, step: &Step) -> bool {
+fn may_teach_the_field(other: &DryRunStep, step: &DryRunStep) -> bool {
     let is_its_crd =
         other.id.kind == "CustomResourceDefinition" && other.after["spec"]["group"] == step.id.group;
     let runs_first = other.runs_a_program()
@@ -59,7 +59,7 @@ fn may_teach_the_field(other: &Step, step: &Step) -> bool {
 }
 
 /// What to do, if the chart's own CRD has one of these fields that the cluster's lacks.
-fn stale_crd(step: &Step, fields: &[&str], release: &Release) -> Option<String> {
+fn stale_crd(step: &DryRunStep, fields: &[&str], release: &Release) -> Option<String> {
     if fields.is_empty() || !step.is_about_a_custom_resource() {
         return None;
     }

@@ -7,7 +7,7 @@ use kube_core::params::DeleteParams;
 use serde_json::{Value, json};
 
 use super::{Rehearsal, Stage};
-use crate::cluster::dry_run::{Action, Answer, Manifests, Step};
+use crate::cluster::dry_run::{Action, Answer, DryRunStep, Manifests};
 use crate::cluster::{ApiError, ApiResult, CONCURRENCY, Cluster, Write};
 use crate::helm::wrapper::release::Hook;
 use crate::input::{Render, Stream};
@@ -19,7 +19,7 @@ use crate::yaml::{Path, Source};
 
 impl Stage<'_> {
     /// `phase` is `pre` or `post`. The steps come in the order in which Helm takes them.
-    pub(super) fn hook_steps(&self, rehearsal: &Rehearsal, phase: &str) -> Vec<Step> {
+    pub(super) fn hook_steps(&self, rehearsal: &Rehearsal, phase: &str) -> Vec<DryRunStep> {
         if self.call.has("no-hooks") {
             return Vec::new();
         }
@@ -39,10 +39,15 @@ impl Stage<'_> {
         let steps = parallel::map(&objects, CONCURRENCY, |(hook, object)| {
             sender.steps(hook, object).unwrap_or_else(|failure| {
                 let answer = Answer { result: Err(failure), warnings: Vec::new() };
-                vec![Step::new(Some(sender.cluster.namespace_of(object)), Value::Null, object.body(), answer)]
+                vec![DryRunStep::new(
+                    Some(sender.cluster.namespace_of(object)),
+                    Value::Null,
+                    object.body(),
+                    answer,
+                )]
             })
         });
-        steps.into_iter().flatten().map(|step| Step { is_hook: true, ..step }).collect()
+        steps.into_iter().flatten().map(|step| DryRunStep { is_hook: true, ..step }).collect()
     }
 
     fn objects_of(&self, hook: &Hook) -> Vec<Object> {
@@ -66,7 +71,7 @@ struct Sender<'s> {
 }
 
 impl Sender<'_> {
-    fn steps(&self, hook: &Hook, object: &Object) -> ApiResult<Vec<Step>> {
+    fn steps(&self, hook: &Hook, object: &Object) -> ApiResult<Vec<DryRunStep>> {
         let Some(resource) = self.cluster.discover_version(&object.api_version, &object.id.kind)? else {
             let message = format!("the cluster has no kind {} in {}", object.id.kind, object.api_version);
             return Err(ApiError {
@@ -93,7 +98,7 @@ impl Sender<'_> {
             }
         };
         let deletion = |live: &Value| {
-            Step::new(
+            DryRunStep::new(
                 namespace,
                 live.clone(),
                 Value::Null,
@@ -134,7 +139,7 @@ impl Sender<'_> {
         } else {
             Value::Null
         };
-        let creation = Step::new(namespace, before, body.clone(), answer);
+        let creation = DryRunStep::new(namespace, before, body.clone(), answer);
         let deletes_after = !deletes_first && has_policy("hook-succeeded") && creation.refusal.is_none();
         steps.push(creation);
         if deletes_after {
@@ -145,7 +150,7 @@ impl Sender<'_> {
 }
 
 /// A PersistentVolumeClaim or a Namespace that is a hook is deleted and created again on each run.
-pub fn deleted_data(steps: &[Step], rendered: &[Object], manifests: &Manifests) -> Vec<Problem> {
+pub fn deleted_data(steps: &[DryRunStep], rendered: &[Object], manifests: &Manifests) -> Vec<Problem> {
     let is_mounted_by = |claim: &str, hooks: bool| {
         let mut mounting =
             rendered.iter().filter(|object| object.is_hook() == hooks).filter_map(Object::mounted_claims);

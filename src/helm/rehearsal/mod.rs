@@ -20,7 +20,7 @@ use super::wrapper::template::without_banner;
 use super::wrapper::{CLUSTER_OPTIONS, DryRun, Helm, HelmCall, Repair, Route, captured};
 use crate::cluster::Cluster;
 use crate::cluster::dry_run::proxy::{self, Caller, Entrance, Record};
-use crate::cluster::dry_run::{Action, Step};
+use crate::cluster::dry_run::{Action, DryRunStep};
 use crate::problem::{Error, Result};
 use crate::run::Settings;
 
@@ -56,7 +56,7 @@ pub enum Outcome {
 pub struct Rehearsal {
     pub release: Release,
     extent: Extent,
-    steps: Vec<Step>,
+    steps: Vec<DryRunStep>,
     /// How many of the steps come before even the hooks.
     preparations: usize,
     /// Helm has failed by itself after it had begun to apply.
@@ -176,7 +176,7 @@ impl Stage<'_> {
             ));
         }
         let is_a_new_crd =
-            |step: &&Step| step.id.kind == "CustomResourceDefinition" && step.action == Action::Create;
+            |step: &&DryRunStep| step.id.kind == "CustomResourceDefinition" && step.action == Action::Create;
         let mut template = release::without_the_guard(self.call)
             .without(&NOT_REHEARSED)
             .without(&ONLY_OF_UPGRADE)

@@ -7,14 +7,19 @@ use serde_json::{Value, json};
 
 use super::rollout::Rollout;
 use crate::cluster::dry_run::doubts::{self, Cause};
-use crate::cluster::dry_run::{Action, Manifests, Step, refusal};
+use crate::cluster::dry_run::{Action, DryRunStep, Manifests, refusal};
 use crate::cluster::{ApiError, CONCURRENCY, Cluster, Resource, Write};
 use crate::problem::{Harm, Problem, Risk, Rule, listed};
 use crate::system::parallel;
 use crate::yaml::Path;
 
 /// `is_patient` says that this is a first install which does not wait, so that its pods may as well start later.
-pub fn review(cluster: &Cluster, steps: &[Step], manifests: &Manifests, is_patient: bool) -> Vec<Problem> {
+pub fn review(
+    cluster: &Cluster,
+    steps: &[DryRunStep],
+    manifests: &Manifests,
+    is_patient: bool,
+) -> Vec<Problem> {
     // A bare Pod has been a step of its own.
     let with_position =
         |(position, step)| Some((position, Rollout::of(step).filter(|_| step.id.kind != "Pod")?));
@@ -42,7 +47,7 @@ pub fn review(cluster: &Cluster, steps: &[Step], manifests: &Manifests, is_patie
         let is_certain = match cause {
             Cause::Quota if !rollout.starts_now() || only_takes_an_old_pods_place(rollout) => continue,
             Cause::Quota => {
-                let may_make_room = |((_, other), its_pod): (&(usize, Rollout), &Step)| {
+                let may_make_room = |((_, other), its_pod): (&(usize, Rollout), &DryRunStep)| {
                     other.stops_an_old_pod_first()
                         || (other.step.action == Action::Update && its_pod.refusal.is_none())
                 };
@@ -85,11 +90,11 @@ pub fn review(cluster: &Cluster, steps: &[Step], manifests: &Manifests, is_patie
     problems
 }
 
-fn try_pod(cluster: &Cluster, rollout: &Rollout, template: &Value, earlier: &[Step]) -> Step {
+fn try_pod(cluster: &Cluster, rollout: &Rollout, template: &Value, earlier: &[DryRunStep]) -> DryRunStep {
     let (mut pod, namespace) =
         (pod_from(template, &rollout.step.after), rollout.step.id.namespace.as_deref());
     // A dry run has not stored the release's new ServiceAccount, and its lack would hide every other refusal.
-    let is_its_new_account = |step: &Step| {
+    let is_its_new_account = |step: &DryRunStep| {
         let is_new_here = step.action == Action::Create && step.id.namespace.as_deref() == namespace;
         is_new_here && step.id.kind == "ServiceAccount" && pod["spec"]["serviceAccountName"] == step.id.name
     };
@@ -107,7 +112,7 @@ fn try_pod(cluster: &Cluster, rollout: &Rollout, template: &Value, earlier: &[St
     {
         answer.result = Ok(pod.clone());
     }
-    Step::new(namespace, Value::Null, pod, answer)
+    DryRunStep::new(namespace, Value::Null, pod, answer)
 }
 
 /// As its controller would make it, as far as admission can tell.
@@ -149,7 +154,7 @@ fn only_takes_an_old_pods_place(rollout: &Rollout) -> bool {
     rollout.stops_an_old_pod_first() && resources(rollout.template) == resources(rollout.old_template)
 }
 
-fn scales_down(step: &Step) -> bool {
+fn scales_down(step: &DryRunStep) -> bool {
     let replicas = |body: &Value| body["spec"]["replicas"].as_u64();
     replicas(&step.after) < replicas(&step.before)
 }

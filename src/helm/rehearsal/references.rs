@@ -7,7 +7,7 @@ use indexmap::{IndexMap, IndexSet};
 use serde_json::Value;
 
 use super::rollout::Rollout;
-use crate::cluster::dry_run::{Manifests, Step};
+use crate::cluster::dry_run::{DryRunStep, Manifests};
 use crate::cluster::{CONCURRENCY, Cluster, Resource};
 use crate::model::Object;
 use crate::problem::{Harm, Problem, Risk, Rule};
@@ -21,7 +21,12 @@ struct Reference<'r> {
     key: Option<&'r str>,
 }
 
-pub fn review(cluster: &Cluster, steps: &[Step], rendered: &[Object], manifests: &Manifests) -> Vec<Problem> {
+pub fn review(
+    cluster: &Cluster,
+    steps: &[DryRunStep],
+    rendered: &[Object],
+    manifests: &Manifests,
+) -> Vec<Problem> {
     let rollouts: Vec<_> = steps
         .iter()
         .enumerate()
@@ -43,7 +48,7 @@ pub fn review(cluster: &Cluster, steps: &[Step], rendered: &[Object], manifests:
         let earlier = if rollout.step.is_hook { &steps[..*position] } else { steps };
         let mut told = IndexSet::new();
         for reference in required_by(rollout.template) {
-            let is_about_it = |step: &&Step| {
+            let is_about_it = |step: &&DryRunStep| {
                 step.id.kind == reference.kind
                     && step.id.name == reference.name
                     && step.id.namespace == rollout.step.id.namespace

@@ -4,7 +4,7 @@ use indexmap::IndexSet;
 
 use super::{Extent, Failure, Rehearsal, Stage, dropped_fields, hooks, pods, references};
 use crate::baseline::{DataHolder, Membership};
-use crate::cluster::dry_run::{self, Action, Answer, Manifests, Step, refusal};
+use crate::cluster::dry_run::{self, Action, Answer, DryRunStep, Manifests, refusal};
 use crate::input::Render;
 use crate::model::Object;
 use crate::output::Changes;
@@ -64,7 +64,7 @@ impl Stage<'_> {
     fn helms_own(&self, Failure { message, suspects }: &Failure, manifests: &Manifests) -> Vec<Problem> {
         let as_step = |body: &serde_json::Value| {
             let answer = Answer { result: Ok(body.clone()), warnings: Vec::new() };
-            Step::new(body["metadata"]["namespace"].as_str(), body.clone(), body.clone(), answer)
+            DryRunStep::new(body["metadata"]["namespace"].as_str(), body.clone(), body.clone(), answer)
         };
         let suspects: Vec<Object> = suspects.iter().map(|body| manifests.of(&as_step(body))).collect();
         let is_about_a_secret = suspects.iter().any(|object| object.id.kind == "Secret");
@@ -84,16 +84,16 @@ impl Stage<'_> {
     }
 }
 
-fn is_a_refused_deletion(step: &Step) -> bool {
+fn is_a_refused_deletion(step: &DryRunStep) -> bool {
     step.action == Action::Delete && step.refusal.is_some() && !step.is_hook
 }
 
 /// For a Helm that has succeeded although it was told that it may not delete these, as Helm 3 does.
-fn take_tolerated_deletions(steps: &mut Vec<Step>, manifests: &Manifests) -> Vec<Problem> {
-    let is_tolerated = |step: &mut Step| {
+fn take_tolerated_deletions(steps: &mut Vec<DryRunStep>, manifests: &Manifests) -> Vec<Problem> {
+    let is_tolerated = |step: &mut DryRunStep| {
         is_a_refused_deletion(step) && step.refusal.as_ref().is_some_and(|failure| failure.is_forbidden())
     };
-    let problem = |step: Step| {
+    let problem = |step: DryRunStep| {
         let what = "the API server refuses to delete it, so Helm will leave it behind";
         Problem::about(Rule::ServerRefuses, &manifests.of(&step), &Path::dotted("metadata.name"), what)
             .risking(Risk::certain(Harm::Other))
@@ -102,7 +102,7 @@ fn take_tolerated_deletions(steps: &mut Vec<Step>, manifests: &Manifests) -> Vec
     steps.extract_if(.., is_tolerated).map(problem).collect()
 }
 
-fn changes(operation: &str, steps: &[Step]) -> Changes {
+fn changes(operation: &str, steps: &[DryRunStep]) -> Changes {
     let with = |action| {
         let steps = steps.iter().filter(|step| step.action == action && step.is_a_change());
         steps.map(|step| step.id.clone()).collect::<IndexSet<_>>().into_iter().collect()

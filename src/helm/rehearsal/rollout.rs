@@ -2,10 +2,10 @@
 
 use serde_json::Value;
 
-use crate::cluster::dry_run::{Action, Step};
+use crate::cluster::dry_run::{Action, DryRunStep};
 
 pub struct Rollout<'r> {
-    pub step: &'r Step,
+    pub step: &'r DryRunStep,
     pub template: &'r Value,
     /// Null for a new workload.
     pub old_template: &'r Value,
@@ -13,7 +13,7 @@ pub struct Rollout<'r> {
 
 impl<'r> Rollout<'r> {
     /// `None` unless the step is about a built-in workload, and gives it a new template or its first replicas.
-    pub fn of(step: &'r Step) -> Option<Self> {
+    pub fn of(step: &'r DryRunStep) -> Option<Self> {
         let pointer = match (step.id.group.as_str(), step.id.kind.as_str()) {
             ("batch", "CronJob") => "/spec/jobTemplate/spec/template",
             ("apps", _) | ("batch", "Job") | ("", "ReplicationController") => "/spec/template",

@@ -37,7 +37,7 @@ pub use outsiders::Outsider;
 pub use reapplied::without_the_bridge;
 pub use replacement::{has_rolled_out, replacement, unavailable_pods};
 pub use stateful::{ordinal_in, refuse_unless_expandable};
-pub use steps::Step;
+pub use steps::MigrationStep;
 pub use wanted::WantedSelector;
 
 /// Of a migration's writes. The webhook knows them by it, and lets them through.

@@ -6,8 +6,8 @@ use indexmap::IndexMap;
 
 use crate::model::{Id, Labels, Selector};
 use crate::selection::{
-    AddedPeer, Change, Context, Objection, PodIndex, PodSetId, Rejected, Request, Targets, Translated,
-    Translation, translate,
+    AddedPeer, Change, ConsumerRequest, Context, Objection, PodIndex, PodSetId, Rejected, Targets,
+    Translated, Translation, translate,
 };
 
 pub struct Router<'r> {
@@ -62,7 +62,7 @@ impl Leg {
 impl Router<'_> {
     /// For a consumer that has no pod today, and is written for the new labels: a selector for the running
     /// pods, and the workloads that those belong to.
-    pub fn restoration(&self, current: &Request) -> Option<(Selector, Vec<Id>)> {
+    pub fn restoration(&self, current: &ConsumerRequest) -> Option<(Selector, Vec<Id>)> {
         let Translation { targets, change: Change::Translated(translated) } = translate(current, &self.today)
         else {
             return None;
@@ -78,8 +78,8 @@ impl Router<'_> {
     }
 
     /// `current` is about the consumer as it runs.
-    pub fn destination(&self, current: &Request, rendered: Option<Rendered>) -> Result<Leg, Blocked> {
-        let request = Request { keeps_running_pods: false, ..current.clone() };
+    pub fn destination(&self, current: &ConsumerRequest, rendered: Option<Rendered>) -> Result<Leg, Blocked> {
+        let request = ConsumerRequest { keeps_running_pods: false, ..current.clone() };
         let translation = translate(&request, &self.afterwards);
         if let Some(rendered) =
             rendered.filter(|rendered| self.can_take_over(rendered, current, &translation))
@@ -98,13 +98,14 @@ impl Router<'_> {
     fn can_take_over(
         &self,
         Rendered { selector, pod_labels }: &Rendered,
-        current: &Request,
+        current: &ConsumerRequest,
         today: &Translation,
     ) -> bool {
         let index = &self.meanwhile;
         let context = Context { rendered: current.context.repaired.clone(), ..current.context.clone() };
         let targets =
-            Targets::find(&Request { rendered: selector.clone(), context, ..current.clone() }, index).sets;
+            Targets::find(&ConsumerRequest { rendered: selector.clone(), context, ..current.clone() }, index)
+                .sets;
         let is_moving = |set: &PodSetId| index[*set].is_repaired;
         // Two workloads had one label, and the render parts them so that this Service is rid of the other.
         let is_parted = |set: &PodSetId| {
@@ -119,13 +120,13 @@ impl Router<'_> {
     }
 
     /// What it has while old and new pods run side by side. `context` is that of its final selector.
-    pub fn interim(&self, current: &Request, after: &Leg, context: Context) -> Result<Leg, Blocked> {
+    pub fn interim(&self, current: &ConsumerRequest, after: &Leg, context: Context) -> Result<Leg, Blocked> {
         // The peer that stays has the old pods, and those beside it the new.
         if !after.added_peers.is_empty() {
             return Ok(after.clone());
         }
         let index = &self.meanwhile;
-        let request = Request { rendered: after.selector.clone(), context, ..current.clone() };
+        let request = ConsumerRequest { rendered: after.selector.clone(), context, ..current.clone() };
         let Translation { targets, change } = translate(&request, index);
         let translated = match change {
             Change::Unaffected { .. } | Change::NoTarget(_) => return Ok(Leg::of(&current.rendered)),

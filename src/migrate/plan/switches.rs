@@ -9,7 +9,9 @@ use super::{BRIDGE_PREFIX, Move, Refusal, Switch};
 use crate::baseline::Snapshot;
 use crate::input::Accept;
 use crate::model::{Consumer, Id, Labels, Object, Selector, short_hash};
-use crate::selection::{AddedPeers, Context, HostServices, PodIndex, Request, Selection, services_first};
+use crate::selection::{
+    AddedPeers, ConsumerRequest, Context, HostServices, PodIndex, Selection, services_first,
+};
 use crate::yaml::Path;
 
 /// Gives the moves their bridge labels, and the new values of the terms in their own templates. Also returns
@@ -123,8 +125,10 @@ impl<'p> Planner<'p> {
         let mut restored = None;
         for consumer in Consumer::readable_in(object) {
             let path = consumer.path.to_string();
-            let mut current =
-                Request { running: vec![Selection::of(&consumer, home)], ..Request::new(&consumer, home) };
+            let mut current = ConsumerRequest {
+                running: vec![Selection::of(&consumer, home)],
+                ..ConsumerRequest::new(&consumer, home)
+            };
             // Only the selector is written, so one that is meant for other namespaces cannot be taken.
             let rendered = rendered.as_ref().and_then(|rendered| rendered.get(&path)).filter(|rendered| {
                 rendered.namespaces == consumer.namespaces && rendered.rule == running[&path].rule
@@ -166,10 +170,10 @@ impl<'p> Planner<'p> {
     }
 
     /// Another workload's template is left to its own next release, since changing it restarts its pods.
-    fn plan_term(&mut self, consumer: &Consumer, current: Request, rendered: Option<Selector>) {
+    fn plan_term(&mut self, consumer: &Consumer, current: ConsumerRequest, rendered: Option<Selector>) {
         let Some(own) = self.moves.iter().find(|planned| planned.id == consumer.object.id) else { return };
         let context = Context::of_own_labels(consumer, Some((&own.labels_before, &own.labels_after)));
-        let current = Request { context, ..current };
+        let current = ConsumerRequest { context, ..current };
         // While the old labels stay on the pods the term still holds, and it is not worth a rollout of its own.
         let rolls_out_anyway = own.labels_after != own.labels_before;
         let rendered =
@@ -188,7 +192,7 @@ impl<'p> Planner<'p> {
     fn route(
         &mut self,
         consumer: &Consumer,
-        mut current: Request,
+        mut current: ConsumerRequest,
         rendered: Option<Selector>,
         is_restored: bool,
     ) -> Result<Option<[Leg; 2]>, Blocked> {

@@ -7,7 +7,9 @@ use serde_json::json;
 use super::objects::{Located, children_of};
 use super::{Journal, Progress, Stop, objects};
 use crate::cluster::Cluster;
-use crate::migrate::plan::{Deletion, FIELD_MANAGER, Move, Refusal, Step, has_rolled_out, unavailable_pods};
+use crate::migrate::plan::{
+    Deletion, FIELD_MANAGER, MigrationStep, Move, Refusal, has_rolled_out, unavailable_pods,
+};
 use crate::model::{Labels, Selector, labels};
 use crate::run::say;
 use crate::system::System;
@@ -27,7 +29,7 @@ pub struct Runner<'a> {
 }
 
 impl Runner<'_> {
-    pub fn take(&mut self, step: Step) -> Progress {
+    pub fn take(&mut self, step: MigrationStep) -> Progress {
         let workload = step.workload();
         if workload.is_some_and(|index| {
             self.journal.contents.migration.moves[index].deletion == Deletion::BySomebodyElse
@@ -56,29 +58,31 @@ impl Runner<'_> {
         let _ = say(self.system, &format!("      {line}"));
     }
 
-    fn try_to_take(&mut self, step: Step) -> Progress {
+    fn try_to_take(&mut self, step: MigrationStep) -> Progress {
         let (moves, switches) =
             (&self.journal.contents.migration.moves, &self.journal.contents.migration.switches);
         match step {
-            Step::Restore(index) => self.switch(
+            MigrationStep::Restore(index) => self.switch(
                 &switches[index],
                 switches[index].restored.as_ref().unwrap_or(&switches[index].before),
             ),
-            Step::AddBridge(index) => self.add_bridge(&moves[index]),
-            Step::Hold(index) => self.switch(&switches[index], &switches[index].meanwhile),
-            Step::LabelPods(index) => self.label_pods(&moves[index]),
-            Step::CreateService(index) => self.create_service(&moves[index]),
-            Step::RetainClaims(index) => self.retain_claims(&moves[index]),
-            Step::Orphan(index) if moves[index].has_rivals => self.park(index),
-            Step::Orphan(index) => self.orphan(index),
-            Step::Recreate(index) if moves[index].has_rivals => self.recreate_and_hand_over(&moves[index]),
-            Step::Recreate(index) => self.recreate(&moves[index]),
-            Step::ExpandClaims(index) => self.expand_claims(&moves[index]),
-            Step::AwaitRollout(index) => self.await_rollout(&moves[index]),
-            Step::ReplacePods(index) => self.replace_pods(&moves[index]),
-            Step::Release(index) => self.release(&switches[index]),
-            Step::RemoveBridge(index) => self.remove_bridge(&moves[index]),
-            Step::HandBack => self.hand_back(),
+            MigrationStep::AddBridge(index) => self.add_bridge(&moves[index]),
+            MigrationStep::Hold(index) => self.switch(&switches[index], &switches[index].meanwhile),
+            MigrationStep::LabelPods(index) => self.label_pods(&moves[index]),
+            MigrationStep::CreateService(index) => self.create_service(&moves[index]),
+            MigrationStep::RetainClaims(index) => self.retain_claims(&moves[index]),
+            MigrationStep::Orphan(index) if moves[index].has_rivals => self.park(index),
+            MigrationStep::Orphan(index) => self.orphan(index),
+            MigrationStep::Recreate(index) if moves[index].has_rivals => {
+                self.recreate_and_hand_over(&moves[index])
+            }
+            MigrationStep::Recreate(index) => self.recreate(&moves[index]),
+            MigrationStep::ExpandClaims(index) => self.expand_claims(&moves[index]),
+            MigrationStep::AwaitRollout(index) => self.await_rollout(&moves[index]),
+            MigrationStep::ReplacePods(index) => self.replace_pods(&moves[index]),
+            MigrationStep::Release(index) => self.release(&switches[index]),
+            MigrationStep::RemoveBridge(index) => self.remove_bridge(&moves[index]),
+            MigrationStep::HandBack => self.hand_back(),
         }
     }
 

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use super::{Journal, Progress, Runner, Stop, objects};
 use crate::cluster::Cluster;
-use crate::migrate::plan::{Deletion, Step};
+use crate::migrate::plan::{Deletion, MigrationStep};
 use crate::run::say;
 use crate::system::System;
 use crate::system::signals::on_stop;
@@ -24,9 +24,12 @@ pub fn take_all_steps(
     for (position, step) in steps.iter().copied().enumerate().skip(journal.contents.steps_done) {
         // A workload that has been deleted is created again first, whoever asks the run to stop.
         let should_stop = || {
-            IS_TOLD_TO_STOP.load(Ordering::Relaxed) && !matches!(step, Step::Orphan(_) | Step::Recreate(_))
+            IS_TOLD_TO_STOP.load(Ordering::Relaxed)
+                && !matches!(step, MigrationStep::Orphan(_) | MigrationStep::Recreate(_))
         };
-        let outcome = if IS_TOLD_TO_STOP.load(Ordering::Relaxed) && !matches!(step, Step::Recreate(_)) {
+        let outcome = if IS_TOLD_TO_STOP.load(Ordering::Relaxed)
+            && !matches!(step, MigrationStep::Recreate(_))
+        {
             Err(Stop::Interrupted)
         } else {
             let _ = say(
@@ -38,7 +41,7 @@ pub fn take_all_steps(
         let outcome = match outcome.and_then(|()| journal.save_progress(position + 1)) {
             // A deletion can be repeated, so a journal that cannot be written must not keep the creation from being tried.
             Err(Stop::Failed(_))
-                if matches!(step, Step::Orphan(_)) && journal.contents.steps_done > position =>
+                if matches!(step, MigrationStep::Orphan(_)) && journal.contents.steps_done > position =>
             {
                 Ok(())
             }
@@ -69,9 +72,9 @@ fn listen_for_signals() {
     });
 }
 
-fn state_of_things(journal: &Journal, step: Step, cluster: &Cluster) -> String {
+fn state_of_things(journal: &Journal, step: MigrationStep, cluster: &Cluster) -> String {
     let migration = &journal.contents.migration;
-    if let Step::Orphan(index) | Step::Recreate(index) = step
+    if let MigrationStep::Orphan(index) | MigrationStep::Recreate(index) = step
         && let planned = &migration.moves[index]
         && planned.deletion == Deletion::ByTheMigration
         && !objects::find(cluster, &planned.id)

@@ -65,7 +65,7 @@ impl<'r> Review<'r> {
                 // Marks also guard the earlier patches that stay, so they are only ever added to.
                 *stays = is_mark(body) || !renewed.contains(&object.id);
             } else if !is_mark(body)
-                && (is_unpatched || changes(object, body) || self.has_lost_its_cause(object, body))
+                && (is_unpatched || changes(object, body) || self.undoes_a_reverted_label(object, body))
             {
                 *stays = false;
                 let what =
@@ -89,7 +89,7 @@ impl<'r> Review<'r> {
 
     /// A patch of a list item first tests for the item as it was rendered. If it asked for a pod label that
     /// the patch takes out and that no pod has any more, the change was taken back, and that test now fails.
-    fn has_lost_its_cause(&self, object: &Object, body: &Value) -> bool {
+    fn undoes_a_reverted_label(&self, object: &Object, body: &Value) -> bool {
         let (test, change) = (&body[0], &body[1]);
         let (tested, changed) =
             (test["path"].as_str().unwrap_or_default(), change["path"].as_str().unwrap_or_default());

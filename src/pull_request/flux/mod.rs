@@ -11,7 +11,7 @@ use base64::prelude::BASE64_STANDARD;
 use serde_json::{Map, Value, json};
 
 use super::lookup::Lookup;
-use crate::render::{Unread, documents, items};
+use crate::render::{MissingInput, documents, items};
 use crate::yaml::to_block;
 
 pub use kustomization::rendering_of_kustomization;
@@ -36,17 +36,17 @@ fn local_path(lookup: Lookup, source_ref: &Value, path: &str) -> Option<(PathBuf
 }
 
 /// The keys of the ConfigMap or the Secret that an item of `valuesFrom` or `substituteFrom` names, with their texts.
-fn data_of(lookup: Lookup, reference: &Value) -> Result<Map<String, Value>, Unread> {
+fn data_of(lookup: Lookup, reference: &Value) -> Result<Map<String, Value>, MissingInput> {
     let name = format!(
         "{} {}",
         reference["kind"].as_str().unwrap_or_default(),
         reference["name"].as_str().unwrap_or_default()
     );
     let Some(object) = lookup.find(reference) else {
-        return Err(Unread::new(format!("{name}, which is not in the repository"), reference));
+        return Err(MissingInput::new(format!("{name}, which is not in the repository"), reference));
     };
     let mut data = object["data"].as_object().cloned().unwrap_or_default();
-    let encrypted = Unread::new(format!("{name}, which is encrypted"), object);
+    let encrypted = MissingInput::new(format!("{name}, which is encrypted"), object);
     if object["kind"] == "Secret" {
         for value in data.values_mut() {
             let encoded: String = value.as_str().unwrap_or_default().split_whitespace().collect();

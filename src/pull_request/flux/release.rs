@@ -10,7 +10,7 @@ use sha2::{Digest, Sha256};
 use super::{data_of, fields_of, local_path, patches_and_images};
 use crate::pull_request::lookup::Lookup;
 use crate::pull_request::target::{Recipe, Rendering, name_of, namespace_of};
-use crate::render::{Chart, Release, RemoteChart, Unread, Values, items, text_of};
+use crate::render::{Chart, MissingInput, Release, RemoteChart, Values, items, text_of};
 use crate::yaml::to_block;
 
 const MAX_RELEASE_NAME: usize = 53;
@@ -133,7 +133,7 @@ fn in_oci_repository(source: &Value) -> RemoteChart {
 }
 
 /// An item with a `targetPath` sets one value, and outranks `spec.values`, as `--set` outranks `--values`.
-fn add_values_from(lookup: Lookup, reference: &Value, release: &mut Release) -> Result<(), Unread> {
+fn add_values_from(lookup: Lookup, reference: &Value, release: &mut Release) -> Result<(), MissingInput> {
     let key = reference["valuesKey"].as_str().unwrap_or("values.yaml");
     let text = match data_of(lookup, reference) {
         Ok(data) => data.get(key).and_then(text_of).unwrap_or_default(),

@@ -11,7 +11,9 @@ use super::RenderedConsumer;
 use crate::baseline::Entry;
 use crate::model::{Consumer, Operator, Selector, SetAtRunTime, Term, labels};
 use crate::repair::workload::Workload;
-use crate::selection::{Phase, PodIndex, Request, Selection, Targets, with_open_keys, without_positions};
+use crate::selection::{
+    ConsumerRequest, Phase, PodIndex, Selection, Targets, with_open_keys, without_positions,
+};
 
 /// The labels that pins took out of the workloads' selectors.
 #[derive(Default)]
@@ -100,7 +102,7 @@ impl<'a> Injection<'a> {
     pub fn undone(
         &self,
         consumer: &Consumer,
-        request: &Request,
+        request: &ConsumerRequest,
         object: &ObjectSelectors,
         index: &PodIndex,
     ) -> Option<Selector> {

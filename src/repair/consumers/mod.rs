@@ -23,8 +23,8 @@ use crate::baseline::{Baseline, Entry};
 use crate::model::{Consumer, Id, Object, Role, Selector, Unreadable};
 use crate::problem::{Problem, Risk, Rule};
 use crate::selection::{
-    AddedPeer, AddedPeers, Change, Context, HostServices, PodIndex, PodSetId, PodSets, Request, SelectorRule,
-    Translation, Versions, prove, services_first, translate,
+    AddedPeer, AddedPeers, Change, ConsumerRequest, Context, HostServices, PodIndex, PodSetId, PodSets,
+    SelectorRule, Translation, Versions, prove, services_first, translate,
 };
 use crate::yaml::{Node, Path};
 
@@ -82,7 +82,7 @@ struct Follower<'f, 'a> {
     stripper: ConsumerStripper<'f>,
     injection: Injection<'f>,
     services: Option<HostServices>,
-    remembered: IndexMap<Request, Rc<Translation>>,
+    remembered: IndexMap<ConsumerRequest, Rc<Translation>>,
     has_warned_of_injection: bool,
     followed: Followed,
     plan: &'f mut Plan,
@@ -95,7 +95,7 @@ struct RenderedConsumer<'s> {
     position: usize,
     id: &'s Id,
     entry: Option<&'s Entry>,
-    request: Request,
+    request: ConsumerRequest,
     /// An injected label was taken out of the request's rendered selector.
     was_injected: bool,
     baseline: &'s Baseline,
@@ -209,15 +209,15 @@ impl Follower<'_, '_> {
     }
 
     /// With the injected keys stripped from it.
-    fn request_for(&mut self, consumer: &Consumer, position: usize) -> Request {
-        let mut request = Request::new(consumer, self.baseline.ids[position].namespace.as_deref());
+    fn request_for(&mut self, consumer: &Consumer, position: usize) -> ConsumerRequest {
+        let mut request = ConsumerRequest::new(consumer, self.baseline.ids[position].namespace.as_deref());
         if let Some(stripped) =
             self.stripper.strip(consumer, &request, self.baseline.of(position), &mut self.plan.problems)
         {
             self.followed.stripped.insert((position, consumer.path.clone()), stripped.clone());
             request.rendered = stripped;
         }
-        Request { context: self.context_of(consumer, position).unwrap_or_default(), ..request }
+        ConsumerRequest { context: self.context_of(consumer, position).unwrap_or_default(), ..request }
     }
 
     /// Makes the request ask for what its author meant. False if that is what it asks for already.
@@ -225,7 +225,7 @@ impl Follower<'_, '_> {
         &mut self,
         consumer: &Consumer,
         position: usize,
-        request: &mut Request,
+        request: &mut ConsumerRequest,
         others: &ObjectSelectors,
     ) -> bool {
         if consumer.is_immutable || NotEditable::of(consumer, false).is_some() {
@@ -292,7 +292,7 @@ impl Follower<'_, '_> {
         Decision { translation: Some(translation), ..decision }
     }
 
-    fn translate(&mut self, request: &Request) -> Rc<Translation> {
+    fn translate(&mut self, request: &ConsumerRequest) -> Rc<Translation> {
         if let Some(known) = self.remembered.get(request) {
             return known.clone();
         }

@@ -4,7 +4,7 @@ use super::RenderedConsumer;
 use super::injection::Injection;
 use crate::model::{Consumer, IGNORE_ANNOTATION, Role, Selector, Term};
 use crate::problem::{Problem, Rule, listed};
-use crate::selection::{Change, Evidence, Phase, PodSets, Request, Targets, Translated, Translation};
+use crate::selection::{Change, ConsumerRequest, Evidence, Phase, PodSets, Targets, Translated, Translation};
 
 /// Why a consumer is never edited.
 #[derive(Clone, Copy)]
@@ -98,7 +98,7 @@ impl RenderedConsumer<'_> {
 
     /// Whether it selects more than the pods of the workloads that it is meant for.
     pub(super) fn reaches_other_pods(&self) -> bool {
-        let (Request { rendered, scope, .. }, index) = (&self.request, self.index);
+        let (ConsumerRequest { rendered, scope, .. }, index) = (&self.request, self.index);
         let targets = index.select(rendered, scope, Phase::Repaired);
         !targets.iter().flat_map(|set| index[*set].owning_selectors()).any(|owner| rendered.is_within(&owner))
     }
@@ -159,7 +159,8 @@ impl RenderedConsumer<'_> {
 
     /// It was changed on the strength of something that the manifests do not show.
     fn assumed(&self, translated: &Translated, targets: &Targets) -> Option<Problem> {
-        let (Request { rendered, scope, .. }, running) = (&self.request, self.request.running_selector());
+        let (ConsumerRequest { rendered, scope, .. }, running) =
+            (&self.request, self.request.running_selector());
         let is_edited = translated.selector != *rendered;
         let assumption = if targets.evidence == Evidence::Assumed && (is_edited || running.is_some()) {
             format!("get {} at run time", quoted(&targets.open_keys))
@@ -188,7 +189,7 @@ impl RenderedConsumer<'_> {
         injection: &Injection,
         translation: &Translation,
     ) -> Option<Problem> {
-        let Request { rendered, running, role, .. } = &self.request;
+        let ConsumerRequest { rendered, running, role, .. } = &self.request;
         let lets_pods_in = matches!(role, Role::Peer | Role::Grant);
         let results = || {
             [&translated.selector].into_iter().chain(translated.added_peers.iter().map(|peer| &peer.selector))

@@ -9,7 +9,7 @@ use crate::input::SourceObject;
 use crate::model::{Consumer, Object, RunningSelector, Selector, SetAtRunTime, Term};
 use crate::problem::{Problem, Rule};
 use crate::repair::workload::Workload;
-use crate::selection::{Phase, PodIndex, PodSetId, PodSets, Request, Targets};
+use crate::selection::{ConsumerRequest, Phase, PodIndex, PodSetId, PodSets, Targets};
 
 pub struct ConsumerStripper<'s> {
     strippable: &'s Strippable,
@@ -44,7 +44,7 @@ impl<'s> ConsumerStripper<'s> {
     pub fn strip(
         &self,
         consumer: &Consumer,
-        request: &Request,
+        request: &ConsumerRequest,
         running: Option<&Entry>,
         problems: &mut Vec<Problem>,
     ) -> Option<Selector> {
@@ -64,7 +64,7 @@ impl<'s> ConsumerStripper<'s> {
     fn without_injected_keys(
         &self,
         consumer: &Consumer,
-        request: &Request,
+        request: &ConsumerRequest,
         running: Option<&Entry>,
         problems: &mut Vec<Problem>,
     ) -> Option<Selector> {
@@ -142,7 +142,7 @@ impl<'s> ConsumerStripper<'s> {
     fn with_overwritten_values_back(
         &self,
         consumer: &Consumer,
-        request: &Request,
+        request: &ConsumerRequest,
         source: &SourceObject,
         problems: &mut Vec<Problem>,
     ) -> Option<Selector> {

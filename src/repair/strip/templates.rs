@@ -10,7 +10,7 @@ use crate::model::{Consumer, Labels, Object, labels};
 use crate::problem::{Problem, Rule};
 use crate::repair::Plan;
 use crate::repair::workload::{Workload, index_of};
-use crate::selection::{PodSetId, Request, Targets};
+use crate::selection::{ConsumerRequest, PodSetId, Targets};
 use crate::yaml::{Node, Path, Step};
 
 pub fn strip_templates(
@@ -152,9 +152,9 @@ fn keep_what_is_selected_on(
     let stripper = ConsumerStripper::new(strippable, &index, workloads, render);
     for (position, object) in render.iter().enumerate() {
         for consumer in Consumer::readable_in(object) {
-            let request = Request::new(&consumer, baseline.ids[position].namespace.as_deref());
+            let request = ConsumerRequest::new(&consumer, baseline.ids[position].namespace.as_deref());
             let stripped = stripper.strip(&consumer, &request, baseline.of(position), &mut Vec::new());
-            let request = Request { rendered: stripped.unwrap_or(request.rendered), ..request };
+            let request = ConsumerRequest { rendered: stripped.unwrap_or(request.rendered), ..request };
             for target in Targets::find(&request, &index).sets {
                 let (Some(labels), Some(rendered)) = (jobs.get_mut(&target), index[target].rendered) else {
                     continue;

@@ -9,7 +9,7 @@ use indexmap::IndexMap;
 use serde_json::{Value, json};
 
 use super::request::{Address, Understood};
-use crate::cluster::dry_run::{Action, Answer, Step, doubts};
+use crate::cluster::dry_run::{Action, Answer, DryRunStep, doubts};
 use crate::cluster::{ApiError, Cluster};
 
 /// How the name of the Secret or ConfigMap begins in which Helm stores a revision.
@@ -27,7 +27,7 @@ pub enum Caller {
 #[derive(Default)]
 pub struct Record {
     /// In the order in which they were answered.
-    pub steps: Vec<Step>,
+    pub steps: Vec<DryRunStep>,
     /// The body with which Helm created its revision. From there on, the real Helm starts to change the release.
     pub revision: Option<Vec<u8>>,
     /// How many of the steps came before that. They create the CRDs of `crds/`, and the namespace.
@@ -127,7 +127,7 @@ impl Recorder {
         }
         if request.method == Method::POST {
             let answer = self.dry_run(harmless, &json!({})).await;
-            let step = Step::new(address.namespace.as_deref(), Value::Null, json!({}), answer);
+            let step = DryRunStep::new(address.namespace.as_deref(), Value::Null, json!({}), answer);
             if let Some(refused) = self.sure_refusal(&step) {
                 return refused;
             }
@@ -157,7 +157,7 @@ impl Recorder {
             _ => before.clone(),
         };
         let answer = self.dry_run(harmless, &sent).await;
-        let step = Step::new(address.namespace.as_deref(), before, sent, answer);
+        let step = DryRunStep::new(address.namespace.as_deref(), before, sent, answer);
 
         // A refused write is answered as if it had succeeded, so that the caller goes on and every refusal is found.
         // But Helm has its own ways with two sorts, and is left to show them. Before it has stored its revision, it
@@ -193,7 +193,7 @@ impl Recorder {
         self.cluster.answer_to(request).await
     }
 
-    fn sure_refusal(&self, step: &Step) -> Option<Response> {
+    fn sure_refusal(&self, step: &DryRunStep) -> Option<Response> {
         let failure = step.refusal.as_ref()?;
         doubts::about(step, failure, &self.record().steps).is_none().then(|| refusal(failure))
     }
@@ -211,7 +211,7 @@ fn is_about_a_revision(request: &Understood, address: &Address) -> bool {
 }
 
 /// Helm waits until each CRD from `crds/` is established, which one from a dry run never will be.
-fn as_if_stored(step: &Step) -> Value {
+fn as_if_stored(step: &DryRunStep) -> Value {
     let mut body = step.after.clone();
     if step.id.kind == "CustomResourceDefinition" && step.action == Action::Create && body.is_object() {
         body["status"] = json!({"conditions": [{"type": "Established", "status": "True"}]});

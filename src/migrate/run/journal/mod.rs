@@ -12,7 +12,7 @@ use serde_json::Value;
 use super::Progress;
 use crate::cluster::Cluster;
 use crate::input::API_VERSION;
-use crate::migrate::plan::{Deletion, Migration, Step};
+use crate::migrate::plan::{Deletion, Migration, MigrationStep};
 use crate::problem::{Error, Result};
 use crate::system::System;
 
@@ -63,7 +63,7 @@ impl Contents {
         }
         let mut contents: Self = serde_json::from_slice(text).map_err(unreadable)?;
         for (position, step) in contents.migration.steps().into_iter().enumerate() {
-            if let Step::Orphan(index) = step
+            if let MigrationStep::Orphan(index) = step
                 && let deletion @ Deletion::Unrecorded = &mut contents.migration.moves[index].deletion
             {
                 *deletion = if position <= contents.steps_done {

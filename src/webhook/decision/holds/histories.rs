@@ -26,7 +26,7 @@ type Version = (&'static str, &'static str);
 
 /// A rollback is a release of an earlier version, and a stall is a history with no `NewPodIsReady`.
 #[derive(Clone, Debug)]
-enum Step {
+enum Event {
     /// The Service first. The controller may or may not get to it before the workloads arrive.
     Release(Version, bool),
     SomebodyAnnotates,
@@ -76,7 +76,7 @@ impl History {
             was_ambiguous: false,
             has_sent_nothing: false,
         };
-        history.take(&Step::Release(version, false));
+        history.take(&Event::Release(version, false));
         history.finish_rollouts();
         history
     }
@@ -144,11 +144,11 @@ impl History {
         pods.filter(serves).map(|pod| pod.id.name.clone()).collect()
     }
 
-    fn take(&mut self, step: &Step) {
+    fn take(&mut self, step: &Event) {
         let workload = |number: &usize| WORKLOADS[number % self.workloads];
         let newest = |workload: &str| format!("{workload}{}", self.revision);
         match step {
-            Step::Release(version, is_rechecked) => {
+            Event::Release(version, is_rechecked) => {
                 // With no webhook to pin it, the API server would refuse another selector.
                 let running =
                     || Selector::read(&self.shop.get("Deployment", "web").field("spec.selector")).unwrap();
@@ -164,29 +164,29 @@ impl History {
                 (self.version, self.revision) = (*version, self.revision + 1);
                 self.checked(step, |history| history.send_service(labels(&pod_labels(*version))));
                 if *is_rechecked {
-                    self.take(&Step::ControllerRechecks);
+                    self.take(&Event::ControllerRechecks);
                 }
                 for name in &WORKLOADS[..self.workloads] {
                     self.shop.apply(deployment(name, &format!("{},part={name}", version.0), version.1));
                     self.was_ever_pinned |= PinMark::of(self.shop.get("Deployment", name)).is_some();
                 }
             }
-            Step::SomebodyAnnotates => self.checked(step, |history| {
+            Event::SomebodyAnnotates => self.checked(step, |history| {
                 let mut body = history.service().body();
                 body["metadata"]["annotations"]["note"] =
                     format!("{}.", history.service().annotation("note").unwrap_or("")).into();
                 history.shop.send("kubectl-annotate", body);
             }),
-            Step::ControllerRechecks => self.checked(step, |history| {
+            Event::ControllerRechecks => self.checked(step, |history| {
                 history.shop.send(CONTROLLER, history.service().body());
             }),
-            Step::NewPodStarts(number) | Step::NewPodIsReady(number) => {
-                let (name, is_ready) = (newest(workload(number)), matches!(step, Step::NewPodIsReady(_)));
+            Event::NewPodStarts(number) | Event::NewPodIsReady(number) => {
+                let (name, is_ready) = (newest(workload(number)), matches!(step, Event::NewPodIsReady(_)));
                 if !self.ready_pods(&Selector::default()).contains(&name) {
                     self.shop.start_pod(workload(number), &name, is_ready);
                 }
             }
-            Step::OldPodsEnd(number) => {
+            Event::OldPodsEnd(number) => {
                 let (workload, name) = (workload(number), newest(workload(number)));
                 if self.ready_pods(&Selector::default()).contains(&name) {
                     self.shop.objects.retain(|pod| {
@@ -194,7 +194,7 @@ impl History {
                     });
                 }
             }
-            Step::JobStarts => {
+            Event::JobStarts => {
                 let mut pod = manifest("v1", "Pod", "job", json!({}));
                 pod["metadata"]["labels"] = json!(labels(&pod_labels(self.version)));
                 pod["metadata"]["ownerReferences"] =
@@ -202,21 +202,21 @@ impl History {
                 pod["status"] = json!({"conditions": [{"type": "Ready", "status": "True"}]});
                 self.shop.store(&pod);
             }
-            Step::JobEnds => self.shop.end_pod("job"),
-            Step::TimePasses => self.shop.now += WAIT,
-            Step::SetToWarn => self.shop.is_set_to_warn = true,
+            Event::JobEnds => self.shop.end_pod("job"),
+            Event::TimePasses => self.shop.now += WAIT,
+            Event::SetToWarn => self.shop.is_set_to_warn = true,
         }
     }
 
     /// Sends one request to the Service, and checks the four rules.
-    fn checked(&mut self, step: &Step, request: impl FnOnce(&mut Self)) {
+    fn checked(&mut self, step: &Event, request: impl FnOnce(&mut Self)) {
         if self.shop.objects.is_empty() {
             return request(self);
         }
         let (stored, asked, mark) = (self.stored(), self.asked(), HoldMark::of(self.service()));
         request(self);
         let now = HoldMark::of(self.service());
-        let is_release = matches!(step, Step::Release(..));
+        let is_release = matches!(step, Event::Release(..));
 
         if !is_release {
             // After a rollback that Helm 3 has not sent, the workload's own rollback is what ends the hold.
@@ -287,26 +287,26 @@ impl History {
 
     fn finish_rollouts(&mut self) {
         for number in 0..self.workloads {
-            self.take(&Step::NewPodIsReady(number));
-            self.take(&Step::OldPodsEnd(number));
+            self.take(&Event::NewPodIsReady(number));
+            self.take(&Event::OldPodsEnd(number));
         }
-        self.take(&Step::ControllerRechecks);
+        self.take(&Event::ControllerRechecks);
     }
 }
 
-fn steps(selectors: &'static [&'static str]) -> impl Strategy<Value = Vec<Step>> {
+fn steps(selectors: &'static [&'static str]) -> impl Strategy<Value = Vec<Event>> {
     let version = (prop::sample::select(selectors), prop::sample::select(&["", "tier=a", "tier=b"][..]));
     let step = prop_oneof![
-        5 => (version, any::<bool>()).prop_map(|(version, is_rechecked)| Step::Release(version, is_rechecked)),
-        2 => Just(Step::SomebodyAnnotates),
-        2 => (0..2_usize).prop_map(Step::NewPodStarts),
-        4 => (0..2_usize).prop_map(Step::NewPodIsReady),
-        4 => (0..2_usize).prop_map(Step::OldPodsEnd),
-        2 => Just(Step::JobStarts),
-        1 => Just(Step::JobEnds),
-        8 => Just(Step::ControllerRechecks),
-        2 => Just(Step::TimePasses),
-        1 => Just(Step::SetToWarn),
+        5 => (version, any::<bool>()).prop_map(|(version, is_rechecked)| Event::Release(version, is_rechecked)),
+        2 => Just(Event::SomebodyAnnotates),
+        2 => (0..2_usize).prop_map(Event::NewPodStarts),
+        4 => (0..2_usize).prop_map(Event::NewPodIsReady),
+        4 => (0..2_usize).prop_map(Event::OldPodsEnd),
+        2 => Just(Event::JobStarts),
+        1 => Just(Event::JobEnds),
+        8 => Just(Event::ControllerRechecks),
+        2 => Just(Event::TimePasses),
+        1 => Just(Event::SetToWarn),
     ];
     prop::collection::vec(step, 1..25)
 }

@@ -20,7 +20,7 @@ use self::state::{Clock, Ending, Event, Hold, Pods, transition};
 use super::{Arrival, ClusterReader, Decision, with_mark};
 use crate::model::{Applied, Consumer, HoldMark, Object, Selector};
 use crate::problem::{Problem, Result, Rule, listed};
-use crate::selection::{Request, Selection};
+use crate::selection::{ConsumerRequest, Selection};
 use crate::yaml::{Path, Step};
 
 /// The annotation on an object whose hold has just ended, while a patch made before that may still arrive.
@@ -138,8 +138,11 @@ impl Review<'_> {
             return Ok(Default::default());
         }
         let running = self.running.iter().map(|running| Selection::of(running, Some(home))).collect();
-        let request =
-            Request { rendered: asked.clone(), running, ..Request::new(&self.consumer, Some(home)) };
+        let request = ConsumerRequest {
+            rendered: asked.clone(),
+            running,
+            ..ConsumerRequest::new(&self.consumer, Some(home))
+        };
         let pods = observer.observe(&self.hold, &request)?;
         let conflict = (!observer.conflicts.is_empty()).then(|| {
             let pinned = listed(&observer.conflicts);

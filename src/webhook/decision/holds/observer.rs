@@ -2,11 +2,11 @@
 
 use indexmap::{IndexMap, IndexSet};
 
-use super::state::{Backing, Hold, Pods, Translation, Workload};
+use super::state::{Backing, Hold, Pods, Translation, WorkloadFacts};
 use crate::baseline::{Namespaces, Rank, Snapshot, workload_of};
 use crate::model::{Id, Kinds, Labels, Object, PinMark, Selector};
 use crate::problem::Result;
-use crate::selection::{Change, PodIndex, PodSet, Request, translate};
+use crate::selection::{Change, ConsumerRequest, PodIndex, PodSet, translate};
 use crate::webhook::decision::{ClusterReader, Pinned, WORKLOADS};
 
 pub struct Observer<'o> {
@@ -35,7 +35,7 @@ impl<'o> Observer<'o> {
     }
 
     /// `request` has the selector that is asked for.
-    pub fn observe(&mut self, hold: &Hold, request: &Request) -> Result<Pods> {
+    pub fn observe(&mut self, hold: &Hold, request: &ConsumerRequest) -> Result<Pods> {
         let (asked, stored) = (&request.rendered, hold.stored());
         self.read_pods(asked)?;
         self.read_pods(stored)?;
@@ -103,14 +103,14 @@ impl<'o> Observer<'o> {
         Some(Id { kind: kind.into(), group: "apps".into(), name: name.into(), namespace })
     }
 
-    fn describe(&self, id: &Id, asked: &Selector, held: &Selector) -> Option<Workload> {
+    fn describe(&self, id: &Id, asked: &Selector, held: &Selector) -> Option<WorkloadFacts> {
         let workload = self.workloads.get(id)?.as_ref()?;
         // The other terms may be on labels that no template has, such as `role=primary`.
         let awaited = asked.retaining(|term| !held.implies(term));
         let asks_for_the_labels = awaited.matches(&asked_labels(workload)?);
         let is_left_out = |pod: &&Object| held.matches(&pod.labels()) && !asked.matches(&pod.labels());
         let mut left_out = self.pods.values().filter(is_left_out);
-        Some(Workload {
+        Some(WorkloadFacts {
             name: format!("{}/{}", id.kind, id.name),
             is_pinned: PinMark::of(workload).is_some(),
             asks_for_the_labels,
@@ -128,7 +128,7 @@ impl<'o> Observer<'o> {
     }
 
     /// The selector to store, and the workloads that it is for.
-    fn translate(&mut self, request: &Request) -> Option<(Selector, Vec<Id>)> {
+    fn translate(&mut self, request: &ConsumerRequest) -> Option<(Selector, Vec<Id>)> {
         let workloads = || self.workloads.values().flatten();
         let objects: Vec<_> = workloads().chain(self.pods.values()).cloned().collect();
         let snapshot = Snapshot::of_objects("the cluster", Rank::Cluster, &objects, self.kinds);

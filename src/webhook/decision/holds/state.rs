@@ -60,7 +60,7 @@ pub struct Pods {
     /// `None` if the selector that was asked for needs none, or has none that passes the proof.
     pub translation: Option<Translation>,
     /// The workloads that the hold follows now. `None` for one that has been deleted.
-    pub followed: Vec<Option<Workload>>,
+    pub followed: Vec<Option<WorkloadFacts>>,
     /// A workload whose running pods the stored selector has now asks for the new labels, so those are on their way.
     pub is_rolling_out: bool,
 }
@@ -77,11 +77,11 @@ pub enum Backing {
 pub struct Translation {
     pub selector: Selector,
     pub backing: Backing,
-    pub workloads: Vec<Workload>,
+    pub workloads: Vec<WorkloadFacts>,
 }
 
 /// How a workload stands to the selector that was asked for.
-pub struct Workload {
+pub struct WorkloadFacts {
     /// As in `Deployment/web`.
     pub name: String,
     pub is_pinned: bool,
@@ -140,7 +140,7 @@ pub fn transition(hold: &Hold, event: &Event, pods: &Pods, clock: Clock) -> (Hol
             let mut behind = followed().filter(|one| {
                 one.asks_for_the_labels && (one.is_denied_the_labels || one.has_unselected_ready_pods)
             });
-            let is_translated_for = |one: &Workload| {
+            let is_translated_for = |one: &WorkloadFacts| {
                 pods.translation.iter().flat_map(|to| &to.workloads).any(|other| other.name == one.name)
             };
             if pods.followed.iter().all(|one| one.as_ref().is_some_and(|one| !one.asks_for_the_labels)) {

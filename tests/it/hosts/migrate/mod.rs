@@ -197,7 +197,11 @@ fn kill_after_each_write(rig: &Rig, line: &str) -> usize {
         journal_writes = if request.contains("/secrets") { journal_writes + 1 } else { 0 };
         let victim = victim.clone();
         let kill = move || victim.lock().unwrap().as_mut().unwrap().kill().unwrap();
-        if [0, 1, 3].contains(&journal_writes) { Reaction::ForwardThen(Box::new(kill)) } else { Reaction::Forward }
+        if [0, 1, 3].contains(&journal_writes) {
+            Reaction::ForwardThen(Box::new(kill))
+        } else {
+            Reaction::Forward
+        }
     });
     let mut kills = 0;
     let status = loop {
