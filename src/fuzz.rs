@@ -1,4 +1,5 @@
-//! What must hold for any input. The fuzzers in `fuzz/` call this, and so do the tests of their finds.
+//! Properties that must hold for any input. The fuzzers in `fuzz/` call these checks, and so do the regression tests
+//! for the inputs that the fuzzers found.
 
 use serde_json::{Value, json};
 
@@ -7,7 +8,8 @@ use crate::yaml::{
     Budget, Document, Node, Path, Step, documents, for_each_document, sole_value_among, splice,
 };
 
-/// Documents lie in order within the stream, and what is told without the parser is what the parser finds.
+/// Checks that a stream splits into documents that are in order and do not overlap, and that the shortcuts agree with
+/// a full parse. The shortcuts are reading `kind` without the parser, and skipping list items.
 pub fn check_split(stream: &str) {
     let mut end = 0;
     let mut outlines = Vec::new();
@@ -31,7 +33,8 @@ pub fn check_split(stream: &str) {
         if let (Some(sniffed), Some(parsed)) =
             (sniffed, document.root.get("kind").and_then(|kind| kind.as_str()))
         {
-            // A plain scalar may go on, with a blank, on the next line; no kind has one.
+            // An unquoted value can continue on the next line, which the shortcut does not read. The full value then
+            // contains whitespace, so it is not a real kind and the difference does not matter.
             assert!(
                 parsed == sniffed || parsed.contains([' ', '\n']),
                 "sniffed {sniffed:?}, parsed {parsed:?}"
@@ -40,14 +43,16 @@ pub fn check_split(stream: &str) {
     }
 }
 
-/// Makes the edit that `choice` picks in each document. False if one had to be refused.
+/// Edits each document, and checks that the edited text parses to the intended value. `choice[0]` picks the path and
+/// `choice[1]` picks the edit. Returns false if `splice` refused any edit.
 pub fn check_splice(stream: &str, choice: [u8; 2]) -> bool {
     let mut all_edited = true;
     for range in documents(stream, 0..stream.len()) {
         let parse =
             |is_of_interest| Document::parse(stream, range.clone(), &mut Budget::default(), is_of_interest);
         let (Ok(whole), Ok(skimmed)) = (parse(&|_| true), parse(&|kind| kind == "A")) else { continue };
-        // Where list items were skipped, only what was read can be edited, and the rest must come through too.
+        // If list items were skipped, edit an item that was parsed. The comparison below then checks that the skipped
+        // items are unchanged.
         let (document, part) = if skimmed.has_unread(&|_| true) || choice[1] >= 128 {
             let mut items = skimmed.root.get("items").and_then(Node::items).into_iter().flatten();
             let Some(position) = items.position(|item| item.get("kind").and_then(Node::as_str) == Some("A"))
@@ -67,7 +72,7 @@ pub fn check_splice(stream: &str, choice: [u8; 2]) -> bool {
             all_edited = false;
             continue;
         };
-        // Read again in its place, since a neighbouring marker could change what the text means.
+        // Parse the edited document as part of the whole stream, because an adjacent `---` could change its meaning.
         let mut whole = stream.to_owned();
         edits.into_iter().rev().for_each(|(range, text)| whole.replace_range(range, &text));
         let ranges = documents(&whole, 0..whole.len());
@@ -88,7 +93,8 @@ pub fn check_splice(stream: &str, choice: [u8; 2]) -> bool {
     all_edited
 }
 
-/// Whatever comes out can be shown, and a second run leaves it as it is.
+/// Checks that the report of a repair has no control characters other than newlines, and that repairing the output a
+/// second time changes nothing.
 pub fn check_repair(render: &str, baseline: &str) {
     let (output, findings) = match crate::repair(render, Some(baseline), None) {
         Ok(outcome) => (outcome.output, outcome.findings),
@@ -106,6 +112,7 @@ pub fn check_repair(render: &str, baseline: &str) {
     }
 }
 
+/// Adds the paths of the values inside `value` to `paths`, up to 256 in all.
 fn collect_paths(value: &Value, here: &Path, paths: &mut Vec<Path>) {
     let children: Vec<(Step, &Value)> = match value {
         Value::Object(map) => map.iter().map(|(key, child)| (Step::Key(key.into()), child)).collect(),
@@ -122,6 +129,7 @@ fn collect_paths(value: &Value, here: &Path, paths: &mut Vec<Path>) {
     }
 }
 
+/// Makes one of six edits at or beside `path`, chosen by `choice`. Several of the new values need quotes in YAML.
 fn edit(root: &mut Value, path: &Path, choice: u8) {
     let mut parent = path.parent().get(root).clone();
     match (choice % 6, &mut parent) {
@@ -155,7 +163,8 @@ mod tests {
 
     #[test]
     fn skimming_a_list_changes_no_item_of_interest() {
-        // With whether anything may be left unread: an open string, an anchor, a second `kind` or a lone CR forbids it.
+        // Each case says whether any item may be skipped. A string that runs across items, an anchor, a second `kind`
+        // or a lone carriage return rules that out.
         for (items, is_skimmed) in [
             ("- kind: B\n  a: |\n    kind: A\n- kind: A\n- kind: B\n", true),
             ("  - a: 1\r\n    kind: B\r\n# c\r\n  - kind: A\r\nrest: 1\r\n", true),

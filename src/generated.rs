@@ -1,6 +1,8 @@
-//! Holds the committed files that are generated from the source to that source.
+//! A test helper that checks that generated files in the repository, such as the config's JSON schema, are up to
+//! date.
 
-/// With `UPDATE_GENERATED=1`, rewrites the file first.
+/// Fails unless the file at `path`, relative to the crate's root, has the `expected` contents. If the environment has
+/// `UPDATE_GENERATED=1`, the file is rewritten first.
 pub fn assert_current(path: &str, expected: &str) {
     let path = std::path::Path::new(env!("CARGO_MANIFEST_DIR")).join(path);
     if std::env::var_os("UPDATE_GENERATED").is_some() {

@@ -1,21 +1,23 @@
 //! Keeps the selectors of Kubernetes workloads stable across upgrades.
 //!
-//! A workload's `spec.selector` cannot change once it exists. [`repair`] takes the manifests that are
-//! about to be applied and those that are running, restores the running selectors, and adjusts the
-//! Services, budgets and policies that select the same pods. It touches no other byte.
-//! A [`Guard`] does the same for many renders and several baselines, and can also [`check`](Guard::check).
+//! A workload's `spec.selector` cannot change once the workload exists. [`repair`] takes the manifests that are about
+//! to be applied and those that are running, and restores the running selectors. It also adjusts the Services,
+//! PodDisruptionBudgets and network policies that select the same pods, and changes no other byte. A [`Guard`] does
+//! the same for many renders and several baselines, and can also [`check`](Guard::check) a render without repairing
+//! it.
 //!
 //! With `default-features = false` the library leaves out the cluster client, and with it `k8s-openapi`.
 //!
-//! Each module imports only those before it in this list. Those of the first line do no I/O:
+//! The modules are layered: each imports only modules that come before it in this list. The modules on the first line
+//! do no I/O.
 //!
 //! ```text
 //! yaml, model, problem, input, immutable, baseline, selection, repair, audit, finding, output, guard
 //! system, cluster, run, render, helm, pull_request, mend, migrate, webhook, cli, wasm
 //! ```
 
-// A feature is switched on at its folder, so a build without it leaves some of the core's items unused.
-// The default build still reports those that nothing uses.
+// Cargo features turn whole modules on and off, so a build without some feature leaves parts of the shared code
+// unused. Those warnings are allowed only in such a build. The default build still reports code that nothing uses.
 #![cfg_attr(not(feature = "webhook"), allow(dead_code, unused_imports))]
 
 mod audit;

@@ -1,11 +1,12 @@
-//! The order of an audit's report: by namespace and Helm release, the worst first.
+//! Sorts the findings of `audit` for its report. They are grouped by namespace and Helm release, with the worst
+//! first.
 
 use indexmap::IndexMap;
 
 use super::Finding;
 use crate::problem::Rule;
 
-/// Among findings of one severity.
+/// The order of findings that have the same severity. A rule that is not listed here sorts before all of these.
 const WORST_FIRST: [Rule; 16] = [
     Rule::HalfApplied,
     Rule::ReleaseFailed,
@@ -25,7 +26,8 @@ const WORST_FIRST: [Rule; 16] = [
     Rule::WorkloadDrifted,
 ];
 
-/// The groups come in the order of their worst findings.
+/// Sorts findings so that those of one namespace and Helm release are together. Each group starts with its worst
+/// finding, and the groups are ordered by that finding.
 pub fn in_groups(mut findings: Vec<Finding>) -> Vec<Finding> {
     let rank = |rule| WORST_FIRST.iter().position(|worst| *worst == rule);
     findings.sort_by_key(|finding| (std::cmp::Reverse(finding.severity), rank(finding.rule)));
@@ -34,7 +36,8 @@ pub fn in_groups(mut findings: Vec<Finding>) -> Vec<Finding> {
         let namespace = finding.object_id().map(|id| id.namespace.clone());
         groups.entry((namespace, finding.release.clone())).or_default().push(finding);
     }
-    // Findings about no object have no heading, so they must not stand between two groups.
+    // Findings that are not about an object go last. They have no heading, so anywhere else they would split the
+    // groups.
     let about_the_input = groups.shift_remove(&(None, None)).unwrap_or_default();
     groups.into_values().flatten().chain(about_the_input).collect()
 }

@@ -1,4 +1,5 @@
-//! Writes the findings: each problem gets the severity of its risk, and then `spec.rules` and `--accept` apply.
+//! Turns problems into findings by deciding their severity. The severity starts from the problem's risk, and the user
+//! can change it with `spec.rules` and `--accept`.
 
 use indexmap::IndexMap;
 
@@ -10,19 +11,24 @@ use crate::problem::{Error, Harm, Problem, Rule, WorkloadSummary};
 /// The label of the note that says how to accept an error, and what will happen then.
 pub const ACCEPT_NOTE: &str = "accept";
 
+/// The findings of a run, and whether they stop it.
 #[derive(Default)]
 pub struct Verdict {
     pub findings: Vec<Finding>,
-    /// One of the findings is an error, so nothing may be handed on or applied.
+    /// True if any finding is an error. The render must then not be passed on or applied.
     pub is_refused: bool,
 }
 
+/// Turns each problem into a finding, and drops those whose rule the config turns off.
 pub fn judge(problems: Vec<Problem>, spec: &Spec) -> Verdict {
     let findings: Vec<_> = problems.into_iter().filter_map(|problem| finding_for(problem, spec)).collect();
     Verdict { is_refused: findings.iter().any(Finding::is_error), findings }
 }
 
-/// `None` if its rule is turned off. `spec.rules` cannot lower an error: that takes `--accept`, which names the object.
+/// Returns the finding for a problem, or `None` if its rule is turned off.
+///
+/// `spec.rules` cannot lower or turn off an error. Only `--accept` can lower one, and it names the objects that it
+/// applies to. An internal fault cannot be accepted at all.
 fn finding_for(problem: Problem, spec: &Spec) -> Option<Finding> {
     let severity = match spec.rules.get(&problem.rule) {
         _ if problem.is_blocking() => Severity::Error,
@@ -32,22 +38,23 @@ fn finding_for(problem: Problem, spec: &Spec) -> Option<Finding> {
         None => problem.risk.severity(),
     };
     if severity != Severity::Error || problem.risk.harm == Harm::Fault {
-        return Some(written(problem, severity));
+        return Some(with_severity(problem, severity));
     }
     if spec.accept.iter().any(|accept| accept.covers(problem.object_id())) {
-        return Some(written(
+        return Some(with_severity(
             problem.note("accepted", "yes; this would otherwise be an error"),
             Severity::Warning,
         ));
     }
     let Some(option) = problem.object_id().map(Accept::option_for) else {
-        return Some(written(problem, severity));
+        return Some(with_severity(problem, severity));
     };
-    let way_past = format!("with `{option}`, or that in `spec.accept`, {}", problem.risk.harm.consequence());
-    Some(written(problem.note(ACCEPT_NOTE, way_past), severity))
+    let how_to_accept =
+        format!("with `{option}`, or the same entry in `spec.accept`, {}", problem.risk.harm.consequence());
+    Some(with_severity(problem.note(ACCEPT_NOTE, how_to_accept), severity))
 }
 
-fn written(problem: Problem, severity: Severity) -> Finding {
+fn with_severity(problem: Problem, severity: Severity) -> Finding {
     let Problem { rule, risk: _, message, subject, field, location, notes, help, release } = problem;
     Finding { rule, severity, message, subject, field, location, notes, help, release }
 }
@@ -56,11 +63,12 @@ impl From<Error> for Finding {
     fn from(error: Error) -> Self {
         let problem = Problem::from(error);
         let severity = problem.risk.severity();
-        written(problem, severity)
+        with_severity(problem, severity)
     }
 }
 
-/// Gives each row the rules of its findings, and drops those that have none.
+/// Fills in each workload's row of the summary table with the rules of the findings about that workload. Rows of
+/// workloads that have no finding are dropped.
 pub fn with_rules_of(findings: &[Finding], mut rows: Vec<WorkloadSummary>) -> Vec<WorkloadSummary> {
     let mut by_object = IndexMap::<&Id, Vec<Rule>>::new();
     for finding in findings {

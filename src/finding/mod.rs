@@ -1,6 +1,7 @@
-//! One entry of the results list: a problem with its severity. `output::report` turns these into text.
+//! A finding is what the user sees of a problem: its message, location and final severity. `output::report` formats
+//! findings for printing.
 //!
-//! A finding is only for the user. It is written last, by [`judge`], and no repair depends on one.
+//! Findings are created last, by [`judge`]. The repair logic works with problems, and never reads a finding.
 
 mod groups;
 mod judge;
@@ -19,14 +20,14 @@ pub use crate::problem::Severity;
 pub use groups::in_groups;
 pub use judge::{ACCEPT_NOTE, Verdict, judge, with_rules_of};
 
-/// Something that was repaired, or that should be looked at.
+/// Something that was repaired, or that the user should look at.
 ///
-/// It serialises as a result of the KRM functions specification, just as in the JSON report.
+/// A finding serializes as a result of the KRM functions specification, which is also its form in the JSON report.
 #[derive(Clone, Debug)]
 pub struct Finding {
     pub(crate) rule: Rule,
     pub(crate) severity: Severity,
-    /// Complete in itself: it names the object.
+    /// The message names the object, so that it can be understood without the other fields.
     pub(crate) message: String,
     pub(crate) subject: Option<Subject>,
     pub(crate) field: Option<Field>,
@@ -34,7 +35,7 @@ pub struct Finding {
     /// Labelled facts, such as the old and the new selector.
     pub(crate) notes: Vec<(&'static str, String)>,
     pub(crate) help: Option<Cow<'static, str>>,
-    /// The Helm release of its object, by which `audit` groups findings.
+    /// The Helm release that the object belongs to. `audit` groups its findings by release.
     pub(crate) release: Option<Box<str>>,
 }
 
@@ -43,13 +44,13 @@ pub struct Finding {
 #[serde(rename_all = "camelCase")]
 #[non_exhaustive]
 pub struct ObjectRef<'a> {
-    /// Such as `apps/v1`.
+    /// The object's `apiVersion`, such as `apps/v1`.
     pub api_version: &'a str,
-    /// Such as `Deployment`.
+    /// The object's `kind`, such as `Deployment`.
     pub kind: &'a str,
-    /// Its `metadata.name`.
+    /// The object's `metadata.name`.
     pub name: &'a str,
-    /// Its `metadata.namespace`, if it names one.
+    /// The object's `metadata.namespace`, if it has one.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub namespace: Option<&'a str>,
 }
@@ -60,7 +61,7 @@ impl Finding {
         self.rule.name()
     }
 
-    /// The rule's severity, after any change by the config.
+    /// The severity of this finding, after the config's `rules` and `accept` have been applied.
     pub fn severity(&self) -> Severity {
         self.severity
     }
@@ -70,33 +71,34 @@ impl Finding {
         &self.message
     }
 
-    /// The object that it is about. A finding about the run as a whole has none.
+    /// The object that the finding is about, or `None` for a finding about the run as a whole.
     pub fn object(&self) -> Option<ObjectRef<'_>> {
         let Subject { id, api_version, .. } = self.subject.as_ref()?;
         Some(ObjectRef { api_version, kind: &id.kind, name: &id.name, namespace: id.namespace.as_deref() })
     }
 
-    /// The field within that object, such as `spec.ingress[0].from[1].podSelector`.
+    /// The path of the field that the finding is about, such as `spec.ingress[0].from[1].podSelector`.
     pub fn path(&self) -> Option<String> {
         Some(self.field.as_ref()?.path.clone())
     }
 
-    /// What the render has in that field.
+    /// The value that the render has in the field at [`path`](Self::path).
     pub fn current_value(&self) -> Option<Value> {
         Some(self.field.as_ref()?.current.as_ref()?.value()).filter(|value| !value.is_null())
     }
 
-    /// What the repair puts there.
+    /// The value that the repair writes to the field at [`path`](Self::path).
     pub fn proposed_value(&self) -> Option<Value> {
         Some(self.field.as_ref()?.proposed.as_ref()?.value()).filter(|value| !value.is_null())
     }
 
-    /// What to do next.
+    /// Advice on what the user should do next.
     pub fn help(&self) -> Option<&str> {
         self.help.as_deref()
     }
 
-    /// Says that its place is in this file, which begins at that offset of the text that was read.
+    /// Makes the finding point into `file`, such as a chart template, in place of the combined input. `start` is the
+    /// offset in that input at which the file's text begins.
     pub(crate) fn move_to(&mut self, file: &str, start: usize) {
         self.location = self.location.take().map(|location| location.in_file(file, start));
         if let Some(subject) = &mut self.subject {
@@ -104,7 +106,7 @@ impl Finding {
         }
     }
 
-    /// Gives it another place altogether, such as the changed line that has caused it.
+    /// Replaces the finding's location, for example with the line of a pull request that caused the finding.
     #[cfg(feature = "cluster")]
     pub(crate) fn relocate(&mut self, location: Option<Location>) {
         self.location = location;
@@ -113,6 +115,8 @@ impl Finding {
         }
     }
 
+    /// Whether the text report should show the YAML of the field. It does so only if the finding has the field's
+    /// value.
     pub(crate) fn is_quoted(&self) -> bool {
         self.field.as_ref().is_some_and(|field| field.current.is_some())
     }

@@ -1,4 +1,4 @@
-//! A finding as a result of the KRM functions specification.
+//! Serializes a finding as an entry of `results`, as the KRM functions specification defines it.
 
 use serde::Serialize;
 use serde::ser::{SerializeMap, Serializer};
@@ -46,6 +46,7 @@ struct File<'a> {
     index: Option<usize>,
 }
 
+/// Returns the file that the object's annotations name, or else the file of the finding's location.
 fn file_of(finding: &Finding) -> Option<File<'_>> {
     match finding.subject.as_ref().and_then(|subject| subject.file.as_ref()) {
         Some((path, index)) => Some(File { path, index: Some(*index) }),
@@ -53,7 +54,8 @@ fn file_of(finding: &Finding) -> Option<File<'_>> {
     }
 }
 
-/// What the specification has no field for. It wants every value to be a string.
+/// The `tags` of a result. They hold everything that the specification has no field for, such as the rule and the
+/// line number. The specification requires every tag's value to be a string.
 struct Tags<'a>(&'a Finding);
 
 impl Serialize for Tags<'_> {

@@ -1,4 +1,4 @@
-//! Puts a [`Guard`] together from texts.
+//! Builds a [`Guard`] from the text of a config and of baselines.
 
 use super::Guard;
 use crate::baseline::Snapshot;
@@ -7,7 +7,7 @@ use crate::problem::{Error, Result};
 use crate::repair::Strippable;
 use crate::yaml::Source;
 
-/// The inputs of a [`Guard`]. Nothing is read until [`build`](Self::build).
+/// Collects the inputs of a [`Guard`]. Nothing is parsed until [`build`](Self::build) is called.
 ///
 /// ```
 /// let lock = "
@@ -28,35 +28,36 @@ use crate::yaml::Source;
 #[derive(Clone, Debug, Default)]
 #[must_use]
 pub struct GuardBuilder {
-    /// Each with its name.
+    /// The name and the text of each baseline.
     baselines: Vec<(String, String)>,
     config: Option<String>,
     namespace: Option<String>,
 }
 
 impl GuardBuilder {
-    /// Adds what is running: an earlier render, a `kubectl get` dump or a lock. Findings and errors
-    /// refer to it by `name`.
+    /// Adds a baseline, which shows what is running: an earlier render, a `kubectl get` dump or a lock file. Findings
+    /// and errors refer to the baseline by `name`.
     pub fn baseline(mut self, name: impl Into<String>, text: impl Into<String>) -> Self {
         self.baselines.push((name.into(), text.into()));
         self
     }
 
-    /// Sets a `SelectorGuard` resource. It cannot name files or the cluster, since a guard does no I/O.
+    /// Sets the config, given as the YAML of a `SelectorGuard` resource. The config cannot refer to files or to the
+    /// cluster, because a guard does no I/O.
     pub fn config(self, text: impl Into<String>) -> Self {
         Self { config: Some(text.into()), ..self }
     }
 
-    /// Sets the namespace of objects that name none. This outranks the config's.
+    /// Sets the namespace to assume for objects that have none. This overrides the config's `spec.namespace`.
     pub fn namespace(self, namespace: impl Into<String>) -> Self {
         Self { namespace: Some(namespace.into()), ..self }
     }
 
-    /// Reads the config and the baselines.
+    /// Parses the config and the baselines, and returns the guard.
     ///
     /// # Errors
     ///
-    /// If one of them cannot be read.
+    /// Fails if the config or a baseline is invalid, or if the config refers to files or to the cluster.
     pub fn build(self) -> Result<Guard> {
         let config = self.config.as_deref().map(Config::from_text).transpose()?;
         self.build_with(config.unwrap_or_default())
@@ -66,9 +67,11 @@ impl GuardBuilder {
         let spec = &config.spec;
         if spec.live || !spec.baseline.is_empty() || spec.strip.common_labels == Some(true) {
             let error = Error::new(
-                "`spec.live`, `spec.baseline` and `strip.commonLabels` need a cluster or files, and there are none here",
+                "`spec.live`, `spec.baseline` and `strip.commonLabels` need to read a cluster or files, which the library and the playground cannot do",
             );
-            return Err(error.with_help("pass the baseline itself, or use `spec.pins` or `strip.keys`"));
+            return Err(
+                error.with_help("pass the text of the baseline directly, or use `spec.pins` or `strip.keys`")
+            );
         }
         let mut guard = Guard::of_config(config)?;
         guard.namespace = self.namespace.or(guard.namespace);
@@ -81,7 +84,8 @@ impl GuardBuilder {
 }
 
 impl Guard {
-    /// With all of the config that takes no I/O. The caller adds files, the cluster and injected keys.
+    /// Creates a guard from the parts of the config that need no I/O. The caller adds the baseline files, the
+    /// cluster's objects and the labels that a kustomization injects.
     pub(crate) fn of_config(config: Config) -> Result<Self> {
         let kinds = config.kinds();
         Ok(Self {

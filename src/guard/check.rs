@@ -1,4 +1,7 @@
-//! `check`: the plan seen from the other side. Each pin stands for a change that the API server would refuse.
+//! Implements `check`, which reports what the API server would reject and repairs nothing.
+//!
+//! It plans the same repair as the filter (the default command), and then reports each selector that the plan would
+//! pin as an error. Without the pin, that selector change would be rejected.
 
 use indexmap::IndexSet;
 
@@ -11,8 +14,9 @@ use crate::problem::{Problem, Result, Rule};
 use crate::repair::{Plan, Purpose, not_in_the_lock, plan};
 
 impl Guard {
-    /// Each baseline file is a release that some cluster may be running, so the render is tested against each
-    /// in turn. The plan has the problems of all of them, and the edits of the last.
+    /// Plans a check of the render. Each baseline file is a release that some cluster may be running, so the render
+    /// is tested against each file in turn. The result has the problems from all files, and the edits for the last
+    /// file.
     pub(crate) fn plan_check(&self, render: &Render) -> Result<Plan> {
         let releases: Vec<&[Snapshot]> =
             if self.files.is_empty() { vec![&[]] } else { self.files.chunks(1).collect() };
@@ -30,7 +34,7 @@ impl Guard {
         remove_repeats(&mut all.problems);
         remove_repeats(&mut all.predicted_refusals);
         let compared: IndexSet<_> = all.compared.drain(..).collect();
-        // A workload that one lock lacks is protected all the same if another baseline has it.
+        // A workload that is missing from one lock file is not reported if another baseline has the workload.
         let unlocked: IndexSet<_> =
             all.unlocked.drain(..).filter(|position| !compared.contains(position)).collect();
         all.problems.extend(unlocked.into_iter().map(|position| not_in_the_lock(&render.objects[position])));
@@ -38,7 +42,7 @@ impl Guard {
         Ok(all)
     }
 
-    /// The report of a plan from [`plan_check`](Self::plan_check).
+    /// Turns a plan from [`plan_check`](Self::plan_check) into its findings and its table of workloads.
     pub(crate) fn checked(&self, mut plan: Plan) -> Checked {
         let verdict = judge(plan.take_problems(), &self.config.spec);
         Checked {
@@ -49,6 +53,8 @@ impl Guard {
         }
     }
 
+    /// Plans against one baseline. Each repair that the plan needs becomes an error, and the problems that only
+    /// describe a repair are dropped.
     fn check_against(&self, render: &Render, baseline: &Baseline) -> Plan {
         let mut plan = plan(render, baseline, &self.strippable, Purpose::Check);
         let pins = plan.pins.iter().map(|pin| (pin.position, pin.as_refusal(&render.objects[pin.position])));
@@ -70,19 +76,23 @@ impl Guard {
         plan
     }
 
-    /// The first rule under which the filter, with the same config, would refuse the render.
+    /// Returns the rule of the first error that the filter would report for this render with the same config, or
+    /// `None` if the filter would repair the render.
     fn obstacle_to_repair(&self, render: &Render, baseline: &Baseline) -> Option<Rule> {
         let mut plan = plan(render, baseline, &self.strippable, Purpose::Repair);
         let verdict = self.judge(render, &mut plan);
         if let Some(error) = verdict.findings.iter().find(|finding| finding.is_error()) {
             return Some(error.rule);
         }
-        // The filter takes one stream. Of several, all but the splicing can still be tried.
+        // Editing the YAML text can fail too. That can be tried only for a single stream, which is all that the
+        // filter accepts.
         let cannot_be_spliced = render.streams.len() == 1 && rewritten(render, &plan, &[]).is_err();
         cannot_be_spliced.then_some(Rule::UnusableInput)
     }
 }
 
+/// Removes problems that have the same message, notes and location as an earlier one. Several baselines often cause
+/// the same problem.
 fn remove_repeats(problems: &mut Vec<Problem>) {
     let mut seen = IndexSet::new();
     problems.retain(|problem| {
@@ -91,12 +101,14 @@ fn remove_repeats(problems: &mut Vec<Problem>) {
     });
 }
 
+/// Adds a note on whether the filter can repair the rejected change, and help on what to do. `obstacle` is the rule
+/// that would stop the filter, and `is_blocked` says whether an error prevents the repair of this very workload.
 fn with_advice(refusal: Problem, is_blocked: bool, obstacle: Option<Rule>) -> Problem {
     let help = match obstacle {
-        None => "the filter can repair this, as can `selector-guard patches`; or revert the change; if it is deliberate, see `selector-guard migrate`".to_owned(),
-        Some(_) if is_blocked => "the filter cannot repair this, for the reason in another error; revert the change, or see `selector-guard migrate`".to_owned(),
+        None => "the filter can repair this (pipe the manifests through `selector-guard`), as can `selector-guard patches`; or revert the change; if it is deliberate, see `selector-guard migrate`".to_owned(),
+        Some(_) if is_blocked => "the filter cannot repair this, and another error in this report says why; revert the change, or see `selector-guard migrate`".to_owned(),
         Some(rule) => format!(
-            "with this config the filter refuses the whole render, as `{}`; mend that first, or revert the change, or see `selector-guard migrate`",
+            "with this config the filter refuses the whole render because of an error under the rule `{}`; fix that error first, or revert the change, or see `selector-guard migrate`",
             rule.name()
         ),
     };

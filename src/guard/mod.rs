@@ -19,9 +19,10 @@ pub use builder::GuardBuilder;
 pub use pipeline::rewritten;
 pub use pipeline::{Filtered, refused};
 
-/// What is running and how to treat it, read once and ready for any number of renders.
+/// Holds a config and baselines, parsed once, and repairs or checks any number of renders against them.
 ///
-/// It does no I/O, and can be shared between threads.
+/// A render is the manifests that are about to be applied, and a baseline shows what is running. A guard does no I/O,
+/// and can be shared between threads.
 ///
 /// ```
 /// # let deployment = |labels: &str| format!("{{apiVersion: apps/v1, kind: Deployment, metadata: {{name: web}},
@@ -39,45 +40,48 @@ pub use pipeline::{Filtered, refused};
 pub struct Guard {
     pub(crate) config: Config,
     pub(crate) kinds: Kinds,
-    /// Locks, earlier renders and dumps.
+    /// The baselines that came from files: lock files, earlier renders and `kubectl get` dumps.
     pub(crate) files: Vec<Snapshot>,
-    /// The pins and the cluster, which outrank any file.
+    /// The baselines from `spec.pins` and from the cluster, which take precedence over any file.
     pub(crate) overrides: Vec<Snapshot>,
     pub(crate) namespace: Option<String>,
+    /// The label keys that may be stripped from selectors.
     pub(crate) strippable: Strippable,
-    /// What could not be read while these were gathered, such as a remote base.
+    /// Problems from setting up the guard, such as a remote kustomize base that could not be read. They are added to
+    /// the findings of each repair.
     pub(crate) doubts: Vec<Problem>,
-    /// The files are earlier versions of the render, so they are the right baseline even if every workload was renamed.
+    /// True if `files` are earlier commits of the render, as under `check --base`. They are then known to be the
+    /// right baseline, so it is not an error if none of their workloads is in the render.
     pub(crate) files_are_own_past: bool,
-    /// kustomize is the caller, and its entry has `proveRun`.
+    /// True if kustomize is the caller and the config sets `proveRun`. The output then gets an extra ConfigMap.
     pub(crate) proves_its_run: bool,
 }
 
-/// What came of a render.
+/// The result of repairing a render.
 #[derive(Debug)]
 #[non_exhaustive]
 pub struct Outcome {
-    /// The manifests to apply. `None` if a finding is an error, except that a ResourceList comes
-    /// back with its items unchanged.
+    /// The manifests to apply, or `None` if any finding is an error. A ResourceList is returned even after an error,
+    /// with its items unchanged and the findings under `results`.
     pub output: Option<String>,
-    /// What was repaired, and what should be looked at.
+    /// What was repaired, and what the user should look at.
     pub findings: Vec<Finding>,
 }
 
-/// What the API server would say to a render as it stands.
+/// The result of checking whether the API server would accept a render without any repair.
 #[derive(Debug)]
 #[non_exhaustive]
 pub struct Checked {
-    /// An error among them means that the render would be refused, or is not safe to apply.
+    /// The findings. If any is an error, the render would be rejected or is not safe to apply.
     pub findings: Vec<Finding>,
-    /// How many workloads had a counterpart in a baseline.
+    /// How many of the render's workloads were also in a baseline, and so could be compared.
     pub compared: usize,
     pub(crate) is_refused: bool,
     pub(crate) workloads: Vec<WorkloadSummary>,
 }
 
 impl Guard {
-    /// Begins a guard with no baseline and no config.
+    /// Returns a builder that starts with no baseline and no config.
     ///
     /// ```
     /// let guard = selector_guard::Guard::builder().build()?;
@@ -88,8 +92,8 @@ impl Guard {
         GuardBuilder::default()
     }
 
-    /// Plan `render`, a stream of manifests or a ResourceList. The guard's own config applies, and not
-    /// a ResourceList's `functionConfig`.
+    /// Repairs `render`, which is a stream of manifests or a ResourceList, so that its workloads keep their running
+    /// selectors. The guard's own config applies, and a ResourceList's `functionConfig` is ignored.
     ///
     /// ```
     /// # let deployment = |labels: &str| format!("{{apiVersion: apps/v1, kind: Deployment, metadata: {{name: web}},
@@ -108,14 +112,15 @@ impl Guard {
     ///
     /// # Errors
     ///
-    /// If the render cannot be read, two baselines disagree, or an object's counterpart is ambiguous.
+    /// Fails if the render cannot be read, if two baselines disagree, or if it is ambiguous which object in the
+    /// baseline a rendered object corresponds to.
     pub fn repair(&self, render: &str) -> Result<Outcome> {
         let stream = Stream::read(Source::from_text("render", render)?, &self.kinds)?;
         self.repair_stream(stream)
     }
 
-    /// Says whether `render` would be accepted as it is. Each baseline stands for a release that some
-    /// cluster may be running, so the render is tested against each in turn.
+    /// Checks whether the API server would accept `render` without any repair. Each baseline stands for a release
+    /// that some cluster may be running, so the render is tested against each baseline in turn.
     ///
     /// ```
     /// # let deployment = |labels: &str| format!("{{apiVersion: apps/v1, kind: Deployment, metadata: {{name: web}},
@@ -133,7 +138,8 @@ impl Guard {
     ///
     /// # Errors
     ///
-    /// If the render cannot be read or is empty, or an object's counterpart is ambiguous.
+    /// Fails if the render cannot be read or is empty, or if it is ambiguous which object in a baseline a rendered
+    /// object corresponds to.
     pub fn check(&self, render: &str) -> Result<Checked> {
         let streams = [Stream::read(Source::from_text("render", render)?, &self.kinds)?];
         Ok(self.checked(
@@ -160,10 +166,11 @@ impl fmt::Debug for Guard {
     }
 }
 
-/// Plan `render`, a stream of manifests or a ResourceList, in one call. A [`Guard`] does more.
+/// Repairs `render`, which is a stream of manifests or a ResourceList, in one call. Use a [`Guard`] for several
+/// baselines, for many renders, or to check without repairing.
 ///
-/// `baseline` is what is running: an earlier render, a `kubectl get` dump or a lock. `config` is a
-/// `SelectorGuard` resource; it cannot name files or the cluster, since this does no I/O.
+/// `baseline` shows what is running: an earlier render, a `kubectl get` dump or a lock file. `config` is the YAML of
+/// a `SelectorGuard` resource. It cannot refer to files or to the cluster, because this function does no I/O.
 ///
 /// ```
 /// let deployment = |labels: &str| format!("
@@ -186,13 +193,15 @@ impl fmt::Debug for Guard {
 ///
 /// # Errors
 ///
-/// If an input cannot be read, or an object's counterpart in the baseline is ambiguous.
+/// Fails if an input cannot be read, or if it is ambiguous which object in the baseline a rendered object corresponds
+/// to.
 pub fn repair(render: &str, baseline: Option<&str>, config: Option<&str>) -> Result<Outcome> {
     let (guard, stream) = for_one_render(render, baseline, config)?;
     guard.repair_stream(stream)
 }
 
-/// The guard behind [`repair`], and the render. Without `config`, a ResourceList's own applies.
+/// Builds the guard that [`repair`] uses, and parses the render. If `config` is `None` and the render is a
+/// ResourceList, its `functionConfig` is used.
 pub fn for_one_render(render: &str, baseline: Option<&str>, config: Option<&str>) -> Result<(Guard, Stream)> {
     let given = config.map(Config::from_text).transpose()?;
     let kinds = given.as_ref().unwrap_or(&Config::default()).kinds();

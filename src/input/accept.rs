@@ -1,11 +1,13 @@
-//! `--accept` and `spec.accept`: the objects whose errors the user has decided to live with.
+//! The patterns of `--accept` and `spec.accept`. They name the objects whose errors are reported as warnings, because
+//! the user has accepted the risk.
 
 use serde::Deserialize;
 use wildmatch::WildMatch;
 
 use crate::model::Id;
 
-/// `KIND/NAME` or `KIND/NAMESPACE/NAME`, each part a glob; or `*` for every error.
+/// One pattern: `KIND/NAME` or `KIND/NAMESPACE/NAME`, in which each part may be a glob such as `web-*`. A lone `*`
+/// also accepts errors that are not about any object.
 #[derive(Clone, Debug, Deserialize)]
 #[serde(try_from = "String")]
 pub struct Accept {
@@ -24,7 +26,9 @@ impl TryFrom<String> for Accept {
             ["*"] => ("*", None, "*"),
             [kind, name] if !parts.contains(&"") => (kind, None, name),
             [kind, namespace, name] if !parts.contains(&"") => (kind, Some(namespace), name),
-            _ => return Err(format!("`{text}` is not KIND/NAME, such as Service/web")),
+            _ => {
+                return Err(format!("`{text}` is not KIND/NAME or KIND/NAMESPACE/NAME, such as Service/web"));
+            }
         };
         Ok(Self {
             kind: WildMatch::new(&kind.to_ascii_lowercase()),
@@ -36,7 +40,8 @@ impl TryFrom<String> for Accept {
 }
 
 impl Accept {
-    /// `None` stands for a problem that is about no object, which only `*` covers.
+    /// Whether this pattern accepts errors about the object `id`. `None` stands for an error that is not about any
+    /// object, which only `*` accepts.
     pub fn covers(&self, id: Option<&Id>) -> bool {
         let Some(id) = id else { return self.is_everything };
         self.kind.matches(&id.kind.to_ascii_lowercase())
@@ -47,7 +52,7 @@ impl Accept {
                 .is_none_or(|glob| glob.matches(id.namespace.as_deref().unwrap_or_default()))
     }
 
-    /// The option that accepts this object's errors, ready for a shell.
+    /// Returns the option that accepts this object's errors, quoted for a shell, such as `--accept Service/web`.
     pub fn option_for(id: &Id) -> String {
         let name = format!("{}/{}", id.kind, if id.name.is_empty() { "*" } else { &id.name });
         format!("--accept {}", shlex::try_quote(&name).unwrap_or_default())

@@ -1,4 +1,6 @@
-//! The `SelectorGuard` resource, or a ConfigMap that stands in for it.
+//! Reads and validates the config, which is a `SelectorGuard` resource or a ConfigMap with the same settings.
+//!
+//! The doc comments on `SelectorGuard`, `Spec` and `Strip` are published in `krm/selector-guard.schema.json`.
 
 use std::sync::Arc;
 
@@ -35,34 +37,38 @@ struct SelectorGuard {
 #[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(default, rename_all = "camelCase", deny_unknown_fields)]
 pub struct Spec {
-    /// Keys to keep out of the selectors of workloads that the baseline lacks.
+    /// The label keys to keep out of the selectors of workloads that are not in the baseline.
     pub strip: Strip,
-    /// Files or folders that show what is running: locks, earlier renders or `kubectl get` dumps.
+    /// Files or folders that show what is running: lock files, earlier renders or `kubectl get` dumps.
     pub baseline: Vec<String>,
-    /// A baseline in place. Pins outrank files.
+    /// The running selectors of workloads, written directly in the config. A pin takes precedence over a baseline
+    /// file.
     pub pins: Vec<Record>,
-    /// The namespace of objects that name none.
+    /// The namespace to assume for objects that have no `metadata.namespace`.
     pub namespace: Option<String>,
-    /// Raises a rule to `error`, or turns it `off`. Errors cannot be lowered.
+    /// Sets a rule's severity to `error` or `warning`, or turns the rule `off`. Errors cannot be lowered.
     pub rules: IndexMap<Rule, Level>,
-    /// Errors about these objects are warnings. Each is `KIND/NAME`, and may have globs.
+    /// Errors about these objects are reported as warnings. Each entry is `KIND/NAME` or `KIND/NAMESPACE/NAME`, and
+    /// may have globs, as in `Service/web-*`.
     #[cfg_attr(test, schemars(with = "Vec<String>"))]
     pub accept: Vec<Accept>,
-    /// Reads the baseline from the cluster, which outranks pins.
+    /// Reads the baseline from the cluster. The cluster takes precedence over pins and files.
     #[serde(deserialize_with = "own_files::yaml_1_1_bool")]
     pub live: bool,
-    /// For an entry under `validators:`. Reports as `check` does, and returns no items.
+    /// Reports findings as `selector-guard check` does, and repairs nothing. Set this for an entry under kustomize's
+    /// `validators:`, which must return no items.
     #[serde(deserialize_with = "own_files::yaml_1_1_bool")]
     pub validate_only: bool,
-    /// The host deletes and creates again any object that it cannot update, as Flux does with `spec.force`.
-    /// Nothing is then pinned, or refused as immutable.
+    /// Set this if the tool that applies the manifests deletes and recreates any object that it cannot update, as
+    /// Flux does with `spec.force`. No selector is then pinned, and no change is refused as immutable.
     #[serde(deserialize_with = "own_files::yaml_1_1_bool")]
     pub host_recreates: bool,
-    /// The function adds a ConfigMap to its output, which a `PatchTransformer` after it deletes again. That patch
-    /// fails the build if kustomize has skipped the function, as it does in silence without `--enable-exec`.
+    /// Makes the build fail if kustomize skips this function, which it does silently without `--enable-exec`. The
+    /// function adds a ConfigMap to its output, and a `PatchTransformer` after the function deletes that ConfigMap.
+    /// If the function did not run, the ConfigMap is missing and the patch fails.
     #[serde(deserialize_with = "own_files::yaml_1_1_bool")]
     pub prove_run: bool,
-    /// Further workload and consumer kinds.
+    /// Custom kinds that have a pod template or that select pods, in addition to the built-in kinds.
     pub kinds: Vec<Kind>,
 }
 
@@ -70,12 +76,12 @@ pub struct Spec {
 #[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(default, rename_all = "camelCase", deny_unknown_fields)]
 pub struct Strip {
-    /// Names or globs.
+    /// Label keys to strip. Each may be a glob, such as `app.opendatahub.io/*`.
     pub keys: Vec<String>,
-    /// The keys that the kustomization in the working directory injects.
+    /// Also strips the label keys that the kustomization in the working directory adds to selectors.
     #[serde(deserialize_with = "own_files::yaml_1_1_bool")]
     pub common_labels: Option<bool>,
-    /// Stripping always covers claim templates and Job templates, so this may only be `true`.
+    /// This may only be `true`, because keys are always stripped from volume claim templates and Job templates too.
     #[serde(deserialize_with = "own_files::yaml_1_1_bool")]
     all_immutable_fields: Option<bool>,
 }
@@ -93,7 +99,7 @@ impl<'de> Deserialize<'de> for Level {
         match labels::text_of(&Value::deserialize(deserializer)?).as_deref() {
             Some("error") => Ok(Self::Error),
             Some("warning") => Ok(Self::Warning),
-            // Unquoted, `off` is YAML 1.1 for false.
+            // Kubernetes tools read an unquoted `off` as the boolean false, and may pass it on as `false`.
             Some("off" | "false") => Ok(Self::Off),
             other => Err(D::Error::unknown_variant(other.unwrap_or_default(), &["error", "warning", "off"])),
         }
@@ -103,9 +109,9 @@ impl<'de> Deserialize<'de> for Level {
 #[derive(Clone, Default)]
 pub struct Config {
     pub spec: Spec,
-    /// The node that holds the spec's fields.
+    /// Where the spec's fields are in the config file, so that an error can point at the right line.
     pub origin: Option<Origin>,
-    /// The spec as a `SelectorGuard` would have it, even if it came from a ConfigMap.
+    /// The spec as plain data, in the layout of a `SelectorGuard`'s `spec` even if it came from a ConfigMap.
     #[cfg_attr(not(target_family = "wasm"), expect(dead_code, reason = "only the playground asks"))]
     pub written: Value,
 }
@@ -115,7 +121,8 @@ impl Config {
         Self::from_source(Source::from_text("config", text)?)
     }
 
-    /// The file of a kustomize entry also has the built-in transformer that goes with `proveRun`.
+    /// Reads a config file, which must have at most one config. Documents with `apiVersion: builtin` are ignored,
+    /// because the file of a kustomize entry also holds the `PatchTransformer` that `proveRun` needs.
     pub fn from_source(source: Arc<Source>) -> Result<Self> {
         let stream = Stream::read_all(source)?;
         let mut roots = stream
@@ -123,13 +130,13 @@ impl Config {
             .filter(|root| root.node.get("apiVersion").and_then(Node::as_str) != Some("builtin"));
         let config = roots.next();
         if let Some(second) = roots.next() {
-            return Err(
-                Error::new("this file must hold one document").at(second.locate(&Path::dotted("kind")))
-            );
+            return Err(Error::new("this file must hold one document, but it has a second one here")
+                .at(second.locate(&Path::dotted("kind"))));
         }
         config.map_or_else(|| Ok(Self::default()), |origin| Self::read(&origin))
     }
 
+    /// Reads and validates a `SelectorGuard` or a ConfigMap, which may be a whole file or a `functionConfig`.
     pub fn read(origin: &Origin) -> Result<Self> {
         let value = origin.value();
         let ((spec, written), field) = match value["kind"].as_str() {
@@ -151,14 +158,14 @@ impl Config {
                 "stripping always covers every immutable field, so `allImmutableFields` cannot be false"
                     .into();
             return refuse(message, Path::dotted("strip.allImmutableFields")).map_err(|error: Error| {
-                error.with_help("remove it, and record what is running with `selector-guard lock --live --output selectors.lock.yaml`; with that file in `spec.baseline`, nothing that runs is stripped")
+                error.with_help("remove `allImmutableFields`; to keep running workloads from being stripped, record them with `selector-guard lock --live --output selectors.lock.yaml` and list that file in `spec.baseline`")
             });
         }
         for (rule, level) in &self.spec.rules {
             if rule.severity() == Severity::Error && *level != Level::Error {
                 return refuse(
                     format!(
-                        "`{}` is an error, and errors cannot be lowered; `accept` does that for one object",
+                        "the rule `{}` is an error, and errors cannot be lowered; to accept the error for one object, list the object in `spec.accept`",
                         rule.name()
                     ),
                     Path::dotted("rules").join(rule.name()),
@@ -168,14 +175,20 @@ impl Config {
         for (index, row) in self.spec.kinds.iter().enumerate() {
             let path = Path::dotted("kinds").with(Step::Index(index));
             if row.group.contains('/') {
-                return refuse(format!("`{}` must be a group without a version", row.group), path);
+                return refuse(
+                    format!(
+                        "`{}` must be an API group without a version, such as `apps` and not `apps/v1`",
+                        row.group
+                    ),
+                    path,
+                );
             }
             let says_nothing =
                 row.consumers.is_empty() && row.scale_target.is_none() && row.immutable.is_empty();
             if row.template.is_none() && (row.selector.is_some() || says_nothing) {
                 return refuse(
                     format!(
-                        "the row for {} needs a `template`, or only `consumers` or `immutable`",
+                        "the `kinds` entry for {} needs a `template`, the path of its pod template; a kind without pods must have no `selector`, and must set `consumers`, `scaleTarget` or `immutable`",
                         row.kind
                     ),
                     path,
@@ -185,7 +198,8 @@ impl Config {
         Ok(())
     }
 
-    /// The host as far as the config tells. Whoever reads the input may know the program too.
+    /// Returns what the config says about the tool that applies the output. The config does not say which tool that
+    /// is, so a caller that knows must fill in `program`.
     pub fn host(&self) -> Host {
         Host { recreates: self.spec.host_recreates, ..Host::default() }
     }
@@ -209,7 +223,10 @@ fn read_resource(value: &Value, origin: &Origin) -> Result<Spec> {
     }
 }
 
-/// Each key is a field of the spec, such as `strip.keys`. Each value is YAML, or a list joined by commas.
+/// Reads the `data` of a ConfigMap as a spec, and also returns that spec as plain data.
+///
+/// Each key is a field of the spec, such as `strip.keys`, and each value is YAML. `strip.keys`, `baseline` and
+/// `accept` also take a comma-separated list.
 fn read_config_map(data: &Value, origin: &Origin) -> Result<(Spec, Value)> {
     let locate = |key: &str| origin.locate(&Path::dotted("data").with(Step::Key(key.into())));
     let data = labels::read(data).map_err(|fault| Error::new(fault).at(locate("")))?;

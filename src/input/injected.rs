@@ -1,4 +1,8 @@
-//! The labels that a kustomization adds, and what its source files had before that.
+//! Records which labels a kustomize build adds to each object, and what the object's source file had before the
+//! build.
+//!
+//! If the source file has the selector `app=web` and `commonLabels` adds `team=a`, then `team` is an *injected* key,
+//! which may be stripped from the selector. `kustomization/mod.rs` collects this information.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -12,27 +16,33 @@ use crate::yaml::Path;
 /// The labels that one kustomization or component adds.
 #[derive(Default)]
 pub struct Layer {
+    /// The labels that this layer writes into selectors.
     pub in_selectors: Labels,
-    /// Also those that reach only metadata and templates.
+    /// All labels of this layer, including those that go only into metadata and pod templates.
     pub all: Labels,
+    /// Another copy of the same base that probably runs in the same namespace as this overlay.
     pub twin: Option<Twin>,
-    /// Those of `in_selectors` that are all that tells this overlay's pods from a sibling's, such as `track=canary`.
-    /// They are never stripped.
-    pub parting: Labels,
+    /// The labels of `in_selectors` that tell this overlay's pods apart from those of a sibling overlay, such as
+    /// `track=canary`. They are never stripped, because the two overlays would then select each other's pods.
+    pub distinguishing: Labels,
 }
 
-/// Another copy of an overlay's base, which is likely to run beside it.
+/// Another copy of an overlay's base that probably runs in the same namespace, such as `stable` next to `canary`.
 pub struct Twin {
+    /// How a message refers to the copy, such as "the overlay stable".
     pub name: String,
-    /// What it injects into its own selectors.
+    /// The labels that the other copy injects into its own selectors.
     pub labels: Labels,
-    /// It is an overlay in the next folder, as opposed to a copy that may or may not exist.
+    /// True if the copy is an overlay that was found in a sibling folder. False if the copy is only suspected,
+    /// because this overlay renames its base.
     pub is_seen: bool,
 }
 
 impl Layer {
-    /// Works out `parting`. A key to which the two overlays give different values is enough to part them. Only
-    /// where there is none do the keys count that the sibling lacks.
+    /// Stores the twin, and works out which labels distinguish this overlay from it.
+    ///
+    /// A key that has different values in the two overlays, as in `track=canary` and `track=stable`, is enough. Only
+    /// if there is no such key are the keys used that the sibling does not set at all.
     pub(super) fn set_twin(&mut self, twin: Option<Twin>) {
         if let Some(Twin { labels, is_seen: true, .. }) = &twin {
             let mut differing = self.in_selectors.clone();
@@ -40,13 +50,13 @@ impl Layer {
             if differing.keys().any(|key| labels.contains_key(key)) {
                 differing.retain(|key, _| labels.contains_key(key));
             }
-            self.parting = differing;
+            self.distinguishing = differing;
         }
         self.twin = twin;
     }
 
     pub(super) fn add(&mut self, pairs: &Map<String, Value>, reaches_selectors: bool) {
-        // kustomize has refused a map that cannot be read before any function runs.
+        // Invalid labels need no error here, because kustomize rejects them before it runs any function.
         let pairs = labels::read(&Value::Object(pairs.clone())).unwrap_or_default();
         if reaches_selectors {
             self.in_selectors.extend(pairs.clone());
@@ -55,20 +65,22 @@ impl Layer {
     }
 }
 
-/// An object as its source file has it, and the layers that it then passes through.
+/// An object as it is written in its source file, and the layers of labels that the build then adds to it.
 #[derive(Default)]
 pub struct SourceObject {
-    /// `None` for whatever a chart, a generator or a remote base gives, which cannot be read.
+    /// `None` for the output of a Helm chart, a generator or a remote base, which has no source file that can be
+    /// read.
     id: Option<Id>,
-    /// The chart or generator.
+    /// The chart or generator that produces the object, as a message names it, such as "the Helm chart redis".
     pub maker: Option<String>,
     built_as: BuiltName,
-    /// Its own and its consumers', by path.
+    /// Every pod selector in the object, keyed by its path. This includes a workload's own selector and those of its
+    /// affinity terms.
     selectors: IndexMap<String, Selector>,
     pub pod_labels: Option<Labels>,
-    /// By the claim template's name.
+    /// The labels of each volume claim template, keyed by the template's name.
     pub claim_labels: IndexMap<String, Labels>,
-    /// From the innermost out.
+    /// The kustomizations that add labels to the object, from the innermost base to the outermost overlay.
     pub layers: Vec<Arc<Layer>>,
 }
 
@@ -91,23 +103,28 @@ impl SourceObject {
         }
     }
 
+    /// Returns a placeholder for objects whose source cannot be read, such as the output of a Helm chart.
     pub(super) fn unseen(maker: Option<String>) -> Self {
         Self { maker, ..Self::default() }
     }
 
+    /// Records what one kustomization does to the object: its labels, `namePrefix`, `nameSuffix` and `namespace`.
     pub(super) fn pass_through(
         &mut self,
         layer: &Arc<Layer>,
         (prefix, suffix): (&str, &str),
         namespace: &str,
     ) {
-        self.layers.extend((!layer.all.is_empty()).then(|| layer.clone()));
+        if !layer.all.is_empty() {
+            self.layers.push(layer.clone());
+        }
         self.built_as.0 = format!("{prefix}{}{suffix}", self.built_as.0);
         if !namespace.is_empty() {
             self.built_as.1 = Some(namespace.to_owned());
         }
     }
 
+    /// Whether the object was read from a source file, and is not a placeholder.
     pub fn is_seen(&self) -> bool {
         self.id.is_some()
     }
@@ -116,22 +133,24 @@ impl SourceObject {
         self.selectors.get(&path.to_string())
     }
 
-    /// The position of the innermost layer that writes this key to selectors.
+    /// Returns the index in `layers` of the innermost layer that writes this key into selectors.
     pub fn layer_of(&self, key: &str) -> Option<usize> {
         self.layers.iter().position(|layer| layer.in_selectors.contains_key(key))
     }
 
-    /// A key that the source's own selector has is not injected, even if a layer writes it too.
+    /// Whether the build added `key` to the selector at `path`. A key that the source file already has in that
+    /// selector does not count as injected, even if a layer writes the key too.
     pub fn is_injected(&self, path: &Path, key: &str) -> bool {
         self.layer_of(key).is_some() && self.selector(path).is_none_or(|own| !own.has_key(key))
     }
 
-    /// Whether the key is all that tells its pods from those of a sibling overlay.
+    /// Whether the key is needed to tell this object's pods apart from those of a sibling overlay.
     pub fn parts_overlays(&self, key: &str) -> bool {
-        self.layers.iter().any(|layer| layer.parting.contains_key(key))
+        self.layers.iter().any(|layer| layer.distinguishing.contains_key(key))
     }
 
-    /// Whether the selector matched this workload's pods at some point of the build.
+    /// Whether this workload's pods had every label that the selector requires, either in the source file or from one
+    /// of the layers.
     fn was_matched_by(&self, selector: &Selector) -> bool {
         let Some(own) = &self.pod_labels else { return false };
         let had =
@@ -143,14 +162,16 @@ impl SourceObject {
 /// An object's name and namespace after the build's prefixes, suffixes and `namespace:`.
 type BuiltName = (String, Option<String>);
 
+/// The source objects of a whole build, indexed so that a rendered object can be traced back to its source.
 #[derive(Default)]
 pub struct Injected {
     sources: Vec<SourceObject>,
-    /// Positions in `sources`, by kind and by name, before the build or after.
+    /// Indices into `sources`, keyed by kind and name. Each object is listed under both its source name and its built
+    /// name.
     by_name: IndexMap<(String, String), Vec<usize>>,
-    /// The same, by kind and by the name and namespace that they are built with.
+    /// Indices into `sources`, keyed by kind and by the name and namespace that the object has after the build.
     by_built_name: IndexMap<(String, BuiltName), Vec<usize>>,
-    /// Stands for everything that could not be read.
+    /// One placeholder for all objects whose source could not be read. It has the layers of all of them.
     unseen: Option<SourceObject>,
 }
 
@@ -161,7 +182,8 @@ impl FromIterator<SourceObject> for Injected {
             let Some(id) = &source.id else {
                 let unseen = injected.unseen.get_or_insert_default();
                 unseen.maker = unseen.maker.take().or(source.maker);
-                // An outer layer stays last, however many inner ones lie under it.
+                // Move a layer that is already known to the end, so that an overlay still comes after all of its
+                // bases.
                 unseen.layers.retain(|known| !source.layers.iter().any(|layer| Arc::ptr_eq(known, layer)));
                 unseen.layers.extend(source.layers);
                 continue;
@@ -182,6 +204,7 @@ impl FromIterator<SourceObject> for Injected {
 }
 
 impl Injected {
+    /// Whether the build adds no labels to any object.
     pub fn is_empty(&self) -> bool {
         self.sources.iter().chain(&self.unseen).all(|source| source.layers.is_empty())
     }
@@ -190,7 +213,10 @@ impl Injected {
         self.unseen.is_some()
     }
 
-    /// One base may be built twice, as for a canary. Then the name, the namespace and the labels tell the copies apart.
+    /// Finds the source of a rendered object, or else returns the placeholder for sources that could not be read.
+    ///
+    /// One base may be built twice, for example as `web` and `canary-web`. The copy that best matches the object's
+    /// name, namespace and labels is then chosen.
     pub fn source_of(&self, object: &Object) -> Option<&SourceObject> {
         let Id { kind, name, namespace, .. } = &object.id;
         let original = object
@@ -213,7 +239,7 @@ impl Injected {
         named.map(|position| &self.sources[*position]).max_by_key(likeness).or(self.unseen.as_ref())
     }
 
-    /// How many of the build's workloads a selector was written for, going by the source files.
+    /// Counts the workloads in the build that a selector was written for, judging by their source files and layers.
     pub fn workloads_meant_by(&self, selector: &Selector) -> usize {
         self.sources.iter().filter(|source| source.was_matched_by(selector)).count()
     }

@@ -1,4 +1,5 @@
-//! From text to objects and settings: streams, ResourceLists, the config, and kustomizations.
+//! Turns input text into Kubernetes objects and settings. It reads streams of manifests, the ResourceList of a KRM
+//! function, the config, and kustomizations.
 
 mod accept;
 mod config;

@@ -1,4 +1,4 @@
-//! Finds the objects in a document, which may be a list of them.
+//! Finds the Kubernetes objects in a parsed document, which is either one object or a list of objects.
 
 use std::sync::Arc;
 
@@ -7,22 +7,25 @@ use crate::model::{Kind, Object, Origin, Place, group_of};
 use crate::problem::{Error, Result};
 use crate::yaml::{Node, Path, Source, Step};
 
-/// Where an object lies in its stream.
+/// Where an object is in its stream: the index of its document, and its path in that document. The path is empty for
+/// a top-level object, and is `items[2]` for the third item of a list.
 pub struct Slot {
     pub document: usize,
     pub path: Path,
 }
 
+/// The objects that were found in a stream.
 #[derive(Default)]
 pub struct Contents {
+    /// The objects whose kind was asked for.
     pub objects: Vec<Object>,
-    /// One for each of `objects`.
+    /// `slots[i]` says where `objects[i]` is.
     pub slots: Vec<Slot>,
-    /// Objects of every kind.
+    /// The number of objects of any kind, including those that are not in `objects`.
     pub total: usize,
 }
 
-/// The row for a group and a kind, if objects of that kind are wanted.
+/// Looks up an API group and a kind in the table of kinds. It returns `None` for a kind that should not be collected.
 pub type RowOf<'r> = &'r dyn Fn(Option<&str>, &str) -> Option<Arc<Kind>>;
 
 pub struct Collector<'c> {
@@ -32,15 +35,17 @@ pub struct Collector<'c> {
 }
 
 impl Collector<'_> {
-    /// `list` is the list that the node is an item of.
+    /// Adds the object at `node` to the contents, or each of its items if `node` is a list. If `node` is itself an
+    /// item, `list` is the list that contains it.
     pub fn collect(&mut self, node: &Node, slot: Slot, list: Option<&Node>) -> Result<()> {
-        // The items of a typed list, as the API server sends it, do not repeat their type.
+        // The API server leaves `kind` and `apiVersion` out of the items of a typed list. The items of a
+        // `DeploymentList` are therefore taken to be Deployments.
         let implied_kind = list
             .and_then(kind_of)
             .and_then(|kind| kind.strip_suffix("List"))
             .filter(|kind| !matches!(*kind, "" | "Resource"));
-        let kind = kind_of(node).or(implied_kind.filter(|_| node.is_mapping()));
-        // kubectl takes anything with a list of `items` for a list, whatever its kind.
+        let kind = kind_of(node).or(if node.is_mapping() { implied_kind } else { None });
+        // kubectl treats any object that has `items` as a list, even if its kind does not end in `List`.
         let is_a_list = |items: &&Node| kind.is_none_or(|kind| kind.ends_with("List")) || has_objects(items);
         if let Some(items) = node.get("items").filter(is_a_list) {
             if items.items().is_none() && !items.is_null() {
@@ -85,7 +90,7 @@ pub fn kind_of(node: &Node) -> Option<&str> {
 }
 
 impl Slot {
-    /// The slot of a part of what lies here.
+    /// Returns the slot of the field at `path` inside this object.
     pub fn descend(&self, path: &Path) -> Self {
         Self { document: self.document, path: Path([&self.path.0[..], &path.0].concat()) }
     }

@@ -1,4 +1,5 @@
-//! Reads the config and locks with `serde_yaml`, and says in which line a mistake is.
+//! Deserializes selector-guard's own files, the config and lock files, into typed structs. An error names the field
+//! and the line of the mistake. The fields of a kustomization are read in the same way.
 
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Deserializer};
@@ -9,7 +10,8 @@ use crate::model::Origin;
 use crate::problem::{Error, Result, nearest};
 use crate::yaml::{Location, Path, Step};
 
-/// The node may be a whole file, or a part of one, as a ResourceList's `functionConfig` is.
+/// Deserializes a parsed node. The node may be a whole file, or a part of one such as a ResourceList's
+/// `functionConfig`.
 pub fn read<T: DeserializeOwned>(origin: &Origin) -> Result<T> {
     let locate = |path: &Path| origin.locate(path);
     let parsed = serde_yaml::from_str::<Value>(&origin.as_yaml())
@@ -17,7 +19,8 @@ pub fn read<T: DeserializeOwned>(origin: &Origin) -> Result<T> {
     deserialize(parsed.map_err(|error| Error::new(error.to_string()).at(locate(&Path::default())))?, locate)
 }
 
-/// For a value that was put together from several, such as a ConfigMap's entries.
+/// Deserializes a value that has no YAML text of its own, such as a spec that was assembled from a ConfigMap's
+/// entries. `locate` finds the place in the input that an error at a given path should point to.
 pub fn from_value<T: DeserializeOwned>(
     value: &serde_json::Value,
     locate: impl Fn(&Path) -> Option<Location>,
@@ -25,7 +28,8 @@ pub fn from_value<T: DeserializeOwned>(
     deserialize(serde_yaml::to_value(value).map_err(|error| Error::new(error.to_string()))?, locate)
 }
 
-/// Kubernetes tools read YAML 1.1, in which `yes` and `on` are true too.
+/// Deserializes a boolean, and also accepts `yes`, `no`, `on` and `off`. Kubernetes tools read those as booleans
+/// (YAML 1.1), but `serde_yaml` reads them as strings.
 pub fn yaml_1_1_bool<'de, D: Deserializer<'de>, T: From<bool>>(
     deserializer: D,
 ) -> std::result::Result<T, D::Error> {
@@ -52,7 +56,7 @@ fn deserialize<T: DeserializeOwned>(
     })
 }
 
-/// `spec:` with nothing under it means the same as no `spec`.
+/// Removes every field whose value is null, so that `spec:` with nothing under it means the same as no `spec`.
 fn drop_blank_fields(value: &mut Value) {
     match value {
         Value::Mapping(fields) => {
@@ -64,7 +68,8 @@ fn drop_blank_fields(value: &mut Value) {
     }
 }
 
-/// serde says: unknown field `pin`, expected one of `pins`, `live`
+/// Rewrites one of serde's error messages for a user. For example, "unknown field `pin`, expected one of `pins`,
+/// `live`" becomes "unknown field `pin`; did you mean `pins`?".
 fn in_plain_words(message: &str) -> Error {
     let Some((found, expected)) = message.rsplit_once(", expected ") else { return Error::new(message) };
     if found.starts_with("unknown ") {
@@ -75,9 +80,9 @@ fn in_plain_words(message: &str) -> Error {
             "{}; did you mean `{nearest}`?",
             found.replace("unknown variant", "unknown name")
         ))
-        .with_help(format!("known here: {}", known.join(", ")));
+        .with_help(format!("the valid names here are: {}", known.join(", ")));
     }
-    // What was found is left out, since it may be a secret.
+    // serde's message quotes the value that it found. That part is dropped, because the value could be a secret.
     Error::new(match expected {
         "a string" => "expected a string; a number or a word such as `true` needs quotes".into(),
         "a sequence" => "expected a list".into(),

@@ -1,24 +1,27 @@
-//! The manifests that are about to be applied, from one input or several.
+//! The render: the manifests that are about to be applied, read from one input or from several.
 
 use super::{Slot, Stream, diagnosis};
 use crate::model::{Host, Kinds, Object};
 use crate::problem::{Error, Result, listed};
 
+/// The annotation that Helm 4 puts on each object that it passes to a post-renderer.
 pub const HELM_4_MARK: &str = "postrenderer.helm.sh/postrender-filename";
 
 pub struct Render<'s> {
     pub streams: &'s [Stream],
     pub kinds: &'s Kinds,
     pub host: Host,
-    /// Those of the kinds in the table.
+    /// The objects whose kind is in `kinds`, such as workloads, Services and NetworkPolicies.
     pub objects: Vec<Object>,
-    /// Where each of `objects` lies in its stream.
+    /// `slots[i]` says where `objects[i]` is in its stream.
     pub slots: Vec<Slot>,
-    /// How many objects there are, of every kind.
+    /// The number of objects of any kind, including those that are not in `objects`.
     pub total: usize,
 }
 
 impl<'s> Render<'s> {
+    /// Collects the objects of the streams. Fails if the streams hold something else in place of manifests, such as a
+    /// kustomization.
     pub fn of(streams: &'s [Stream], kinds: &'s Kinds, host: Host) -> Result<Self> {
         let mut render = Self { streams, kinds, host, objects: Vec::new(), slots: Vec::new(), total: 0 };
         for stream in streams {
@@ -37,25 +40,29 @@ impl<'s> Render<'s> {
         })
     }
 
-    /// For objects that came from a cluster or an admission request, and so have no text to be edited.
+    /// Builds a render from objects that came from a cluster or an admission request. They have no YAML text, so the
+    /// render has no streams or slots and cannot be rewritten.
     pub fn of_objects(mut objects: Vec<Object>, kinds: &'s Kinds, host: Host) -> Self {
         objects.iter_mut().for_each(|object| object.host = host);
         Self { streams: &[], kinds, host, total: objects.len(), objects, slots: Vec::new() }
     }
 
-    /// For a function's input, which still has the objects that only feed other steps of the build.
+    /// Drops the objects that are annotated `config.kubernetes.io/local-config`. A KRM function's input still has
+    /// them, but they only configure other steps of the build and are never applied.
     pub fn without_local_config(mut self) -> Self {
         let placed = self.objects.into_iter().zip(self.slots);
         (self.objects, self.slots) = placed.filter(|(object, _)| !object.is_local_config()).unzip();
         self
     }
 
-    /// The objects of every other kind. One that cannot be parsed is left for its applier to refuse.
+    /// Returns the objects whose kind is not in `kinds`, such as ConfigMaps. A document that cannot be parsed is
+    /// skipped, since the tool that applies it will report the error.
     pub fn objects_in_no_table(&self) -> Vec<Object> {
         self.other_objects(&|_| true, &|_| true)
     }
 
-    /// Those of them whose kind `is_of_interest`, in documents whose text `may_matter`. No other is parsed.
+    /// Does the same as [`Self::objects_in_no_table`], but only for kinds that pass `is_of_interest`. A document that
+    /// has not been parsed yet is parsed only if its text passes `may_matter`.
     pub fn other_objects(
         &self,
         is_of_interest: &dyn Fn(&str) -> bool,
@@ -68,28 +75,30 @@ impl<'s> Render<'s> {
         read.flatten().map(|object| Object { host: self.host, ..object }).collect()
     }
 
-    /// The items of a ResourceList may have come from a chart, but it is not Helm that applies them.
+    /// Whether the render is Helm's output. A ResourceList never counts: its items may have come from a chart, but
+    /// Helm is not the tool that applies them.
     pub fn is_from_helm(&self) -> bool {
         self.streams
             .iter()
             .any(|stream| has_helms_marks(&stream.source.text) && stream.resource_list().is_none())
     }
 
-    /// The filter hands an empty render on, since some charts render nothing. For every other command
-    /// it is a mistake.
+    /// Returns the render, or an error if it has no objects. Commands such as `check` and `lock` call this. The
+    /// filter (the default command) does not, because some charts render nothing.
     pub fn unless_empty(self) -> Result<Self> {
         if self.total > 0 {
             return Ok(self);
         }
         let names = listed(self.streams.iter().map(|stream| &stream.source.name));
         let error = Error::new(format!("the render is empty: there is no object in {names}"));
-        Err(error.with_help("this usually means that the renderer failed"))
+        Err(error.with_help("this usually means that the command that renders the manifests failed"))
     }
 }
 
-/// Helm 3 heads each document with its template's name, and Helm 4 annotates it for post-renderers.
+/// Whether the text looks like Helm's output. Helm 3 starts each document with a `# Source: ` comment that names its
+/// template, and Helm 4 adds the annotation [`HELM_4_MARK`] for post-renderers.
 pub fn has_helms_marks(text: &str) -> bool {
-    // Every document has the mark, so the first few will do.
+    // Helm marks every document, so it is enough to search the first MiB.
     let text = &text[..text.floor_char_boundary(1 << 20)];
     let has = |mark: &str| memchr::memmem::find(text.as_bytes(), mark.as_bytes()).is_some();
     text.starts_with("# Source: ") || has("\n# Source: ") || has(HELM_4_MARK)

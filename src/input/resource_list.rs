@@ -1,4 +1,5 @@
-//! The input of a KRM function: `items`, and perhaps a `functionConfig`.
+//! The ResourceList that kustomize or kpt sends to a KRM function. It has the manifests under `items`, and may have
+//! the function's config under `functionConfig`.
 
 use super::{Config, Stream};
 use crate::model::Origin;
@@ -19,6 +20,7 @@ impl<'a> ResourceList<'a> {
         self.field("functionConfig").map(|node| Config::read(&self.root.descend(node))).transpose()
     }
 
+    /// Returns a top-level field of the ResourceList, unless the field is missing or null.
     pub fn field(&self, name: &str) -> Option<&Node> {
         self.root.node.get(name).filter(|node| !node.is_null())
     }

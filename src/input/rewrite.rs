@@ -1,4 +1,4 @@
-//! A stream's text again, with some of its objects changed or left out.
+//! Produces the output text of a stream, with some of its values changed or some of its documents removed.
 
 use std::ops::Range;
 
@@ -10,8 +10,10 @@ use crate::problem::{Error, Result};
 use crate::yaml::{self, Revision};
 
 impl Stream {
-    /// The text, with these values spliced in. They must come in the order of their documents, each of
-    /// which is done before the next is looked at.
+    /// Returns the stream with the value at each slot replaced, and every other byte unchanged.
+    ///
+    /// The changes must be sorted by document. They are consumed one document at a time, so that the new values of a
+    /// large stream need not all be in memory at once.
     pub fn rewrite(&self, changes: impl IntoIterator<Item = (Slot, Value)>) -> Result<Revision> {
         let mut revision = self.unchanged();
         let mut changes = changes.into_iter().peekable();
@@ -19,19 +21,22 @@ impl Stream {
             let position = first.0.document;
             let Part::Parsed(document) = &self.documents[position] else { continue };
             let mut in_document = vec![first];
-            in_document.extend(std::iter::from_fn(|| changes.next_if(|(slot, _)| slot.document == position)));
+            while let Some(change) = changes.next_if(|(slot, _)| slot.document == position) {
+                in_document.push(change);
+            }
             let wanted: Vec<_> = in_document.iter().map(|(slot, value)| (slot.path.clone(), value)).collect();
             let edits = yaml::splice(&self.source.text, document, &wanted).map_err(|error| {
                 let error =
                     Error::new(error.cause.to_string()).at(self.source.locate(error.offset..error.offset));
-                error.with_help("write its selectors and labels out plainly, without anchors or `?` keys")
+                error.with_help("write the selectors and labels of this document as plain YAML, without anchors or `?` keys")
             })?;
             revision.replacements.extend(edits);
         }
         Ok(revision)
     }
 
-    /// The text with only those documents that are marked to stay. A comment before the first one stays too.
+    /// Returns the stream without the parsed documents whose entry in `stays` is false. A comment at the top of the
+    /// file is kept even if the first document is removed.
     pub fn with_only_documents(&self, stays: &[bool]) -> Revision {
         let text = &self.source.text;
         let mut revision = self.unchanged();

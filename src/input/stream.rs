@@ -1,4 +1,5 @@
-//! The documents of one input, and the objects in them.
+//! Splits one input into its YAML documents, and finds the Kubernetes objects in them. For speed, a document is
+//! parsed only if its kind is needed, so a large ConfigMap is usually passed on without being parsed.
 
 use std::ops::Range;
 use std::sync::Arc;
@@ -9,25 +10,29 @@ use crate::model::{Kinds, Origin, Place};
 use crate::problem::{Error, Result};
 use crate::yaml::{self, Budget, Document, Path, Source};
 
-/// Kinds that are parsed though no row of the table names them.
+/// Kinds that are parsed although they are not in the table of kinds. They are either selector-guard's own inputs, or
+/// files that are often passed by mistake (`Config` is a kubeconfig).
 const OWN_KINDS: [&str; 6] =
     ["SelectorGuard", "SelectorLock", "ResourceList", "Kustomization", "Component", "Config"];
 
+/// The documents of one file, or of stdin.
 pub struct Stream {
     pub source: Arc<Source>,
     pub(super) documents: Vec<Part>,
-    /// Found by walking a folder, where YAML that is no manifest may lie too.
+    /// True if the file was found by walking a folder. A folder may also have YAML that is not a manifest, such as
+    /// `values.yaml`, so such a file is not an error.
     pub is_from_folder: bool,
 }
 
+/// One document of a stream.
 pub(super) enum Part {
     Parsed(Document),
-    /// A document of no interest, where it lies and its kind.
+    /// A document that was not parsed because its kind was not needed. It has the document's byte range and its kind.
     Unread(Range<usize>, Box<str>),
 }
 
 impl Stream {
-    /// Parses the documents that may hold an object of one of these kinds.
+    /// Splits the source into documents, and parses only those that may hold an object of one of these kinds.
     pub fn read(source: Arc<Source>, kinds: &Kinds) -> Result<Self> {
         Self::parse(source, |kind| {
             kinds.find(None, kind).is_some() || OWN_KINDS.iter().any(|own| own.eq_ignore_ascii_case(kind))
@@ -38,13 +43,15 @@ impl Stream {
         Self::parse(source, |_| true)
     }
 
-    /// The one document of a config file or the like; `None` if it has only comments.
+    /// Parses a file that must have a single document, such as a kustomization. Returns `None` if the file has only
+    /// comments, and an error if it has several documents.
     pub fn single(source: Arc<Source>) -> Result<Option<Origin>> {
         let stream = Self::read_all(source)?;
         let mut roots = stream.roots();
         match (roots.next(), roots.next()) {
             (_, Some(second)) => {
-                Err(Error::new("this file must hold one document").at(second.locate(&Path::dotted("kind"))))
+                Err(Error::new("this file must hold one document, but it has a second one here")
+                    .at(second.locate(&Path::dotted("kind"))))
             }
             (first, None) => Ok(first),
         }
@@ -77,7 +84,7 @@ impl Stream {
             .filter_map(|part| if let Part::Parsed(document) = part { Some(document) } else { None })
     }
 
-    /// The parsed documents.
+    /// Returns the root node of each document that was parsed.
     pub fn roots(&self) -> impl Iterator<Item = Origin> {
         self.parsed().map(|document| Origin {
             node: document.root.clone(),
@@ -89,12 +96,13 @@ impl Stream {
         self.roots().filter(move |root| kind_of(&root.node) == Some(kind))
     }
 
-    /// The KRM function input, if that is what this is.
+    /// Returns the ResourceList, if that is the stream's only document. Such a stream is the input of a KRM function.
     pub fn resource_list(&self) -> Option<Origin> {
-        self.roots_of_kind("ResourceList").next().filter(|_| self.documents.len() == 1)
+        if self.documents.len() == 1 { self.roots_of_kind("ResourceList").next() } else { None }
     }
 
-    /// Fails if there is content but no Kubernetes object, as in the wrong file or a piped error message.
+    /// Returns the stream's objects of these kinds. Fails if the stream has content but no Kubernetes object at all,
+    /// which happens when the wrong file is given or an error message is piped in.
     pub fn contents(&self, kinds: &Kinds) -> Result<Contents> {
         let contents = self.contents_if_any(kinds)?;
         if self.is_from_folder {

@@ -1,4 +1,5 @@
-//! Parses, when they turn out to be needed, the objects that reading a stream left unparsed.
+//! Parses further objects of a stream on demand. `Stream::read` skips the kinds that neither have nor select pods,
+//! but some checks need a few of those, such as ServiceMonitors.
 
 use std::ops::Range;
 use std::sync::Arc;
@@ -10,20 +11,21 @@ use crate::model::{Kind, Kinds, Object};
 use crate::problem::Result;
 use crate::yaml::{Budget, Document, Path};
 
-/// Which of the unparsed objects to parse now.
+/// Describes which of the skipped objects to parse.
 #[derive(Clone, Copy)]
 pub struct Wanted<'w> {
     pub row_of: RowOf<'w>,
-    /// Asked of a kind, before anything is parsed.
+    /// Whether objects of a kind are needed. Documents and list items of other kinds stay unparsed.
     pub is_of_interest: &'w dyn Fn(&str) -> bool,
-    /// Asked of a document's text, before it is parsed.
+    /// A cheap test of a document's raw text. The document is parsed only if this returns true.
     pub may_matter: &'w dyn Fn(&str) -> bool,
-    /// A key whose contents are not needed.
+    /// A key whose nested block is not needed, such as a CRD's schema. The block is blanked out before parsing.
     pub without: Option<&'w str>,
 }
 
 impl Stream {
-    /// Reads objects that were passed over at first. An error is a document that cannot be read.
+    /// Returns the wanted objects, and parses any document that was skipped at first and may hold some. Each `Err` in
+    /// the result stands for one document that could not be read.
     pub fn objects_left_unparsed(&self, wanted: &Wanted) -> Vec<Result<Object>> {
         let Wanted { row_of, is_of_interest, may_matter, without } = *wanted;
         let mut budget = Budget::default();
@@ -64,7 +66,8 @@ impl Stream {
         found
     }
 
-    /// Those of kinds that have nothing to do with pods, as far as is known, in documents whose text `may_matter`.
+    /// Returns the objects whose kind is not in `kinds` and passes `is_of_interest`. A document that has not been
+    /// parsed yet is parsed only if its text passes `may_matter`.
     pub fn objects_in_no_table(
         &self,
         kinds: &Kinds,
@@ -78,14 +81,16 @@ impl Stream {
         self.objects_left_unparsed(&Wanted { row_of: &row_of, is_of_interest, may_matter, without: None })
     }
 
-    /// Those that bear on workloads without having or selecting pods: a Prometheus, and whatever installs a chart.
+    /// Returns objects that affect workloads without having or selecting pods: Prometheus instances, and the Flux and
+    /// Argo CD objects that install a chart.
     pub fn related_objects(&self, kinds: &Kinds) -> impl Iterator<Item = Object> {
         const KINDS: [&str; 5] =
             ["Prometheus", "PrometheusAgent", "HelmRelease", "OCIRepository", "Application"];
         self.objects_in_no_table(kinds, &|_| true, &|kind| KINDS.contains(&kind)).into_iter().flatten()
     }
 
-    /// ServiceMonitors and their like. One that cannot be parsed is left for the API server to refuse.
+    /// Returns the ServiceMonitors, and objects of similar kinds that select Services. A document that cannot be
+    /// parsed is skipped, since applying it will report the error.
     pub fn service_monitors(&self, kinds: &Kinds) -> impl Iterator<Item = Object> {
         let row_of = |group: Option<&str>, kind: &str| {
             let mut rows = kinds.service_monitors.iter();

@@ -1,4 +1,4 @@
-//! What a Helm command will create, change and delete.
+//! The summary of which objects a Helm install, upgrade or rollback will create, change and delete.
 
 use std::fmt;
 
@@ -9,7 +9,7 @@ use super::inert;
 use crate::model::Id;
 use crate::problem::counted;
 
-/// Hooks are not counted, since Helm creates them afresh each time.
+/// The objects that one Helm command affects. Hooks are not included, because Helm creates them anew each time.
 pub struct Changes {
     /// `install`, `upgrade` or `rollback`.
     pub operation: String,
@@ -23,7 +23,7 @@ impl Changes {
         [("create", &self.create), ("change", &self.change), ("delete", &self.delete)]
     }
 
-    /// A line for each object.
+    /// Returns one line for each object, with `create`, `change` or `delete` before its name.
     pub fn in_full(&self) -> String {
         let lines = |(verb, ids): (&'static str, &[Id])| {
             ids.iter().map(|id| format!("  {verb} {}\n", inert(&id.to_string()))).collect::<String>()

@@ -1,7 +1,8 @@
-//! Lines up a table of text.
+//! Formats a table as plain text with aligned columns.
 
 use super::inert;
 
+/// Returns the heading line and one line for each row, with each column padded to the width of its widest cell.
 pub fn aligned<const N: usize>(headings: [&str; N], rows: impl Iterator<Item = [String; N]>) -> Vec<String> {
     let rows: Vec<_> = std::iter::once(headings.map(String::from))
         .chain(rows.map(|row| row.map(|cell| inert(&cell))))

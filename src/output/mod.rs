@@ -1,4 +1,5 @@
-//! What is handed on: reports, patches and the rewritten stream.
+//! Everything that selector-guard writes out: reports of findings, kustomize and Flux patches, and the reply of a KRM
+//! function.
 
 mod changes;
 pub mod columns;

@@ -1,8 +1,8 @@
-//! A copy of an input that has only kinds, names, labels and selectors, for the playground's share links.
+//! Makes a copy of an input that has only kinds, names, labels and selectors, for the playground's share links.
 //!
-//! A password can be anywhere in a manifest: in an environment variable, an argument, a comment, or a field of
-//! a custom resource. So nothing is searched for and removed. The fields on the lists below are copied, and every
-//! other field stays behind.
+//! A password can be anywhere in a manifest: in an environment variable, an argument, a comment, or a field of a
+//! custom resource. Searching for secrets could miss one, so this works the other way round: only the fields that are
+//! listed in this file are copied.
 
 use serde_json::{Map, Value, json};
 
@@ -11,7 +11,7 @@ use crate::model::{Form, Kinds, Object, PLACEMENT_TERMS};
 use crate::problem::Result;
 use crate::yaml::{Node, Path, Step, to_block};
 
-/// The playground knows a link's copy by this line, too.
+/// The first line of a reduced copy. The playground also uses this line to recognise such a copy.
 const HEADER: &str = "# Cut down to kinds, names, labels and selectors. Not for applying.\n";
 
 // In these patterns, `key[]` stands for each item of a list.
@@ -37,7 +37,7 @@ const BESIDE_A_SELECTOR: [&str; 6] = [
     "mismatchLabelKeys",
     "topologyKey",
 ];
-/// Of a pin in the config, or of a workload or a consumer in a lock.
+/// The fields to copy from a pin in the config, or from an entry under `workloads` or `consumers` in a lock file.
 const OF_A_RECORD: [&str; 10] = [
     "kind",
     "group",
@@ -51,13 +51,15 @@ const OF_A_RECORD: [&str; 10] = [
     "namespaces",
 ];
 
+/// Returns the reduced copy of a stream's objects and lock files, as YAML.
 pub fn reduce(stream: &Stream, kinds: &Kinds) -> Result<String> {
     let mut objects = stream.contents(kinds)?.objects;
     objects.retain(|object| !object.is_local_config());
     objects.extend(stream.service_monitors(kinds));
     let mut documents: Vec<_> = objects.iter().map(reduce_object).collect();
     for lock in stream.roots_of_kind("SelectorLock") {
-        let mut copy = Excerpt::of(&lock.node, json!({"apiVersion": API_VERSION, "kind": "SelectorLock"}));
+        let mut copy =
+            PartialCopy::of(&lock.node, json!({"apiVersion": API_VERSION, "kind": "SelectorLock"}));
         copy.keep_records("workloads");
         copy.keep_records("consumers");
         documents.push(copy.value);
@@ -68,20 +70,25 @@ pub fn reduce(stream: &Stream, kinds: &Kinds) -> Result<String> {
     Ok(documents.iter().fold(HEADER.to_owned(), |text, document| text + "---\n" + &to_block(document)))
 }
 
-/// A config's `spec`. Only its pins can hold values from a manifest.
+/// Returns the reduced copy of a config's `spec`. Only `pins` can hold values from a manifest, so the other fields
+/// are copied whole.
 pub fn reduce_config(spec: &Value) -> String {
     let (original, mut rest) = (Node::from(spec), spec.clone());
     Path::dotted("pins").set(&mut rest, Value::Null);
-    let mut copy = Excerpt::of(&original, rest);
+    let mut copy = PartialCopy::of(&original, rest);
     copy.keep_records("pins");
     to_block(&json!({"spec": copy.value}))
 }
 
 fn reduce_object(object: &Object) -> Value {
     let kind = &object.kind;
-    let mut copy =
-        Excerpt::of(&object.origin.node, json!({"apiVersion": object.api_version, "kind": object.id.kind}));
-    OF_ANY_OBJECT.into_iter().for_each(|pattern| copy.keep(pattern));
+    let mut copy = PartialCopy::of(
+        &object.origin.node,
+        json!({"apiVersion": object.api_version, "kind": object.id.kind}),
+    );
+    for pattern in OF_ANY_OBJECT {
+        copy.keep(pattern);
+    }
     for field in &kind.consumers {
         copy.keep_consumers(&field.path, field.form);
     }
@@ -105,19 +112,22 @@ fn reduce_object(object: &Object) -> Value {
     copy.value
 }
 
-/// A value that is built up from chosen fields of the original.
-struct Excerpt<'c> {
+/// A copy of `original` that is built up field by field.
+struct PartialCopy<'c> {
     original: &'c Node,
     value: Value,
 }
 
-impl<'c> Excerpt<'c> {
+impl<'c> PartialCopy<'c> {
     fn of(original: &'c Node, start: Value) -> Self {
         Self { original, value: start }
     }
 
+    /// Copies every field that matches a dotted pattern, such as `spec.subsets[].name`.
     fn keep(&mut self, pattern: &str) {
-        self.original.expand(pattern).iter().for_each(|path| self.keep_at(path));
+        for path in self.original.expand(pattern) {
+            self.keep_at(&path);
+        }
     }
 
     fn keep_at(&mut self, path: &Path) {
@@ -127,13 +137,18 @@ impl<'c> Excerpt<'c> {
     }
 
     fn keep_records(&mut self, list: &str) {
-        OF_A_RECORD.into_iter().for_each(|field| self.keep(&format!("{list}[].{field}")));
+        for field in OF_A_RECORD {
+            self.keep(&format!("{list}[].{field}"));
+        }
     }
 
+    /// Copies each pod selector that matches `pattern`, and the fields beside it such as `namespaceSelector`.
     fn keep_consumers(&mut self, pattern: &str, form: Form) {
         for path in self.original.expand(pattern) {
             self.keep_label_selector(&path.parent().join("namespaceSelector"));
-            BESIDE_A_SELECTOR.into_iter().for_each(|keys| self.keep_at(&path.parent().join(keys)));
+            for keys in BESIDE_A_SELECTOR {
+                self.keep_at(&path.parent().join(keys));
+            }
             match form {
                 Form::Labels | Form::Calico => self.keep_at(&path),
                 Form::LabelSelector | Form::Cilium => self.keep_label_selector(&path),
@@ -146,14 +161,15 @@ impl<'c> Excerpt<'c> {
         if !selector.is_mapping() {
             return self.keep_at(path);
         }
-        // An empty selector selects every pod, so it must be there even if it has none of the fields.
+        // An empty selector selects every pod, so `{}` must be copied too, although it has none of the listed fields.
         self.put(path, json!({}));
         for inner in OF_A_LABEL_SELECTOR.into_iter().flat_map(|pattern| selector.expand(pattern)) {
             self.keep_at(&Path([path.0.clone(), inner.0].concat()));
         }
     }
 
-    /// A list on the way there gets its full length, so that a finding about its third item is still about the third.
+    /// Sets the value at `path` in the copy. Any list on that path is first filled with `{}` to its original length,
+    /// so that items keep their indices and a finding about `ingress[2]` is still about `ingress[2]`.
     fn put(&mut self, path: &Path, value: Value) {
         for (depth, step) in path.0.iter().enumerate() {
             let list = Path(path.0[..depth].to_vec());

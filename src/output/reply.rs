@@ -1,4 +1,5 @@
-//! The output of a KRM function: `items` and `results`.
+//! Writes the ResourceList that a KRM function returns to kustomize or kpt. It has the manifests under `items`, and
+//! the findings under `results`.
 
 use serde_json::{Value, json};
 
@@ -7,7 +8,7 @@ use crate::input::{ResourceList, Slot, Stream};
 use crate::problem::{Result, Rule};
 use crate::yaml::{self, Node, Path, Revision};
 
-/// The list with these changes made, and the findings as its results.
+/// Returns the input ResourceList with the changes applied to its items, and with the findings under `results`.
 pub fn with_items(
     list: &ResourceList,
     changes: impl IntoIterator<Item = (Slot, Value)>,
@@ -15,11 +16,14 @@ pub fn with_items(
 ) -> Result<Revision> {
     let slot = Slot { document: 0, path: Path::dotted("results") };
     let mut changes = Vec::from_iter(changes);
-    changes.extend((!findings.is_empty()).then(|| (slot, results(list, findings))));
+    if !findings.is_empty() {
+        changes.push((slot, results(list, findings)));
+    }
     list.stream.rewrite(changes)
 }
 
-/// kustomize takes any item that a validator returns for a change, and fails.
+/// Returns a ResourceList that has the findings and no items. This is the reply for an entry under `validators:`,
+/// because kustomize treats any item that a validator returns as a change, and fails the build.
 pub fn without_items(list: &ResourceList, findings: &[Finding]) -> Revision {
     let api_version = list.field("apiVersion").map_or(json!("config.kubernetes.io/v1"), Node::value);
     let reply = json!({"apiVersion": api_version, "kind": "ResourceList", "items": [], "results": results(list, findings)});
@@ -29,25 +33,28 @@ pub fn without_items(list: &ResourceList, findings: &[Finding]) -> Revision {
     }
 }
 
-/// Other functions' results stay; those of an earlier run of this one are replaced.
+/// Returns the new `results` list. The results of other functions are kept, and those of an earlier selector-guard
+/// run are replaced by `findings`.
 fn results(list: &ResourceList, findings: &[Finding]) -> Value {
     let earlier = list.field("results").and_then(Node::items).into_iter().flatten().map(Node::value);
     let others = earlier.filter(|result| Rule::ALL.iter().all(|rule| result["tags"]["rule"] != rule.name()));
     others.chain(findings.iter().map(|finding| json!(finding))).collect()
 }
 
-/// The ConfigMap that shows kustomize that the function has run. The entry's `PatchTransformer` deletes it again.
-/// If kustomize has skipped the function, that patch fails the build with this name in its message.
+/// The ConfigMap that `proveRun` adds to the output, to show that the function has run. A `PatchTransformer` in the
+/// same kustomize entry deletes the ConfigMap again. If kustomize skipped the function, that patch finds no target
+/// and fails the build. The error quotes the ConfigMap's name, so the name tells the user what to do.
 const PROOF_OF_RUN: &str = r#"{"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "selector-guard-was-skipped-so-pass-enable-exec", "annotations": {"config.kubernetes.io/local-config": "true"}}}"#;
 
-/// Adds that ConfigMap to a function's output, or to the stream of a legacy plugin.
+/// Adds the [`PROOF_OF_RUN`] ConfigMap to the output, which is a ResourceList or a legacy plugin's plain stream.
 pub fn add_proof_of_run(stream: &Stream, output: &mut Revision) {
     let text = &stream.source.text;
     let (offset, addition) = match ResourceList::in_stream(stream) {
         None => (text.len(), format!("\n---\n{PROOF_OF_RUN}\n")),
         Some(list) => {
             let Some(first) = list.field("items").and_then(|items| items.items()?.next()) else { return };
-            // It goes before the first item, since the others may not have been parsed.
+            // The ConfigMap is inserted before the first item. Items may have been skipped during parsing, but the
+            // start of the first one is always known.
             let offset = first.span().start;
             let line = text[..offset].rsplit('\n').next().unwrap_or_default();
             let is_block_list = line.trim() == "-";

@@ -1,10 +1,11 @@
-//! What `check --base` did with each thing that a repository deploys, so that a pass says what it has covered.
+//! Lists what `check --base` did with each overlay, chart or HelmRelease in a repository, so that a passing check
+//! shows what it covered.
 
 use serde::Serialize;
 
 use crate::problem::listed;
 
-/// An overlay, a chart, a HelmRelease or the like.
+/// One thing that the repository deploys, such as an overlay, a chart or a HelmRelease, and whether it was compared.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 pub struct CheckedSource {
     pub name: String,
@@ -21,7 +22,7 @@ pub enum SourceOutcome {
     Unchanged,
 }
 
-/// One line for each outcome, such as "compared: overlays/east, overlays/west".
+/// Returns one line for each outcome that occurred, such as "compared: overlays/east, overlays/west".
 pub fn lines(sources: &[CheckedSource]) -> Vec<String> {
     let labels = [
         (SourceOutcome::Compared, "compared"),

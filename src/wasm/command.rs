@@ -1,4 +1,5 @@
-//! The command line, over the files and streams that Node lends.
+//! Runs the command line as WebAssembly under Node.js. Files, standard streams and environment variables are reached
+//! through an object that the JavaScript side passes in.
 
 use std::io;
 
@@ -9,7 +10,7 @@ use crate::yaml::MAX_BYTES;
 
 #[wasm_bindgen]
 extern "C" {
-    /// Implemented in `npm/system.ts`.
+    /// The JavaScript object that does the I/O. It is implemented in `npm/system.ts`.
     pub type NodeSystem;
 
     #[wasm_bindgen(method, catch, js_name = read)]
@@ -64,7 +65,8 @@ impl System for NodeSystem {
         Ok(self.js_real_path(path)?)
     }
 
-    /// Under Node the turn lasts until the process exits.
+    /// Takes the lock on a file. Under Node the lock is held until the process exits, so dropping the returned value
+    /// does nothing.
     fn lock_file(&self, path: &str) -> io::Result<FileLock> {
         self.js_lock_file(path)?;
         Ok(Box::new(()))

@@ -1,4 +1,5 @@
-//! The core as two calls, each of which answers with the JSON that `npm/types.ts` describes.
+//! The two functions that the npm library and the playground call. Each returns a JSON string, whose shape
+//! `npm/types.ts` describes.
 
 use serde_json::{Value, json};
 
@@ -11,7 +12,8 @@ use crate::repair::Purpose;
 use crate::repair::graph::Graph;
 use crate::yaml::{Revision, Source};
 
-/// An `Outcome`.
+/// Repairs a render, and returns an `Outcome` as JSON. Input that cannot be read gives exit code 2 and one finding.
+/// With `parses_all`, syntax errors are also reported in documents that are normally skipped, such as ConfigMaps.
 #[cfg_attr(not(feature = "node-command"), wasm_bindgen::prelude::wasm_bindgen)]
 pub fn repair(render: &str, baseline: Option<String>, config: Option<String>, parses_all: bool) -> String {
     let unusable = |error: crate::problem::Error| {
@@ -21,7 +23,8 @@ pub fn repair(render: &str, baseline: Option<String>, config: Option<String>, pa
     outcome(render, baseline.as_deref(), config.as_deref(), parses_all).unwrap_or_else(unusable).to_string()
 }
 
-/// A reduced `Input`, or null if the input cannot be read.
+/// Returns the `Input` as JSON with only kinds, names, labels and selectors left in it, for a share link. Returns
+/// `null` if the input cannot be read.
 #[cfg_attr(not(feature = "node-command"), wasm_bindgen::prelude::wasm_bindgen)]
 pub fn reduce(render: &str, baseline: Option<String>, config: Option<String>) -> String {
     reduced_input(render, baseline.as_deref(), config.as_deref()).unwrap_or_default().to_string()

@@ -1,6 +1,8 @@
-//! The WebAssembly exports. One source gives two modules, so that a browser does not download a command line.
+//! The functions that the WebAssembly build exports.
 //!
-//! Each exports its own half, and the linker drops the other.
+//! The crate is compiled into two modules, so that a browser does not have to download the command line. With the
+//! `node-command` feature only `command` is exported, and without it only `library`. The linker drops the unused
+//! half.
 
 pub mod command;
 pub mod library;

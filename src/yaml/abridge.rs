@@ -1,8 +1,10 @@
-//! Leaves the bulk out of a document, so that the rest is quick to parse.
+//! Blanks out large blocks of a document that are not needed, such as a CRD's schema, so that the rest is quick to
+//! parse.
 
 use super::text::next_line;
 
-/// Each line that is indented under a line `key:` becomes an empty one.
+/// Returns `text` with everything that is nested under a `key:` line replaced by empty lines. The empty lines keep
+/// the line numbers of the remaining text correct.
 pub fn without_blocks_under(key: &str, text: &str) -> String {
     let mut kept = String::new();
     let mut heading_indent = None;
@@ -10,7 +12,8 @@ pub fn without_blocks_under(key: &str, text: &str) -> String {
     while start < text.len() {
         let line = &text[start..next_line(text, start)];
         start += line.len();
-        // The blocks are deep, and it is enough to know that a line is indented further than their heading.
+        // Only the first `heading + 1` bytes are read. These blocks are deeply indented, and it is enough to know
+        // that a line is indented further than the `key:` line.
         let is_below = |heading: usize| {
             line.bytes().take(heading + 1).all(|byte| byte.is_ascii_whitespace())
                 || line.trim_start().starts_with('#')

@@ -1,4 +1,7 @@
-//! Builds a document's nodes from the parser's events, within fixed limits.
+//! Builds the tree of [`Node`]s for one document from the YAML parser's events.
+//!
+//! The builder records where each node lies in the text, so that the node can be edited later. It also limits
+//! nesting, size and alias expansion, so that a hostile document cannot exhaust the stack or the memory.
 
 use std::ops::Range;
 use std::sync::Arc;
@@ -15,78 +18,93 @@ use super::text::{byte, is_blank_or_end, line_end, next_token};
 pub const MAX_DEPTH: usize = 200;
 pub const MAX_VALUES: usize = 2_000_000;
 pub const MAX_ALIASED_VALUES: usize = 1_000_000;
-/// A long string weighs as much as several values, or aliases could repeat it without bound.
+/// A string counts as one more value for each 64 of its bytes. Otherwise aliases could repeat a huge string a million
+/// times and still stay under [`MAX_ALIASED_VALUES`].
 const BYTES_PER_VALUE: usize = 64;
 
-pub enum Stop {
+/// Why a document could not be built.
+pub enum BuildError {
+    /// The parser rejected the text. The caller may be able to mask the offending spelling and try again.
     Syntax(ScanError),
+    /// The builder itself rejected the document, for example because it exceeds a limit.
     Refused(Cause),
 }
 
-impl From<Cause> for Stop {
+impl From<Cause> for BuildError {
     fn from(cause: Cause) -> Self {
         Self::Refused(cause)
     }
 }
 
-/// How much a node comes to once its aliases are expanded.
+/// How large a node is once its aliases are expanded.
 #[derive(Clone, Copy, Default)]
 struct Size {
+    /// The number of values in the node. A long string counts as several.
     weight: usize,
+    /// How many levels of mappings and lists the node has. This is 0 for a scalar.
     height: usize,
 }
 
-/// Where a node begins.
+/// The offsets at which a node begins. The examples are for the list item `- &a web`.
 #[derive(Clone, Copy)]
-struct Head {
+struct NodeStart {
+    /// The first token that belongs to the node, including any indicator such as `-`, `?` or `:`. Here it is the `-`.
     member: usize,
+    /// Just past that indicator, and so before the anchor `&a`.
     opening: usize,
+    /// The value itself, `web`.
     content: usize,
     anchor: Option<AnchorId>,
 }
 
-/// A collection whose end has not come yet.
-struct Open {
-    head: Head,
+/// A mapping or list whose end the parser has not reached yet.
+struct OpenCollection {
+    head: NodeStart,
     layout: Layout,
     is_mapping: bool,
-    /// Its members are the builder's from this index on.
+    /// The members of this collection are those in `Builder::members` from this index on.
     first_member: usize,
+    /// In a mapping, the key whose value comes next, with the offset at which that entry starts.
     key: Option<(usize, Key)>,
     size: Size,
 }
 
-/// The events' spans leave out indicators, anchors and headers, and take in trailing comments. So
-/// the builder follows along in the text, and trusts a span only for where a scalar ends.
+/// Turns the parser's events into nodes with exact byte offsets.
+///
+/// The parser's own spans are not exact enough for editing. They leave out indicators such as `-`, anchors and the
+/// `|` of a block scalar, and they include trailing comments. So the builder keeps its own cursor in the text, and
+/// uses the parser's spans only to learn where a scalar, an alias or a bracket ends.
 #[derive(Default)]
 pub struct Builder<'a> {
     text: &'a str,
     original: &'a str,
     base: usize,
     pub cursor: usize,
-    open: Vec<Open>,
+    open: Vec<OpenCollection>,
     members: Vec<Member>,
     anchors: IndexMap<AnchorId, (Arc<Node>, Size)>,
     values: usize,
-    /// What aliases have added to the stream, this document included.
+    /// How many values aliases have expanded to in the whole stream so far, including this document.
     pub aliased: usize,
     root: Option<Node>,
 }
 
 impl<'a> Builder<'a> {
-    /// `text` is `original`, or a masked copy of it, and begins at `base` in its stream.
+    /// Creates a builder for one document, which begins at offset `base` of its stream. `text` is what the parser
+    /// reads: either `original`, or a copy of the same length in which `lenient` has masked some spellings.
     pub fn new(text: &'a str, original: &'a str, base: usize, aliased: usize) -> Self {
         Self { text, original, base, aliased, ..Self::default() }
     }
 
-    pub fn build(&mut self) -> Result<Node, Stop> {
+    /// Parses the text and returns its root node. A document with no content gives a null node.
+    pub fn build(&mut self) -> Result<Node, BuildError> {
         let options = granit_parser::options! {
             block_scalar_eof_without_line_feed: true,
             block_scalar_indent_at_least_one: true,
             bom_inside_document_as_content: true,
         };
         for event in Parser::new_from_str_with_options(self.text, options) {
-            let (event, span) = event.map_err(Stop::Syntax)?;
+            let (event, span) = event.map_err(BuildError::Syntax)?;
             let span = span.byte_range().unwrap_or_default();
             match event {
                 Event::Scalar { value, style, anchor_id, tag, .. } => {
@@ -123,8 +141,9 @@ impl<'a> Builder<'a> {
         !self.anchors.is_empty()
     }
 
-    /// Steps over the indicator, anchor and tag that come before a node.
-    fn begin(&mut self, anchor_id: usize, tagged: bool) -> Head {
+    /// Moves the cursor past the indicator (such as `-` or `:`), the anchor and the tag that come before a node, and
+    /// returns the offsets at which the node begins.
+    fn begin(&mut self, anchor_id: usize, tagged: bool) -> NodeStart {
         let parent = self.open.last().map(|open| (open.is_mapping, open.key.is_some(), open.layout));
         if matches!(parent, Some((_, false, Layout::Flow))) {
             self.step_over(b',');
@@ -141,13 +160,14 @@ impl<'a> Builder<'a> {
         for _ in 0..usize::from(anchor.is_some()) + usize::from(tagged) {
             let start = next_token(self.text, self.cursor);
             let property = &self.text[start..];
+            // A verbatim tag such as `!<tag:yaml.org,2002:str>` can contain commas, so it runs up to its `>`.
             let verbatim_tag =
-                property.starts_with("!<").then(|| property.find('>')).flatten().map(|end| end + 1);
+                if property.starts_with("!<") { property.find('>').map(|end| end + 1) } else { None };
             let length =
                 verbatim_tag.or_else(|| property.find([' ', '\t', '\r', '\n', ',', '[', ']', '{', '}']));
             self.cursor = start + length.unwrap_or(property.len());
         }
-        Head { member, opening, content: next_token(self.text, self.cursor), anchor }
+        NodeStart { member, opening, content: next_token(self.text, self.cursor), anchor }
     }
 
     fn step_over(&mut self, indicator: u8) {
@@ -157,9 +177,10 @@ impl<'a> Builder<'a> {
         }
     }
 
+    /// Adds the node for a scalar. `text` is the value that the parser read, without quotes or escapes.
     fn scalar(
         &mut self,
-        head: Head,
+        head: NodeStart,
         text: &str,
         style: ScalarStyle,
         tag: Option<&Tag>,
@@ -189,15 +210,18 @@ impl<'a> Builder<'a> {
         let is_typed =
             matches!(core_tag, Some("int" | "float" | "bool" | "null")) || (is_plain && tag.is_none());
         let is_merge_key = text == "<<" && (core_tag == Some("merge") || (is_plain && tag.is_none()));
-        // The stand-in for an unusual line break begins with blanks, which a block scalar takes in.
+        // A Unicode line break such as U+0085 is masked by blanks and a `\n`. A block scalar includes those blanks,
+        // so its end can fall inside the original multi-byte character. Move back to where that character starts.
         self.cursor = self.original.floor_char_boundary(end);
         let size = Size { weight: 1 + text.len() / BYTES_PER_VALUE, height: 0 };
         self.finish(head, Data::Scalar(Scalar { text: text.into(), is_typed }, quoting), size, is_merge_key)
     }
 
+    /// Adds the node for an alias such as `*labels`, and checks that expanding the alias stays within the limits.
     fn alias(&mut self, anchor_id: usize, span: Range<usize>) -> Result<(), Cause> {
         let head = self.begin(0, false);
-        // An anchor is only recorded at its node's end, so a missing one is still open.
+        // An anchor is recorded only when its node ends. If the anchor is missing, this alias is therefore inside the
+        // node that it refers to, as in `&a [*a]`.
         let anchor = u32::try_from(anchor_id).ok().and_then(AnchorId::new);
         let (target, size) =
             anchor.and_then(|anchor| self.anchors.get(&anchor)).cloned().ok_or(Cause::AliasCycle)?;
@@ -233,7 +257,14 @@ impl<'a> Builder<'a> {
             Layout::Pair
         };
         let size = Size { weight: 1, height: 1 };
-        self.open.push(Open { head, layout, is_mapping, first_member: self.members.len(), key: None, size });
+        self.open.push(OpenCollection {
+            head,
+            layout,
+            is_mapping,
+            first_member: self.members.len(),
+            key: None,
+            size,
+        });
         Ok(())
     }
 
@@ -251,8 +282,9 @@ impl<'a> Builder<'a> {
         self.finish(open.head, data, open.size, false)
     }
 
-    /// Hands a node, which ends at the cursor, to the collection that it is in.
-    fn finish(&mut self, head: Head, data: Data, size: Size, is_merge_key: bool) -> Result<(), Cause> {
+    /// Completes a node that ends at the cursor. The node becomes a key, a value or an item of the innermost open
+    /// collection, or the document's root if no collection is open.
+    fn finish(&mut self, head: NodeStart, data: Data, size: Size, is_merge_key: bool) -> Result<(), Cause> {
         let span = self.base + head.content.min(self.cursor)..self.base + self.cursor;
         let node = Node { opening: self.base + head.opening, span, anchor: head.anchor, data };
         if let Some(anchor) = head.anchor {

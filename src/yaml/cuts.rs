@@ -1,18 +1,22 @@
-//! A document with some of its items cut down to their `kind`, and the way between its offsets and the original's.
+//! Lets a `kind: List` document be parsed without the items that are not needed.
+//!
+//! Each unneeded item, such as a large ConfigMap, is replaced by a stub that has only its kind: `kind: ConfigMap`.
+//! The shortened text is parsed, and the offsets of its nodes are then translated back to the original text.
 
 use std::ops::Range;
 use std::sync::Arc;
 
 use super::node::{Data, Node};
 
-/// Whether items of this kind may be left out, given the text before and after the list.
-pub type CanGo<'c> = &'c dyn Fn(&str, [&str; 2]) -> bool;
+/// Decides whether list items of a kind may be skipped. The arguments are the kind, and the document's text before
+/// and after the list.
+pub type MaySkip<'c> = &'c dyn Fn(&str, [&str; 2]) -> bool;
 
-/// All offsets count from the stream's start.
+/// The items of one document that are replaced by stubs. All offsets count from the start of the stream.
 #[derive(Debug, Default)]
 pub struct Cuts {
     cuts: Vec<Cut>,
-    /// The kinds that were left out.
+    /// The distinct kinds of the items that were replaced.
     pub kinds: Vec<String>,
 }
 
@@ -20,12 +24,13 @@ pub struct Cuts {
 struct Cut {
     item: Range<usize>,
     stub: String,
-    /// How much shorter the text is by this cut and those before it.
+    /// How many bytes this cut and all earlier cuts remove together.
     saved: usize,
 }
 
 impl Cuts {
-    /// In order. `stub` is the item with nothing but its kind.
+    /// Records that the text at `item` is replaced by `stub`, unless the stub would be longer. Items must be added in
+    /// the order in which they appear in the document.
     pub fn add(&mut self, item: Range<usize>, kind: &str, stub: String) {
         let Some(saving) = item.len().checked_sub(stub.len()) else { return };
         self.cuts.push(Cut { item, stub, saved: self.saved_by(self.cuts.len()) + saving });
@@ -38,11 +43,13 @@ impl Cuts {
         self.cuts.is_empty()
     }
 
+    /// How many bytes the first `count` cuts remove together.
     fn saved_by(&self, count: usize) -> usize {
         self.cuts[..count].last().map_or(0, |cut| cut.saved)
     }
 
-    /// The document's text with the cuts made, and these edits too. `None` if one reaches into another.
+    /// Returns the document's text with the stubs in place and with `edits` applied. Returns `None` if two of these
+    /// replacements overlap.
     pub fn text(
         &self,
         stream: &str,
@@ -61,14 +68,16 @@ impl Cuts {
         Some(text + stream.get(copied..document.end)?)
     }
 
-    /// From an offset in the shortened text.
+    /// Translates an offset in the shortened text to the matching offset in the original text.
     pub fn original_offset(&self, offset: usize) -> usize {
         offset + self.saved_by(self.cuts.partition_point(|cut| cut.item.end - cut.saved <= offset))
     }
 
-    /// Gives the nodes of the shortened text their places in the original.
+    /// Translates the offsets of a node that was parsed from the shortened text, and of all nodes inside it, to
+    /// offsets in the original text.
     pub fn restore(&self, node: &mut Node) {
         let shift = self.original_offset(node.opening) - node.opening;
+        // If no cut lies inside the node, all of its offsets move by the same amount.
         if self.original_offset(node.span.end) == node.span.end + shift {
             return move_by(node, shift);
         }
@@ -82,7 +91,8 @@ impl Cuts {
         }
     }
 
-    /// Whether the parser too took each stub for an item, and not for a part of some string.
+    /// Whether the parser found a list item at the position of every stub. The cuts were chosen without the parser,
+    /// so text that looked like an item may really be part of a multi-line string.
     pub fn are_items_of(&self, root: &Node) -> bool {
         let mut parsed = root.get("items").and_then(Node::items).into_iter().flatten();
         self.cuts.iter().all(|cut| parsed.any(|item| item.span.start == cut.item.start))

@@ -1,4 +1,5 @@
-//! Writes values so that every YAML reader gets them back unchanged.
+//! Writes values as YAML that both YAML 1.1 and YAML 1.2 readers parse back to the same values. For example, the
+//! strings `"yes"` and `"1.0"` are quoted.
 
 use std::fmt::Write;
 
@@ -6,7 +7,7 @@ use serde_json::Value;
 
 use super::scalar::is_safe_unquoted;
 
-/// A document in block style, ending in a newline.
+/// Writes the value as a document in block (indented) style, ending in a newline.
 pub fn to_block(value: &Value) -> String {
     if !is_nested(value) {
         return to_flow(value) + "\n";
@@ -14,11 +15,12 @@ pub fn to_block(value: &Value) -> String {
     lines(value).into_iter().map(|line| line + "\n").collect()
 }
 
-/// On one line.
+/// Writes the value on one line, in flow style, such as `{app: web}`.
 pub fn to_flow(value: &Value) -> String {
     inline(value, false)
 }
 
+/// Writes the value on one line. With `as_json` every string is quoted, so that a JSON document stays JSON.
 pub(super) fn inline(value: &Value, as_json: bool) -> String {
     let list = |parts: Vec<String>| parts.join(", ");
     match value {
@@ -36,6 +38,7 @@ pub(super) fn inline(value: &Value, as_json: bool) -> String {
     }
 }
 
+/// Writes `key: value` on one line, or only the value if there is no key.
 pub(super) fn inline_member(key: Option<&str>, value: &Value, as_json: bool) -> String {
     key.map(|key| string(key, as_json) + ": ").unwrap_or_default() + &inline(value, as_json)
 }
@@ -61,13 +64,13 @@ pub(super) fn is_printable(character: char) -> bool {
         && !matches!(character, '\u{2028}' | '\u{2029}' | '\u{feff}' | '\u{fffe}' | '\u{ffff}')
 }
 
-/// A collection with something in it.
+/// Whether the value is a mapping or list that is not empty, and so takes lines of its own in block style.
 pub(super) fn is_nested(value: &Value) -> bool {
     value.as_object().is_some_and(|map| !map.is_empty())
         || value.as_array().is_some_and(|items| !items.is_empty())
 }
 
-/// The members of a collection in block style, not indented.
+/// Returns the lines of a mapping or list in block style, with its own keys or dashes at column 0.
 pub(super) fn lines(collection: &Value) -> Vec<String> {
     match collection {
         Value::Object(map) => map.iter().flat_map(|(key, value)| member_lines(Some(key), value)).collect(),
@@ -76,7 +79,7 @@ pub(super) fn lines(collection: &Value) -> Vec<String> {
     }
 }
 
-/// An entry, or without a key an item, in block style.
+/// Returns the lines of one mapping entry in block style, or of one list item if `key` is `None`.
 pub(super) fn member_lines(key: Option<&str>, value: &Value) -> Vec<String> {
     let indicator = key.map_or_else(|| "-".to_owned(), |key| string(key, false) + ":");
     let (header, body) = match value {
@@ -91,6 +94,8 @@ pub(super) fn member_lines(key: Option<&str>, value: &Value) -> Vec<String> {
     [header].into_iter().chain(body.map(|line: String| format!("  {line}"))).collect()
 }
 
+/// Whether a string can be written as a plain `|` block and be read back unchanged. The string must end in one
+/// newline, must not start with a space, and must have no blank lines or unprintable characters.
 fn reads_well_as_literal(text: &str) -> bool {
     let is_ordinary = |line: &str| !line.trim().is_empty() && line.chars().all(is_printable);
     !text.starts_with(' ') && text.strip_suffix('\n').is_some_and(|body| body.split('\n').all(is_ordinary))

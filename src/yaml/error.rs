@@ -1,10 +1,10 @@
-//! Why a document cannot be read or edited.
+//! The errors for a YAML document that cannot be read or edited.
 
 use super::builder::{MAX_ALIASED_VALUES, MAX_DEPTH, MAX_VALUES};
 
 #[derive(Debug)]
 pub struct Error {
-    /// A byte offset in the whole stream.
+    /// Where the error is, as a byte offset from the start of the stream.
     pub offset: usize,
     pub cause: Cause,
 }
@@ -21,9 +21,9 @@ pub enum Cause {
     AliasCycle,
     #[error("nesting is deeper than the limit of {MAX_DEPTH} levels")]
     TooDeep,
-    #[error("a document holds more than the limit of {MAX_VALUES} values")]
+    #[error("this document has more than the limit of {MAX_VALUES} values")]
     TooManyValues,
-    #[error("aliases expand past the limit of {MAX_ALIASED_VALUES} values")]
+    #[error("YAML aliases expand past the limit of {MAX_ALIASED_VALUES} values")]
     TooManyAliases,
     #[error("this document cannot be edited without changing something else in it")]
     Unverified,

@@ -1,6 +1,7 @@
-//! YAML as Kubernetes reads it, and edits that leave every other byte alone.
+//! Reads YAML the way Kubernetes does, and edits values in place so that every other byte stays the same.
 //!
-//! Nothing here knows what a manifest is.
+//! This module knows almost nothing about Kubernetes objects. The exception is that it can skip the `items` of a list
+//! by their `kind`.
 
 mod abridge;
 mod builder;

@@ -1,4 +1,4 @@
-//! A parsed document: values, and where their bytes are.
+//! The tree of a parsed document. Each node has a value, and the byte offsets at which the value is written.
 
 use std::ops::Range;
 use std::sync::Arc;
@@ -10,11 +10,13 @@ use smol_str::SmolStr;
 use super::path::{Path, Step};
 use super::scalar::Scalar;
 
+/// A scalar, mapping, list or alias in a document. Cloning is cheap, because the children are shared.
 #[derive(Clone, Debug)]
 pub struct Node {
-    /// Just past the `:` or `-` that introduces the node, so before any anchor or tag.
+    /// The offset just past the `:` or `-` that introduces the node, and so before any anchor or tag.
     pub(super) opening: usize,
-    /// The content, without what follows its last value.
+    /// The bytes of the value itself. A mapping or list in block style ends with its last value, so a trailing
+    /// comment is not included.
     pub(super) span: Range<usize>,
     pub(super) anchor: Option<AnchorId>,
     pub(super) data: Data,
@@ -35,15 +37,18 @@ pub(super) enum Quoting {
     Plain,
     Single,
     Double,
-    /// `|` or `>`.
+    /// A block scalar, which starts with `|` or `>`.
     Block,
-    /// Omitted, or tagged: the span alone cannot take another value.
+    /// The value is omitted (`key:`) or has a tag (`!!str 1`). Replacing only the node's span would not give the
+    /// intended value, so an edit must rewrite everything after the `:` or `-`.
     Irregular,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Layout {
+    /// Indented, with one member on each line.
     Block,
+    /// In brackets, as in `{app: web}` or `[a, b]`.
     Flow,
     /// The `a: b` of `[a: b]`, a mapping with no braces.
     Pair,
@@ -52,7 +57,7 @@ pub(super) enum Layout {
 /// An entry of a mapping or an item of a list.
 #[derive(Clone, Debug)]
 pub(super) struct Member {
-    /// At the key, or at an item's dash.
+    /// The offset of the entry's key, or of the item's dash.
     pub start: usize,
     pub key: Key,
     pub value: Node,
@@ -61,14 +66,17 @@ pub(super) struct Member {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(super) enum Key {
     Name(SmolStr),
+    /// The merge key `<<`, which copies in the entries of other mappings.
     Merge,
+    /// A list item, which has no key.
     Item,
 }
 
-/// Changes to a collection's members, each with the rest of its path.
+/// The changes to a collection, grouped by the key or index that they go through. Each change has the rest of its
+/// path and the new value.
 type ChangesByStep<'c> = IndexMap<Step, Vec<(&'c [Step], &'c Node)>>;
 
-/// Null removes a key.
+/// Returns a copy of a mapping with the changes applied. Setting a key to null removes the key.
 fn changed_mapping(members: &[Member], changes: ChangesByStep) -> Data {
     let mut is_present = vec![false; changes.len()];
     let changed = |member: &Member, changes: &[(&[Step], &Node)]| {
@@ -96,7 +104,7 @@ fn changed_mapping(members: &[Member], changes: ChangesByStep) -> Data {
     Data::Mapping(result.into(), Layout::Flow)
 }
 
-/// The position just past the end adds an item.
+/// Returns a copy of a list with the changes applied. A change to the index just past the end appends an item.
 fn changed_list(items: &[Member], changes: ChangesByStep) -> Data {
     let mut items = items.to_vec();
     for (step, changes) in changes {
@@ -116,7 +124,8 @@ impl Node {
         self.span.clone()
     }
 
-    /// The data, with aliases and merge keys resolved. Of equal keys the last wins, merged or not.
+    /// Converts the node to a JSON value, with aliases and `<<` merge keys resolved. If a key appears twice, the
+    /// later entry wins, even if that entry comes from a `<<`.
     pub fn value(&self) -> Value {
         match &self.data {
             Data::Scalar(scalar, _) => scalar.value(),
@@ -139,12 +148,13 @@ impl Node {
         self.entry(key).map(|entry| &entry.value)
     }
 
-    /// The node that these keys, joined by dots, lead to.
+    /// Returns the node at a dotted path such as `spec.selector`.
     pub fn at(&self, keys: &str) -> Option<&Node> {
         keys.split(['.']).filter(|key| !key.is_empty()).try_fold(self, Node::get)
     }
 
-    /// The paths that a dotted pattern reaches, where `key[]` stands for each item of a list.
+    /// Returns every path in this node that matches a dotted pattern, in which `key[]` stands for each item of a
+    /// list. For example, `spec.ingress[].from` may give `spec.ingress[0].from` and `spec.ingress[1].from`.
     pub fn expand(&self, pattern: &str) -> Vec<Path> {
         if pattern.is_empty() {
             return vec![Path::default()];
@@ -176,8 +186,10 @@ impl Node {
         }
     }
 
-    /// The same with these values changed one after the other, as [`Path::set`] would. Whatever is not on the
-    /// way to one is shared, and each collection on the way is copied once, however many changes lie in it.
+    /// Returns a copy of this node with the value at each path replaced, in order, as [`Path::set`] would do it.
+    ///
+    /// Unchanged parts are shared with the original. Each mapping or list that contains a change is copied once,
+    /// however many changes it contains.
     pub fn with(&self, changes: &[(&[Step], &Self)]) -> Self {
         if let Some(last) = changes.iter().rposition(|(steps, _)| steps.is_empty()) {
             return changes[last].1.with(&changes[last + 1..]);
@@ -215,7 +227,7 @@ impl Node {
         matches!(self.resolved(), Data::Mapping(..))
     }
 
-    /// `None` unless it is a list.
+    /// Returns the items of a list, or `None` if the node is not a list.
     pub fn items(&self) -> Option<impl DoubleEndedIterator<Item = &Node>> {
         match self.resolved() {
             Data::List(items, _) => Some(items.iter().map(|item| &item.value)),
@@ -223,7 +235,8 @@ impl Node {
         }
     }
 
-    /// The bytes of the value at `path` with its key, or of its nearest ancestor that exists.
+    /// Returns the byte range of the field at `path`, including its key. If the field does not exist, returns the
+    /// range of its nearest ancestor that does.
     pub fn span_of(&self, path: &Path) -> Range<usize> {
         let members =
             path.0.iter().scan(self, |node, step| node.member(step).inspect(|next| *node = &next.value));
@@ -256,6 +269,8 @@ impl Node {
         }
     }
 
+    /// Finds the mapping entry for `key`, looking through `<<` merge keys too. The search runs backwards, because the
+    /// last of two equal keys wins.
     fn entry(&self, key: &str) -> Option<&Member> {
         let Data::Mapping(entries, _) = self.resolved() else { return None };
         for entry in entries.iter().rev() {
@@ -274,7 +289,7 @@ impl Node {
     }
 }
 
-/// For a value that was never text, such as an API server's answer. All its spans are empty.
+/// Builds a node for a value that has no YAML text, such as a response from the API server. All its spans are empty.
 impl From<&Value> for Node {
     fn from(value: &Value) -> Self {
         let member = |key, value| Member { start: 0, key, value: Self::from(value) };
@@ -295,7 +310,8 @@ impl From<&Value> for Node {
     }
 }
 
-/// The entries that `<<` brings in. In a list of mappings, the first wins.
+/// Returns the entries that `<<: source` adds to a mapping. If `source` is a list of mappings and several have the
+/// same key, the first of them wins.
 pub(super) fn merged(source: Value) -> Map<String, Value> {
     match source {
         Value::Object(map) => map,

@@ -1,10 +1,11 @@
-//! Parses one document, around what the parser need not read or cannot.
+//! Parses one YAML document. List items that are not needed are skipped, and spellings that Helm and kubectl accept
+//! but the parser rejects are masked (see `lenient.rs`).
 
 use std::ops::Range;
 
 use granit_parser::ErrorKind;
 
-use super::builder::{Builder, Stop};
+use super::builder::{BuildError, Builder};
 use super::cuts::Cuts;
 use super::error::{Cause, Error};
 use super::lenient::{self, Spelling};
@@ -12,10 +13,11 @@ use super::node::Node;
 use super::text::{byte, next_token};
 use super::{json, skim};
 
-/// Each masked spelling means parsing the document again.
+/// The most bytes that one stream may parse again. Each masked spelling restarts the parse of its document, so
+/// without a limit a document with many such spellings would take quadratic time.
 const MAX_REPARSED_BYTES: usize = 64 << 20;
 
-/// What the documents of one stream have used so far.
+/// How much of the limits on alias expansion and on parsing again the documents of one stream have used so far.
 #[derive(Default)]
 pub struct Budget {
     aliased_values: usize,
@@ -24,47 +26,52 @@ pub struct Budget {
 
 #[derive(Debug)]
 pub struct Document {
-    /// Where it lies in its stream. The nodes' offsets count from the stream's start too.
+    /// The document's byte range in its stream. The offsets of its nodes also count from the start of the stream.
     pub range: Range<usize>,
     pub root: Node,
     pub(super) has_anchors: bool,
     pub(super) is_json: bool,
-    /// Those of its `items` that have nothing but their kind here.
+    /// The `items` that were skipped. In `root`, each of them is a stub that has only a `kind`.
     pub(super) cuts: Cuts,
 }
 
 impl Document {
-    /// Whether some of its `items` were left unread whose kind is now of interest.
+    /// Whether parsing skipped any list item whose kind passes `is_of_interest`. A caller that needs such items must
+    /// parse the document again.
     pub fn has_unread(&self, is_of_interest: &dyn Fn(&str) -> bool) -> bool {
         self.cuts.kinds.iter().any(|kind| is_of_interest(kind))
     }
 
-    /// Of the document's `items`, those whose kind is not of interest may be left unread.
+    /// Parses the document at `range` of the stream. If the document has a list of `items`, an item whose kind fails
+    /// `is_of_interest` may be skipped.
     pub fn parse(
         stream: &str,
         range: Range<usize>,
         budget: &mut Budget,
         is_of_interest: &dyn Fn(&str) -> bool,
     ) -> Result<Self, Error> {
-        // A kind that is named outside the list, as in a function's config, may yet be of interest.
-        let can_go = |kind: &str, outside: [&str; 2]| {
+        // Keep the items of any kind whose name appears outside the list. A ResourceList's `functionConfig` can
+        // declare a custom workload kind, and that config has not been read yet.
+        let may_skip = |kind: &str, outside: [&str; 2]| {
             !is_of_interest(kind) && !outside.iter().any(|text| text.contains(kind))
         };
         let original = &stream[range.clone()];
         let cuts = if looks_like_json(original) {
-            json::skim(original, range.start, &can_go)
+            json::skim(original, range.start, &may_skip)
         } else {
             skim::skim(
                 lenient::with_plain_line_breaks(original).as_deref().unwrap_or(original),
                 range.start,
-                &can_go,
+                &may_skip,
             )
         };
         if let Some(cuts) = cuts.filter(|cuts| !cuts.is_empty())
             && let Some(shortened) = cuts.text(stream, range.clone(), &[])
         {
             match Self::parse_whole(&shortened, range.start, budget) {
-                // An alias in what was left out may stand for an anchor in the rest, and an edit would reach it.
+                // If the shortened document has anchors, the whole document is parsed instead. A skipped item may
+                // have an alias to one of those anchors, and editing the anchored value would silently change that
+                // item too.
                 Ok(mut document) if !document.has_anchors => {
                     cuts.restore(&mut document.root);
                     if cuts.are_items_of(&document.root) {
@@ -80,11 +87,11 @@ impl Document {
         Self::parse_whole(original, range.start, budget)
     }
 
-    /// `text` begins at `base` in its stream.
+    /// Parses a document without skipping any items. `text` begins at offset `base` of its stream.
     pub(super) fn parse_whole(text: &str, base: usize, budget: &mut Budget) -> Result<Self, Error> {
         let is_json = looks_like_json(text);
         let mut attempt = |masked| parse_masking(text, masked, base, is_json, budget);
-        let masked = lenient::with_plain_line_breaks(text).filter(|_| !is_json);
+        let masked = if is_json { None } else { lenient::with_plain_line_breaks(text) };
         let (root, has_anchors) = if let Some(masked) = masked {
             attempt(Some(masked)).or_else(|_| attempt(None))?
         } else {
@@ -99,6 +106,8 @@ fn looks_like_json(text: &str) -> bool {
     byte(text, first) == Some(b'{') && byte(text, next_token(text, first + 1)) == Some(b'"')
 }
 
+/// Parses a document, and returns its root and whether it has anchors. Whenever the parser stops at a spelling that
+/// Helm and kubectl accept, that spelling is masked and the parse starts again.
 fn parse_masking(
     original: &str,
     mut masked: Option<String>,
@@ -106,7 +115,8 @@ fn parse_masking(
     is_json: bool,
     budget: &mut Budget,
 ) -> Result<(Node, bool), Error> {
-    // Tabs may indent only inside brackets, and where those are is known once the whole has been read.
+    // Tabs are valid as indentation only inside `[…]` or `{…}`. The positions of the brackets are known only after a
+    // successful parse, so the errors about tabs are kept and checked then.
     let mut tab_errors: Vec<Error> = Vec::new();
     loop {
         let text = masked.as_deref().unwrap_or(original);
@@ -120,8 +130,8 @@ fn parse_masking(
                 budget.aliased_values = builder.aliased;
                 return Ok((root, has_anchors));
             }
-            Err(Stop::Refused(cause)) => return Err(cause.at(base + next_token(text, builder.cursor))),
-            Err(Stop::Syntax(error)) => error,
+            Err(BuildError::Refused(cause)) => return Err(cause.at(base + next_token(text, builder.cursor))),
+            Err(BuildError::Syntax(error)) => error,
         };
         let at = original.floor_char_boundary(error.marker().byte_offset().unwrap_or(0));
         let spelling = match error.kind() {
@@ -141,7 +151,8 @@ fn parse_masking(
         let affordable = budget.reparsed_bytes <= MAX_REPARSED_BYTES;
         let error = Cause::Syntax(error.info().to_string()).at(base + at);
         if !spelling.is_some_and(|spelling| affordable && lenient::mask(text, at, spelling)) {
-            // After a tab in a block's indentation, any later error is likely to come of masking it.
+            // Report the first error about a tab, if there was one. Replacing a tab with a space can change the
+            // structure of a block, so a later error is probably only a result of that masking.
             return Err(tab_errors.into_iter().next().unwrap_or(error));
         }
         if let Some(Spelling::IndentingTabs) = spelling {

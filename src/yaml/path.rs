@@ -1,4 +1,4 @@
-//! The address of a value inside a document.
+//! The path to a value inside a document, such as `spec.ingress[0].from`.
 
 use std::fmt;
 
@@ -15,7 +15,7 @@ pub enum Step {
 pub struct Path(pub Vec<Step>);
 
 impl Path {
-    /// From keys joined by dots, such as `spec.selector`.
+    /// Builds a path from keys that are joined by dots, such as `spec.selector`.
     pub fn dotted(keys: &str) -> Self {
         Self::default().join(keys)
     }
@@ -33,13 +33,14 @@ impl Path {
         Self(self.0[..self.0.len().saturating_sub(1)].to_vec())
     }
 
-    /// The innermost list item on the way.
+    /// Returns the path of the innermost list item that this path goes through, if any. For
+    /// `spec.ingress[0].from[1].podSelector` that is `spec.ingress[0].from[1]`.
     pub fn list_item(&self) -> Option<Self> {
         let depth = self.0.iter().rposition(|step| matches!(step, Step::Index(_)))?;
         Some(Self(self.0[..=depth].to_vec()))
     }
 
-    /// Null where there is nothing.
+    /// Returns the value at this path in `root`, or null if there is no such value.
     pub fn get<'a>(&self, root: &'a Value) -> &'a Value {
         self.0.iter().fold(root, |value, step| match step {
             Step::Key(key) => &value[key.as_str()],
@@ -47,7 +48,8 @@ impl Path {
         })
     }
 
-    /// Creates the mappings on the way. Null removes the key, and the position after a list's last adds an item.
+    /// Sets the value at this path in `root`, and creates any missing mappings on the way. Setting a key to null
+    /// removes the key. Setting the index just past the end of a list appends an item.
     pub fn set(&self, root: &mut Value, value: Value) {
         let mut here = root;
         for (depth, step) in self.0.iter().enumerate() {
@@ -72,7 +74,8 @@ impl Path {
         *here = value;
     }
 
-    /// With `[]` for each position, as the kinds table writes paths.
+    /// Returns the path with `[]` in place of each index, such as `spec.ingress[].from`. The table of kinds writes
+    /// its paths in this form.
     pub fn pattern(&self) -> String {
         let part = |step: &Step| match step {
             Step::Key(key) => format!(".{key}"),
@@ -81,7 +84,7 @@ impl Path {
         self.0.iter().map(part).collect::<String>().trim_start_matches('.').to_owned()
     }
 
-    /// As an RFC 6901 JSON pointer.
+    /// Returns the path as an RFC 6901 JSON pointer, such as `/spec/ingress/0/from`.
     pub fn pointer(&self) -> String {
         let part = |step: &Step| match step {
             Step::Key(key) => format!("/{}", key.replace('~', "~0").replace('/', "~1")),

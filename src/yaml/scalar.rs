@@ -1,4 +1,6 @@
-//! What an unquoted scalar means. Kubernetes reads YAML 1.1, so every hazard of that is here.
+//! Decides whether an unquoted scalar is a string, a number, a boolean or null.
+//!
+//! Kubernetes tools read YAML 1.1, in which `yes` and `on` are booleans and `010` is the number 8.
 
 use serde_json::{Number, Value};
 use smol_str::SmolStr;
@@ -6,12 +8,13 @@ use smol_str::SmolStr;
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Scalar {
     pub text: SmolStr,
-    /// Unquoted, so that its type depends on its text.
+    /// True if the scalar is unquoted or has a tag such as `!!int`. Its text then decides its type. Otherwise the
+    /// scalar is always a string.
     pub is_typed: bool,
 }
 
 impl Scalar {
-    /// As kubectl reads it.
+    /// Returns the value that kubectl reads for this scalar.
     pub fn value(&self) -> Value {
         self.non_string().unwrap_or_else(|| Value::from(&*self.text))
     }
@@ -20,21 +23,23 @@ impl Scalar {
         self.non_string().is_none().then_some(&self.text)
     }
 
-    /// JSON has only string keys, so `yes:` becomes `"true"` on the way to the server.
+    /// Returns the string that this scalar becomes as a mapping key. JSON has only string keys, so the key `yes`
+    /// reaches the API server as `"true"`.
     pub fn into_key(self) -> SmolStr {
         self.non_string().map_or(self.text, |other| other.to_string().trim_end_matches(".0").into())
     }
 
     fn non_string(&self) -> Option<Value> {
-        self.is_typed.then(|| non_string(&self.text))?
+        if self.is_typed { non_string(&self.text) } else { None }
     }
 }
 
-/// What this text means when it has no quotes.
+/// Returns the value of `text` as an unquoted YAML 1.1 scalar. For example, `yes` gives `true`.
 pub fn plain_scalar(text: &str) -> Value {
     non_string(text).unwrap_or_else(|| text.into())
 }
 
+/// Returns the null, boolean or number that unquoted `text` stands for, or `None` if the text is a string.
 fn non_string(text: &str) -> Option<Value> {
     match text {
         "" | "~" | "null" | "Null" | "NULL" => Some(Value::Null),
@@ -61,12 +66,17 @@ fn integer(text: &str) -> Option<Number> {
         [b'0', _, ..] => (8, &unsigned[1..]),
         _ => (10, unsigned),
     };
-    let magnitude = u64::from_str_radix(digits, radix).ok().filter(|_| !digits.starts_with('+'))?;
+    // `from_str_radix` accepts a leading `+`, but `0x+1` is not a number.
+    if digits.starts_with('+') {
+        return None;
+    }
+    let magnitude = u64::from_str_radix(digits, radix).ok()?;
     let sign = if text.starts_with('-') { -1 } else { 1 };
     Number::from_i128(sign * i128::from(magnitude))
 }
 
-/// Respelled as JSON, whose parser is linked in anyway; the standard library's would add its tables.
+/// Parses a YAML float such as `.5` or `1e3`. The text is rewritten in JSON syntax and given to `serde_json`, which
+/// is linked in anyway. The standard library's float parser would add its lookup tables to the binary.
 fn float(text: &str) -> Option<Number> {
     let unsigned = text.strip_prefix(['+', '-']).unwrap_or(text);
     let (mantissa, exponent) = unsigned.split_once(['e', 'E']).unwrap_or((unsigned, "0"));
@@ -75,16 +85,21 @@ fn float(text: &str) -> Option<Number> {
     let sign = if text.starts_with('-') { "-" } else { "" };
     let whole = Some(whole.trim_start_matches('0')).filter(|whole| !whole.is_empty()).unwrap_or("0");
     let is_number = !digits.is_empty() && digits.bytes().all(|byte| byte.is_ascii_digit());
-    let number: Number =
-        is_number.then(|| format!("{sign}{whole}.{fraction}0e{exponent}").parse().ok())??;
-    // Helm prints a million as `1e+06`, and Go's JSON sends that as 1000000.
+    if !is_number {
+        return None;
+    }
+    let number: Number = format!("{sign}{whole}.{fraction}0e{exponent}").parse().ok()?;
+    // A whole number becomes an integer. Helm prints a million as `1e+06`, and Go's JSON encoder sends that to the
+    // API server as 1000000.
     let integer = number.as_f64().filter(|float| float.fract() == 0.0 && float.abs() < 1e15);
     Some(integer.map_or(number, |float| (float as i64).into()))
 }
 
-/// Whether every YAML reader, 1.1 or 1.2, takes the text for this very string when it is unquoted.
+/// Whether `text` can be written without quotes, and still be read as the same string by every YAML 1.1 or 1.2
+/// reader.
 pub fn is_safe_unquoted(text: &str) -> bool {
-    // Asking for a letter first rules out numbers, dates and base 60, in all their dialects.
+    // The first character must be a letter, `$` or `/`. That rules out every form of number and date, including
+    // base-60 numbers such as `1:20`.
     text.starts_with(|first: char| first.is_ascii_alphabetic() || first == '$' || first == '/')
         && text.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_./$".contains(&byte))
         && non_string(&text.to_ascii_lowercase()).is_none()

@@ -1,29 +1,33 @@
-//! Finds those items of a YAML list document that are of no interest, without parsing any.
+//! Finds the items of a YAML `kind: List` document that are not needed. It looks only at indentation and at the
+//! `kind:` lines, which is much faster than parsing the items.
 
 use std::ops::Range;
 
 use memchr::{memchr_iter, memrchr_iter};
 
-use super::cuts::{CanGo, Cuts};
+use super::cuts::{Cuts, MaySkip};
 use super::sniff::sole_value_of;
-use super::text::{byte, line_end, lines_indented_by_at_most, margin_lines, next_line, next_token};
+use super::text::{byte, line_end, lines_indented_by_at_most, next_line, next_token, unindented_lines};
 
-/// `document` begins at `base` in its stream.
-pub fn skim(document: &str, base: usize, can_go: CanGo) -> Option<Cuts> {
-    // A carriage return alone ends a line for the parser, so it could hide a key or a whole item from this search.
+/// Returns the cuts that replace each item that `may_skip` allows with a stub. Returns `None` if the document has no
+/// `items:` list that can safely be read line by line. `document` begins at offset `base` of its stream.
+pub fn skim(document: &str, base: usize, may_skip: MaySkip) -> Option<Cuts> {
+    // The parser treats a lone carriage return as a line break, and this search does not. The search could then miss
+    // a key or a whole item.
     if memchr_iter(b'\r', document.as_bytes()).any(|at| byte(document, at + 1) != Some(b'\n')) {
         return None;
     }
     let is_heading = |line: &usize| document[*line..line_end(document, *line)].trim_end() == "items:";
-    let first_line = next_line(document, margin_lines(document).find(is_heading)?);
+    let first_line = next_line(document, unindented_lines(document).find(is_heading)?);
     let (indent, items) = items_from(document, first_line)?;
     let rest = [&document[..first_line], &document[items.last()?.range.end..]];
     let mut cuts = Cuts::default();
-    // The last stays, so that what is added after the list goes to the right place.
+    // The last item is never cut. An edit that adds a field after the list, such as `results`, needs to know where
+    // the list really ends.
     for Item { range, outline } in &items[..items.len() - 1] {
         let kind = outline.as_deref().and_then(|outline| sole_value_of(outline, "kind", "items"));
         if let Some(kind) =
-            kind.filter(|kind| can_go(kind, rest) && !may_end_in_quotes(&document[range.clone()]))
+            kind.filter(|kind| may_skip(kind, rest) && !may_end_in_quotes(&document[range.clone()]))
         {
             cuts.add(
                 base + range.start + indent + "- ".len()..base + range.end,
@@ -36,13 +40,14 @@ pub fn skim(document: &str, base: usize, can_go: CanGo) -> Option<Cuts> {
 }
 
 struct Item {
-    /// Whole lines.
+    /// The whole lines that the item occupies.
     range: Range<usize>,
-    /// The lines of its own keys, moved to the margin. `None` if it is laid out in an unusual way.
+    /// The lines that have the item's top-level keys, without their indentation, so that they can be read like a
+    /// document. `None` if the item is laid out in an unusual way.
     outline: Option<String>,
 }
 
-/// The column of the dashes, and the items of the block list that begins at this line.
+/// Splits the block-style list that begins at `first_line` into its items. Also returns the column of the dashes.
 fn items_from(document: &str, first_line: usize) -> Option<(usize, Vec<Item>)> {
     let indent = next_token(document, first_line) - first_line;
     let mut items = Vec::<Item>::new();
@@ -55,25 +60,37 @@ fn items_from(document: &str, first_line: usize) -> Option<(usize, Vec<Item>)> {
         }
         if depth > indent {
             let item = items.last_mut()?;
-            item.outline =
-                item.outline.take().filter(|_| depth == indent + 2).map(|outline| outline + content);
+            if depth != indent + 2 {
+                item.outline = None;
+            } else if let Some(outline) = &mut item.outline {
+                outline.push_str(content);
+            }
             continue;
         }
-        items.last_mut().into_iter().for_each(|item| item.range.end = line);
-        let Some(first_key) = content.strip_prefix("- ").filter(|_| depth == indent) else { break };
+        if let Some(previous) = items.last_mut() {
+            previous.range.end = line;
+        }
+        if depth != indent {
+            break;
+        }
+        let Some(first_key) = content.strip_prefix("- ") else { break };
         let is_usual = first_key.starts_with(|first: char| first.is_ascii_alphabetic());
         items.push(Item { range: line..document.len(), outline: is_usual.then(|| first_key.to_owned()) });
     }
     Some((indent, items))
 }
 
-/// A quoted string may run on at any indentation, and then what looks like the next item is not one.
-/// If one is open at the end of the text, the last quote that is not escaped is the one that opened it.
+/// Whether `text` may end inside a quoted string. A quoted string can continue at any indentation, so the next line
+/// that looks like a list item could be part of the string.
+///
+/// If a string is still open at the end, then the last unescaped quote is the one that opened it. So it is enough to
+/// check whether that quote stands where a string can begin.
 fn may_end_in_quotes(text: &str) -> bool {
     let could_open =
         |at: usize| text[..at].ends_with(|before: char| before.is_whitespace() || "[{,:?".contains(before));
     let double = memrchr_iter(b'"', text.as_bytes()).find(|at| !text[..*at].ends_with('\\'));
-    // Within single quotes, a quote is escaped by another.
+    // Inside single quotes, `''` is an escaped quote. Only a run with an odd number of quotes opens or closes a
+    // string.
     let run_length = |at: usize| text[at..].bytes().take_while(|byte| *byte == b'\'').count();
     let single = memrchr_iter(b'\'', text.as_bytes())
         .find(|at| !text[..*at].ends_with('\'') && run_length(*at) % 2 == 1);

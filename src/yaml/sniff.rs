@@ -1,19 +1,22 @@
-//! Reads one top-level value without parsing the document.
+//! Reads one top-level value of a document, such as its `kind`, without parsing the document. This lets the caller
+//! skip the documents that it does not need.
 
-use super::lenient::hides_a_margin_line;
-use super::text::{margin_lines, next_line, next_token};
+use super::lenient::hides_an_unindented_line;
+use super::text::{next_line, next_token, unindented_lines};
 
-/// The value of the top-level `key`, or `None` wherever only the parser can be sure of it.
+/// Returns the value of the top-level `key`, if that value is a single word. Returns `None` whenever only the parser
+/// could be sure of the value, and also if the document has the top-level key `unless`.
 ///
-/// A block scalar is always indented, so its lines are never looked at. A quoted string may run on
-/// at the margin and pose as the key; but then the real key is a second one, or is spelled in a way
-/// that is not plain, and both give `None`. So the answer is wrong only if there is no such key at
-/// all. It is `None` too when the document has the key `unless`.
+/// Only unindented lines are read. The lines of a block scalar are always indented, so they cannot be mistaken for
+/// the key. A multi-line quoted string can have an unindented line that looks like `kind: Pod`. But then the real key
+/// either appears as a second `kind:` line or is spelled in an unusual way, and both cases give `None`. So the answer
+/// can be wrong only for a document that does not have the key at all.
 pub fn sole_value_of<'a>(document: &'a str, key: &str, unless: &str) -> Option<&'a str> {
-    sole_value_among(document, 0, &Vec::from_iter(margin_lines(document)), key, unless)
+    sole_value_among(document, 0, &Vec::from_iter(unindented_lines(document)), key, unless)
 }
 
-/// The same for the document that ends this text and begins at `start`, given the lines that are not indented.
+/// Does the same as [`sole_value_of`] for the document `text[start..]`, when the caller already has `lines`, the
+/// offsets of the unindented lines.
 pub fn sole_value_among<'a>(
     text: &'a str,
     start: usize,
@@ -22,8 +25,8 @@ pub fn sole_value_among<'a>(
     unless: &str,
 ) -> Option<&'a str> {
     let first = next_token(text, start);
-    let is_at_the_margin = first == start || text[..first].ends_with('\n');
-    if !is_at_the_margin || text[first..].starts_with(['-', '{']) || hides_a_margin_line(&text[start..]) {
+    let is_unindented = first == start || text[..first].ends_with('\n');
+    if !is_unindented || text[first..].starts_with(['-', '{']) || hides_an_unindented_line(&text[start..]) {
         return None;
     }
     let mut found = None;
@@ -47,6 +50,7 @@ fn is_word(text: &str) -> bool {
     !text.is_empty() && text.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_')
 }
 
+/// Returns the single word that follows a key's colon, without quotes or a comment. ` 'Role' # c` gives `Role`.
 fn word_in(value: &str) -> Option<&str> {
     let value = value.strip_prefix(' ')?;
     let value = value.split_once(" #").map_or(value, |(before, _)| before).trim_matches(' ');

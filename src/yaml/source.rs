@@ -1,4 +1,5 @@
-//! One input's text, its encoding, and positions in it.
+//! The text of one input. This file decodes the text, finds line numbers in it, and writes it back in its original
+//! encoding.
 
 use std::borrow::Cow;
 use std::io;
@@ -12,6 +13,7 @@ use memchr::{memchr_iter, memrchr};
 use super::location::Location;
 
 pub const MAX_BYTES: usize = 128 << 20;
+/// The distance in bytes between two entries of `Source::line_index`.
 const BLOCK: usize = 1024;
 
 pub struct Source {
@@ -19,15 +21,17 @@ pub struct Source {
     /// A byte-order mark stays in the text, so that it is written back.
     pub text: String,
     encoding: &'static Encoding,
-    /// Bytes that are not UTF-8, each by the offset of the U+FFFD that stands for them in the text.
+    /// The byte sequences that were not valid UTF-8, each with the offset of the U+FFFD that replaces it in `text`.
+    /// They are kept so that the output can have the original bytes.
     invalid_bytes: Vec<(usize, Vec<u8>)>,
-    /// More than 1 for a part of an input.
+    /// The line number at which `text` starts. It is 1, unless this source is a part of a larger input.
     first_line: usize,
-    /// At the start of each block of bytes: the line's number, and where that line began.
-    landmarks: OnceLock<Vec<(usize, usize)>>,
+    /// An index for finding line numbers, built on first use. For every [`BLOCK`]th byte it has the number of that
+    /// byte's line, and the offset at which that line starts.
+    line_index: OnceLock<Vec<(usize, usize)>>,
 }
 
-/// An input that is past [`MAX_BYTES`].
+/// The error for an input that is larger than [`MAX_BYTES`].
 #[derive(Debug, thiserror::Error)]
 #[error("{0} is larger than the limit of {limit} MiB", limit = MAX_BYTES >> 20)]
 pub struct TooLarge(String);
@@ -37,7 +41,8 @@ impl Source {
         Self::new(name, text.into(), UTF_8, Vec::new())
     }
 
-    /// As kubectl does: UTF-16 if a byte-order mark says so, or else UTF-8, with U+FFFD for what is neither.
+    /// Decodes a file as kubectl does: as UTF-16 if a byte-order mark says so, and otherwise as UTF-8. Invalid bytes
+    /// become U+FFFD.
     /// <https://github.com/kubernetes/cli-runtime/blob/v0.34.0/pkg/resource/visitor.go> (`FileVisitor`)
     pub fn decode(name: &str, bytes: Vec<u8>) -> Result<Arc<Self>, TooLarge> {
         if bytes.len() > MAX_BYTES {
@@ -59,15 +64,16 @@ impl Source {
         if text.len() > MAX_BYTES {
             return Err(TooLarge(name));
         }
-        Ok(Arc::new(Self { name, text, encoding, invalid_bytes, first_line: 1, landmarks: OnceLock::new() }))
+        Ok(Arc::new(Self { name, text, encoding, invalid_bytes, first_line: 1, line_index: OnceLock::new() }))
     }
 
-    /// It has not even a comment, like the file that a failed command's redirection leaves.
+    /// Whether the input has no text at all, not even a comment. A failed `command > file` leaves such a file.
     pub fn is_empty(&self) -> bool {
         self.text.trim_start_matches('\u{feff}').is_empty()
     }
 
-    /// A part of this with nothing left under any `key` that has a line to itself. Lines keep their numbers.
+    /// Returns a new source with the text at `part`, in which everything nested under a `key:` line is blanked out.
+    /// Lines keep the numbers that they have in this source.
     pub fn abridged(&self, part: Range<usize>, key: &str) -> Arc<Self> {
         Arc::new(Self {
             name: self.name.clone(),
@@ -75,11 +81,11 @@ impl Source {
             encoding: self.encoding,
             invalid_bytes: Vec::new(),
             first_line: self.line_at(part.start).0,
-            landmarks: OnceLock::new(),
+            line_index: OnceLock::new(),
         })
     }
 
-    /// `text` in the encoding that this input came in.
+    /// Encodes `text` in the encoding that this input came in.
     pub fn encode<'t>(&self, text: &'t str) -> Cow<'t, [u8]> {
         match self.encoding.name() {
             "UTF-16BE" => text.encode_utf16().flat_map(u16::to_be_bytes).collect(),
@@ -88,7 +94,7 @@ impl Source {
         }
     }
 
-    /// A part of the text as the bytes that it came from.
+    /// Writes a part of the text in the input's encoding, and puts back any bytes that were not valid UTF-8.
     fn write_original(&self, part: Range<usize>, out: &mut dyn io::Write) -> io::Result<()> {
         let mut written = part.start;
         let first = self.invalid_bytes.partition_point(|(offset, _)| *offset < part.start);
@@ -105,7 +111,7 @@ impl Source {
         Location::new(self.clone(), span)
     }
 
-    /// The number of the line that an offset is in, and where that line begins.
+    /// Returns the number of the line that contains `offset`, and the offset at which that line starts.
     pub(super) fn line_at(&self, offset: usize) -> (usize, usize) {
         let advance = |(line, line_start): (usize, usize), over: Range<usize>| {
             let bytes = &self.text.as_bytes()[over.clone()];
@@ -114,21 +120,22 @@ impl Source {
                 memrchr(b'\n', bytes).map_or(line_start, |at| over.start + at + 1),
             )
         };
-        let landmarks = self.landmarks.get_or_init(|| {
-            let mut landmarks = vec![(self.first_line, 0)];
+        let line_index = self.line_index.get_or_init(|| {
+            let mut line_index = vec![(self.first_line, 0)];
             for block in 0..self.text.len() / BLOCK {
-                landmarks.push(advance(landmarks[block], block * BLOCK..(block + 1) * BLOCK));
+                line_index.push(advance(line_index[block], block * BLOCK..(block + 1) * BLOCK));
             }
-            landmarks
+            line_index
         });
-        advance(landmarks[offset / BLOCK], offset - offset % BLOCK..offset)
+        advance(line_index[offset / BLOCK], offset - offset % BLOCK..offset)
     }
 }
 
-/// A source with some parts replaced. It is kept in pieces, since most of a large input is only passed on.
+/// A source together with the edits to make to it. The edited text is not built until it is needed, because most of a
+/// large input is written out unchanged.
 pub struct Revision {
     pub source: Arc<Source>,
-    /// In order.
+    /// Each byte range of the source's text with its replacement. The ranges are sorted and do not overlap.
     pub replacements: Vec<(Range<usize>, String)>,
 }
 
@@ -142,7 +149,7 @@ impl Revision {
         text + &self.source.text[copied..]
     }
 
-    /// In the source's encoding.
+    /// Writes the edited text to `out`, in the source's encoding.
     pub fn write(&self, out: &mut dyn io::Write) -> io::Result<()> {
         let mut copied = 0;
         for (range, replacement) in &self.replacements {
@@ -153,6 +160,7 @@ impl Revision {
     }
 }
 
+/// Returns each sequence of bytes that is not valid UTF-8, with the offset that its U+FFFD has in the decoded text.
 fn invalid_bytes_in(bytes: &[u8]) -> Vec<(usize, Vec<u8>)> {
     let (mut found, mut offset) = (Vec::new(), 0);
     for chunk in bytes.utf8_chunks().filter(|chunk| !chunk.invalid().is_empty()) {

@@ -1,7 +1,7 @@
-//! The fields of a kustomization that bear on labels.
+//! The fields of a kustomization that affect the labels and names of its objects.
 //!
-//! kustomize decodes its files as JSON in Go, which ignores the case of a field's name. So every name is
-//! put in lower case before it is read here.
+//! kustomize decodes its files with Go's JSON decoder, which ignores the case of field names: `commonlabels` works as
+//! well as `commonLabels`. So every field name is converted to lower case before it is deserialized here.
 
 use serde::Deserialize;
 use serde_json::{Map, Value};
@@ -56,7 +56,8 @@ pub struct LabelSet {
     fields: Vec<FieldSpec>,
 }
 
-/// The files under `configurations`, which add to the fields that `labels` writes to.
+/// The contents of the files listed under `configurations`. They name further fields that `labels` writes to, which
+/// can include the selector of a custom kind.
 #[derive(Clone, Default, Deserialize)]
 #[serde(default)]
 pub struct Configuration {
@@ -80,14 +81,18 @@ impl Kustomization {
         self.helm_charts.iter().chain(&self.older_charts).map(|chart| &chart.name)
     }
 
+    /// Returns the `namePrefix` and the `nameSuffix`.
     pub fn affixes(&self) -> (&str, &str) {
         (&self.name_prefix, &self.name_suffix)
     }
 }
 
 impl LabelSet {
+    /// Whether kustomize writes these labels into selectors, because of `includeSelectors` or because a field spec
+    /// has "selector" in its path.
     pub fn reaches_selectors(&self, configuration: &Configuration) -> bool {
-        let templates = configuration.template_labels.iter().filter(|_| self.include_templates);
+        let templates: &[FieldSpec] =
+            if self.include_templates { &configuration.template_labels } else { &[] };
         let mut fields = self.fields.iter().chain(&configuration.labels).chain(templates);
         self.include_selectors || fields.any(|field| field.path.to_ascii_lowercase().contains("selector"))
     }
@@ -104,7 +109,7 @@ pub fn read_fields<T: serde::de::DeserializeOwned>(root: &Origin) -> Result<T> {
     own_files::from_value(&in_lower_case(root.value()), |path| root.locate(path))
 }
 
-/// The keys of labels are data, and keep their case.
+/// Converts every field name to lower case. Label keys are data and not field names, so they keep their case.
 fn in_lower_case(value: Value) -> Value {
     let field = |(name, value): (String, Value)| {
         let name = name.to_ascii_lowercase();

@@ -1,7 +1,8 @@
-//! Finds the labels that a kustomization injects. A function's input does not say.
+//! Reads a kustomization and its bases to find out which labels they inject. A KRM function receives the objects with
+//! the labels already added, so it cannot learn that from its input.
 //!
-//! This follows kustomize's own order: resources, then generators, then components, and last the
-//! kustomization's labels and transformers, which apply to all that came before.
+//! The files are visited in kustomize's own order: resources, then generators, then components. The kustomization's
+//! labels and transformers come last, and apply to everything before them.
 
 mod fields;
 
@@ -22,20 +23,23 @@ use crate::problem::{Error, Problem, Result, Rule};
 use crate::yaml::Source;
 
 pub const FILE_NAMES: [&str; 3] = ["kustomization.yaml", "kustomization.yml", "Kustomization"];
-/// Bases that each list the next one twice would otherwise take for ever.
+/// The most kustomizations that one build may visit. A chain of bases that each list the next one twice would
+/// otherwise take exponential time.
 const MAX_VISITS: usize = 10_000;
 const MAX_DEPTH: usize = 100;
 
-/// The files around a kustomization, lent by whoever can read them.
+/// Access to the files that a kustomization refers to. The caller provides it, because this module does no I/O.
 pub trait Files {
     fn read(&self, path: &str) -> Result<Arc<Source>>;
-    /// A folder's entries. `None` if the path is no folder.
+    /// Returns the names of a folder's entries, or `None` if the path is not a folder. The name of a subfolder ends
+    /// in `/`.
     fn list(&self, path: &str) -> io::Result<Option<Vec<String>>>;
-    /// With every symlink resolved.
+    /// Returns the path with every symlink resolved.
     fn real_path(&self, path: &str) -> io::Result<String>;
 }
 
-/// `None` if the folder has no kustomization.
+/// Returns the labels that the kustomization in `folder` injects, and a problem for each remote base that could not
+/// be read. Returns `None` if the folder has no kustomization.
 pub fn injected_keys(
     files: &dyn Files,
     folder: &str,
@@ -57,45 +61,52 @@ pub fn injected_keys(
     walk.build(&root, &mut built)?;
     let doubt = |base: &String| {
         let what = format!(
-            "cannot read the remote base {base}, so it is not known which keys it injects, or which its selectors had"
+            "cannot read the remote base {base}, so it is not known which label keys the base injects, or which keys its selectors had originally"
         );
         Problem::new(Rule::StripSkipped, what)
-            .with_help("name the keys in `strip.keys`, or give a baseline or `pins`")
+            .with_help("list the label keys to strip in `strip.keys`, or give a baseline or `pins`")
     };
     Ok(Some((built.sources.into_iter().collect(), walk.remote_bases.iter().map(doubt).collect())))
 }
 
-/// What a kustomization has gathered so far.
+/// The objects and the `configurations` that a kustomization has collected so far.
 #[derive(Default)]
 struct Built {
     sources: Vec<SourceObject>,
     configuration: Configuration,
 }
 
-/// What an entry of a list such as `resources` names.
+/// What an entry in a list such as `resources` refers to.
 enum Listed {
     Folder(String),
     File(String),
+    /// Anything that is not found on disk, such as a Git URL or inline YAML.
     Remote,
 }
 
+/// The state of a walk through a kustomization and all its bases and components.
 struct Walk<'a> {
     files: &'a dyn Files,
     kinds: &'a Kinds,
-    /// The folders on the way to the present one.
+    /// The folders from the root kustomization down to the current one. This is used to detect cycles.
     open: Vec<String>,
     visits: usize,
     remote_bases: IndexSet<String>,
-    /// By the folder that they lie in.
+    /// A cache of the overlays in each parent folder, so that sibling overlays are read only once.
     overlays: IndexMap<String, Overlays>,
 }
 
-/// The overlays in one folder with their names, by their namespace and base. Of each such group it has the
-/// first, and the first with other affixes than that one.
+/// The overlays in one folder, each with its folder name, grouped by their namespace and their base.
+///
+/// A group keeps at most two overlays, which differ in `namePrefix` or `nameSuffix`. That is enough to find, for any
+/// overlay, a sibling that names its objects differently.
 type Overlays = IndexMap<(String, String), Vec<(String, Rc<Kustomization>)>>;
 
 impl Walk<'_> {
-    /// A base starts from nothing. A component starts from what the kustomization that lists it has built.
+    /// Adds the objects of the kustomization in `folder` to `built`, and applies its labels to everything in `built`.
+    ///
+    /// A base is given an empty `Built`, so its labels affect only its own objects. A component is given the `Built`
+    /// of the kustomization that lists it, so its labels affect that kustomization's objects too.
     fn build(&mut self, folder: &str, built: &mut Built) -> Result<()> {
         let kustomization = self.enter(folder)?;
         for entry in kustomization.resources() {
@@ -144,6 +155,8 @@ impl Walk<'_> {
         self.remote_bases.insert(entry.to_owned());
     }
 
+    /// Checks for a cycle and for the limits, pushes `folder` onto `open`, and loads its kustomization. The caller
+    /// must pop the folder when it is done.
     fn enter(&mut self, folder: &str) -> Result<Kustomization> {
         self.visits += 1;
         if self.open.iter().any(|open| open == folder) {
@@ -151,14 +164,14 @@ impl Walk<'_> {
         }
         if self.visits > MAX_VISITS || self.open.len() > MAX_DEPTH {
             return Err(Error::new(format!(
-                "the kustomization includes more than the limit of {MAX_VISITS} others, or {MAX_DEPTH} deep"
+                "the kustomization includes more than the limit of {MAX_VISITS} other kustomizations, or nests them more than {MAX_DEPTH} deep"
             )));
         }
         self.open.push(folder.to_owned());
         Ok(self.load(folder)?.unwrap_or_default())
     }
 
-    /// The labels that this one kustomization adds.
+    /// Returns the labels that this kustomization itself adds, through `labels`, `commonLabels` and `transformers`.
     fn layer(
         &mut self,
         folder: &str,
@@ -177,7 +190,8 @@ impl Walk<'_> {
         Ok(layer)
     }
 
-    /// An entry is a transformer's YAML, a file of them, or a kustomization of such files.
+    /// Returns the `LabelTransformer`s in one entry of `transformers`. The entry can be inline YAML, a file, or a
+    /// folder with a kustomization that lists such files.
     fn label_transformers(&mut self, folder: &str, entry: &str) -> Result<Vec<LabelSet>> {
         let source = match self.resolve(folder, entry) {
             Listed::File(path) => self.files.read(&path)?,
@@ -197,11 +211,16 @@ impl Walk<'_> {
         Stream::read_all(source)?.roots_of_kind("LabelTransformer").map(|root| read_fields(&root)).collect()
     }
 
-    /// What this overlay's objects are likely to run beside, under other names and in the same namespace:
-    /// a sibling overlay of the same base, or else the base itself.
+    /// Finds another copy of this overlay's base that probably runs in the same namespace under other names.
+    ///
+    /// That is a sibling overlay with the same base and a different `namePrefix` or `nameSuffix`. If there is no such
+    /// sibling, but this overlay renames its objects and sets no namespace, an unknown copy is assumed to exist.
     fn twin(&mut self, folder: &str, overlay: &Kustomization, configuration: &Configuration) -> Option<Twin> {
         let bases = self.bases_of(folder, overlay);
-        let parent = Path::new(folder).parent().filter(|_| !bases.is_empty())?.to_string_lossy();
+        if bases.is_empty() {
+            return None;
+        }
+        let parent = Path::new(folder).parent()?.to_string_lossy();
         if !self.overlays.contains_key(&*parent) {
             self.overlays.insert(parent.to_string(), self.overlays_in(&parent));
         }
@@ -227,7 +246,7 @@ impl Walk<'_> {
         let mut overlays = Overlays::new();
         for name in names.iter().filter_map(|name| name.strip_suffix('/')) {
             let Listed::Folder(path) = self.resolve(parent, name) else { continue };
-            // A sibling may be no part of this build, so a mistake in it must not fail this one.
+            // A sibling overlay may not be part of this build, so a mistake in the sibling must not fail the build.
             let Ok(Some(overlay)) = self.load(&path).map(|found| found.map(Rc::new)) else { continue };
             for base in self.bases_of(&path, &overlay) {
                 let group = overlays.entry((overlay.namespace.clone(), base)).or_default();
@@ -244,7 +263,8 @@ impl Walk<'_> {
         listed.filter_map(|base| if let Listed::Folder(path) = base { Some(path) } else { None }).collect()
     }
 
-    /// As in kustomize, an entry is relative to where its kustomization really is, and not to a link to that.
+    /// Finds out whether an entry is a folder, a file or neither. Symlinks are resolved, because kustomize reads
+    /// entries relative to the real location of their kustomization, and not to a link that points there.
     fn resolve(&self, folder: &str, entry: &str) -> Listed {
         let Ok(path) = self.files.real_path(&joined(folder, entry)) else { return Listed::Remote };
         match self.files.list(&path) {
@@ -265,7 +285,7 @@ impl Walk<'_> {
     }
 }
 
-/// Those of `labels` and `commonLabels`, in the order in which kustomize applies them.
+/// Returns the labels from `labels` and `commonLabels`, added in the order in which kustomize applies them.
 fn own_labels(kustomization: &Kustomization, configuration: &Configuration) -> Layer {
     let mut layer = Layer::default();
     for labels in &kustomization.labels {
@@ -275,7 +295,8 @@ fn own_labels(kustomization: &Kustomization, configuration: &Configuration) -> L
     layer
 }
 
-/// `..` is taken out by the text alone, as kustomize does, before any link is followed.
+/// Joins `entry` to `folder`. As in kustomize, each `..` removes the previous component of the path before any
+/// symlink is followed.
 fn joined(folder: &str, entry: &str) -> String {
     let mut path = PathBuf::new();
     for component in Path::new(folder).join(entry).components() {

@@ -1,34 +1,45 @@
-//! Decides which patches of an existing output may stay.
+//! Decides which patches to keep when `selector-guard patches` updates a file that it wrote earlier.
 //!
-//! The render may have been built with those patches or without. One that would change nothing in the
-//! render may be the reason that it needs no repair, and stays. One that would change it is either among
-//! today's patches, or wrong.
+//! The render may have been built with the earlier patches already applied, or without them. So an earlier patch is
+//! judged by what it would do to the render:
+//!
+//! - If it would change nothing, it may be the reason why the render needs no repair. It is kept, unless there
+//!   is a sign that the render was built without it.
+//! - If it would change the render, it is kept only if this run produces the same patch. Otherwise it is out of date.
+//!
+//! A *mark* is a patch that sets or removes a temporary annotation on objects with similar names. See `namesakes.rs`.
 
 use indexmap::{IndexMap, IndexSet};
 use serde_json::{Value, json};
 
-use super::namesakes::{is_mark, name_behind};
-use super::{Patch, literal, target_of};
+use super::namesakes::{is_mark, name_in_pattern};
+use super::{Patch, regex_escaped, target_of};
 use crate::input::Stream;
 use crate::model::{Object, defaults};
 use crate::problem::{Problem, Rule};
 use crate::yaml::{self, Path, Source, Step};
 
-pub struct Review<'r> {
-    /// By kind and by name, as a target writes it, and then by namespace.
+/// Compares the patches in an existing file with the render, and with the patches that this run has produced.
+pub struct PatchReview<'r> {
+    /// The render's objects, keyed by kind and name and then by namespace. Names and namespaces are escaped as in a
+    /// patch's `target`, so that a target can be looked up directly.
     objects: IndexMap<(&'r str, String), IndexMap<Value, Vec<&'r Object>>>,
-    /// Of all the render's templates.
+    /// Every label key that any pod template in the render has.
     pod_label_keys: IndexSet<String>,
+    /// The patches that this run has produced.
     fresh: &'r [Patch],
+    /// The name of the existing file, for messages.
     file: &'r str,
+    /// One problem for each earlier patch that was removed as out of date.
     pub problems: Vec<Problem>,
 }
 
-impl<'r> Review<'r> {
+impl<'r> PatchReview<'r> {
     pub fn new(render: &'r [Object], fresh: &'r [Patch], file: &'r str) -> Self {
         let mut objects = IndexMap::<_, IndexMap<_, Vec<_>>>::new();
         for object in render {
-            let namesakes = objects.entry((object.id.kind.as_str(), literal(&object.id.name))).or_default();
+            let namesakes =
+                objects.entry((object.id.kind.as_str(), regex_escaped(&object.id.name))).or_default();
             namesakes.entry(target_of(object)["namespace"].clone()).or_default().push(object);
         }
         let pod_label_keys =
@@ -36,20 +47,23 @@ impl<'r> Review<'r> {
         Self { objects, pod_label_keys, fresh, file, problems: Vec::new() }
     }
 
-    /// Which of the earlier patches stay, and the patches to add after them. `None` is one of the user's own.
+    /// Returns whether to keep each of the `earlier` patches, and the patches to append after them. A `None` in
+    /// `earlier` stands for a patch that the user wrote, which is always kept.
     pub fn merge(&mut self, earlier: &[Option<Patch>]) -> (Vec<bool>, Vec<&'r Patch>) {
         let fresh_keys: IndexSet<_> = self.fresh.iter().map(Patch::key).collect();
         let read: Vec<_> = earlier
             .iter()
             .map(|patch| patch.as_ref().and_then(|patch| Some((patch, self.object_of(patch)?))))
             .collect();
-        // A patch that is in the file and still has work to do shows that the render was built without the file.
+        // If a patch that is already in the file would still change the render, then the render was built without the
+        // file.
         let is_unpatched = read.iter().flatten().any(|(patch, (object, body))| {
-            fresh_keys.contains(&patch.key()) && !is_mark(body) && changes(object, body)
+            fresh_keys.contains(&patch.key()) && !is_mark(body) && would_change(object, body)
         });
         let mut stays = vec![true; earlier.len()];
-        // An object's patches run in order, between marks on its namesakes. If one is new, all of today's are
-        // written anew, and so are the marks for that name.
+        // The patches of one object must run in order, between the marks that protect objects with similar names. So
+        // if an object has any new patch, all of its patches from this run are appended again, with the marks for its
+        // name.
         let earlier_keys: IndexSet<_> = earlier.iter().flatten().map(Patch::key).collect();
         let renewed: IndexSet<_> = self
             .fresh
@@ -62,14 +76,16 @@ impl<'r> Review<'r> {
             stays.iter_mut().zip(&read).filter_map(|(stays, read)| Some((stays, read.as_ref()?)))
         {
             if fresh_keys.contains(&patch.key()) {
-                // Marks also guard the earlier patches that stay, so they are only ever added to.
+                // A mark is never removed, because earlier patches that are kept may depend on it too.
                 *stays = is_mark(body) || !renewed.contains(&object.id);
             } else if !is_mark(body)
-                && (is_unpatched || changes(object, body) || self.undoes_a_reverted_label(object, body))
+                && (is_unpatched || would_change(object, body) || self.undoes_a_reverted_label(object, body))
             {
                 *stays = false;
-                let what =
-                    format!("took its patch out of {}, since that no longer fits the render", self.file);
+                let what = format!(
+                    "removed its patch from {}, because the patch no longer fits the render",
+                    self.file
+                );
                 self.problems.push(Problem::about(
                     Rule::PatchRemoved,
                     object,
@@ -87,8 +103,11 @@ impl<'r> Review<'r> {
         (stays, self.fresh.iter().filter(is_added).collect())
     }
 
-    /// A patch of a list item first tests for the item as it was rendered. If it asked for a pod label that
-    /// the patch takes out and that no pod has any more, the change was taken back, and that test now fails.
+    /// Whether a JSON patch is out of date because the label that it removes from a selector is gone from the render.
+    ///
+    /// Such a patch first tests that a list item is as it was rendered, say a NetworkPolicy peer `app=web,team=a`,
+    /// and then removes `team`. If no pod template has `team` any more, the label change was reverted. The patch's
+    /// test would then fail the build.
     fn undoes_a_reverted_label(&self, object: &Object, body: &Value) -> bool {
         let (test, change) = (&body[0], &body[1]);
         let (tested, changed) =
@@ -104,20 +123,23 @@ impl<'r> Review<'r> {
             })
     }
 
-    /// The render's object that a patch was written for, and the patch's body.
+    /// Returns the object in the render that a patch targets, and the patch's parsed body. Returns `None` if the
+    /// object is not in the render, or if selector-guard did not write the patch.
     fn object_of(&self, patch: &Patch) -> Option<(&'r Object, Value)> {
         let body = Stream::single(Source::from_text("patch", patch.patch.as_str()).ok()?).ok()??.value();
-        // Whatever is not laid out just as this program writes it is the user's own.
+        // A patch that is not formatted exactly as selector-guard formats its patches was written by the user.
         if yaml::to_block(&body) != patch.patch {
             return None;
         }
-        let name = name_behind(patch.target["name"].as_str()?).to_owned();
+        let name = name_in_pattern(patch.target["name"].as_str()?).to_owned();
         let namesakes = self.objects.get(&(patch.target["kind"].as_str()?, name.clone()))?;
+        // A mark whose target has an exact name may have a pattern for several namespaces, such as `east|west`.
         let for_any_namespace = || {
-            namesakes
-                .first()
-                .map(|(_, objects)| objects)
-                .filter(|_| is_mark(&body) && patch.target["name"] == name)
+            if is_mark(&body) && patch.target["name"] == name {
+                namesakes.first().map(|(_, objects)| objects)
+            } else {
+                None
+            }
         };
         let in_its_namespace = namesakes.get(&patch.target["namespace"]).or_else(for_any_namespace)?;
         let object =
@@ -126,7 +148,9 @@ impl<'r> Review<'r> {
     }
 }
 
-/// A user's patch of, say, an image may happen to be laid out in the same way.
+/// Whether a patch looks like one of selector-guard's: a JSON patch that starts with a `test`, or a merge patch that
+/// only sets labels and selectors or replaces whole fields. The formatting alone is not proof, because a user's
+/// patch, such as one that sets an image, may happen to be formatted in the same way.
 fn is_about_labels(body: &Value) -> bool {
     match body {
         Value::Array(operations) => operations.first().is_some_and(|first| first["op"] == "test"),
@@ -137,12 +161,14 @@ fn is_about_labels(body: &Value) -> bool {
     }
 }
 
-/// Whether applying it would change the object.
-fn changes(object: &Object, body: &Value) -> bool {
+/// Whether applying the patch `body` would change the object. `body` is a strategic merge patch or a JSON patch.
+fn would_change(object: &Object, body: &Value) -> bool {
     let Value::Array(operations) = body else {
         let differs = |(path, value): &(Path, &Value)| {
             let mut value = (*value).clone();
-            value.as_object_mut().into_iter().for_each(|map| drop(map.remove("$patch")));
+            if let Some(map) = value.as_object_mut() {
+                map.remove("$patch");
+            }
             object.get(path) != value
         };
         return fields_set_by(body).iter().any(differs);
@@ -161,7 +187,8 @@ fn changes(object: &Object, body: &Value) -> bool {
     }
 }
 
-/// The fields that a strategic merge patch sets, its own name aside.
+/// Returns the path and value of each field that a strategic merge patch sets. `apiVersion`, `kind` and
+/// `metadata.name` are left out, because they only identify the object.
 fn fields_set_by(body: &Value) -> Vec<(Path, &Value)> {
     let mut fields = Vec::new();
     let mut open = vec![(Path::default(), body)];

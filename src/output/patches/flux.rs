@@ -1,18 +1,24 @@
-//! The `spec.postRenderers` of a Flux HelmRelease.
+//! Writes patches into the `spec.postRenderers` of a Flux HelmRelease.
 
 use std::sync::Arc;
 
 use serde_json::{Value, json};
 
 use super::Patch;
-use super::earlier::Review;
+use super::earlier::PatchReview;
 use crate::input::{Slot, Stream};
 use crate::problem::{Error, Result};
 use crate::yaml::{self, Node, Path, Source};
 
 const HEADER: &str = "# Keeps the running selectors. Merge this into the HelmRelease; `selector-guard patches` maintains it.\n";
 
-pub fn write(review: &mut Review, existing: Option<Arc<Source>>, document: Option<usize>) -> Result<String> {
+/// Returns the text of `existing` with its HelmRelease's patches brought up to date. If there is no existing file,
+/// returns a fragment for the user to merge into the HelmRelease.
+pub fn write(
+    review: &mut PatchReview,
+    existing: Option<Arc<Source>>,
+    document: Option<usize>,
+) -> Result<String> {
     let renderer =
         |patches: Vec<&Patch>| (!patches.is_empty()).then(|| json!({"kustomize": {"patches": patches}}));
     let Some(stream) =
@@ -39,12 +45,14 @@ pub fn write(review: &mut Review, existing: Option<Arc<Source>>, document: Optio
         patches.retain(|patch| !patch.is_null());
     }
     renderers.retain(|renderer| *renderer != json!({"kustomize": {"patches": []}}));
-    // Last, so that they see what the other post-renderers made.
+    // The new patches go last, so that they apply to the output of the other post-renderers.
     renderers.extend(renderer(added));
     path.set(&mut release, renderers.into());
     Ok(stream.rewrite([(Slot { document, path: Path::default() }, release)])?.text())
 }
 
+/// Returns the index and the value of the one HelmRelease to edit. `wanted` chooses a document in a file that has
+/// several. A fragment that an earlier run wrote, which has `spec.postRenderers` and no `kind`, counts too.
 fn find_release(stream: &Stream, wanted: Option<usize>) -> Result<(usize, Value)> {
     let documents = stream.roots().map(|root| root.value()).enumerate();
     let is_release = |value: &Value| {
@@ -60,7 +68,7 @@ fn find_release(stream: &Stream, wanted: Option<usize>) -> Result<(usize, Value)
     match (releases.next(), releases.next()) {
         (Some(only), None) if is_well_formed(&only.1) => Ok(only),
         _ => Err(Error::new(format!(
-            "{} must hold exactly one HelmRelease, or what `patches --for flux` wrote",
+            "{} must hold exactly one HelmRelease, or the earlier output of `selector-guard patches --for flux`",
             stream.source.name
         ))),
     }

@@ -1,4 +1,4 @@
-//! A repair as kustomize patches, for hosts that run no plugin.
+//! Writes a repair as kustomize patches. This is for tools that cannot run selector-guard as a plugin, such as Flux.
 
 mod earlier;
 mod flux;
@@ -10,14 +10,14 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use self::earlier::Review;
-use self::namesakes::Namesakes;
+use self::earlier::PatchReview;
+use self::namesakes::SimilarNames;
 use crate::model::{Object, defaults, group_of};
 use crate::problem::{Problem, Result};
 use crate::repair::{Edit, Plan};
 use crate::yaml::{self, Path, Source, Step};
 
-/// The program that is to apply the patches.
+/// The tool that will apply the patches.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
 pub enum Patcher {
     /// Built-in transformers, to list last under `transformers:`
@@ -26,8 +26,8 @@ pub enum Patcher {
     Flux,
 }
 
-/// The text of the patch file, and a problem for each patch of `existing` that had to go. `document` says which
-/// document of `existing` is the HelmRelease to edit, for a file that has several.
+/// Returns the text of the patch file for a plan, and a problem for each patch that was removed from `existing` as
+/// out of date. If `existing` has several HelmReleases, `document` is the index of the one to edit.
 pub fn write(
     patcher: Patcher,
     render: &[Object],
@@ -35,13 +35,14 @@ pub fn write(
     existing: Option<Arc<Source>>,
     document: Option<usize>,
 ) -> Result<(String, Vec<Problem>)> {
-    // Flux patches a chart's output as it is, so no object there has an earlier name.
-    let namesakes = Namesakes::new(render, plan, patcher == Patcher::Kustomize);
+    // Only kustomize can have renamed an object, with `namePrefix` or `nameSuffix`. Flux patches a chart's output
+    // directly, so every object there still has its original name.
+    let similar_names = SimilarNames::new(render, plan, patcher == Patcher::Kustomize);
     let mut fresh = Vec::new();
     for (position, edits) in &plan.edits {
-        fresh.extend(namesakes.aimed_at(*position, patches_for(&render[*position], edits)));
+        fresh.extend(similar_names.aimed_at(*position, patches_for(&render[*position], edits)));
     }
-    let mut review = Review::new(render, &fresh, existing.as_ref().map_or("", |source| &source.name));
+    let mut review = PatchReview::new(render, &fresh, existing.as_ref().map_or("", |source| &source.name));
     let text = match patcher {
         Patcher::Kustomize => kustomize::write(&mut review, existing.clone()),
         Patcher::Flux => flux::write(&mut review, existing.clone(), document),
@@ -49,7 +50,8 @@ pub fn write(
     Ok((text?, review.problems))
 }
 
-/// What to change, and in which objects. Both patchers take these two fields.
+/// One patch and the `target` that selects its objects. A kustomize `PatchTransformer` and a Flux post-renderer both
+/// have these two fields.
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 pub struct Patch {
     target: Value,
@@ -61,25 +63,30 @@ impl Patch {
         Self { target, patch: yaml::to_block(patch) }
     }
 
-    /// `None` for a patch in some other form, such as one in a file of its own.
+    /// Reads the `target` and `patch` fields. Returns `None` if either is missing, as when the patch is given by
+    /// `path`.
     fn read(value: &Value) -> Option<Self> {
-        // A checkout may have changed the line ends.
+        // Git may have converted the file to CRLF line endings on checkout.
         Some(Self {
             target: value.get("target")?.clone(),
             patch: value["patch"].as_str()?.replace("\r\n", "\n"),
         })
     }
 
+    /// Returns a string that is equal for two patches with the same target and the same body.
     fn key(&self) -> String {
         format!("{}\n{}", defaults::pruned(&self.target), self.patch)
     }
 }
 
+/// Turns the edits of one object into patch bodies. The edits outside lists share one strategic merge patch. Each
+/// edit inside a list gets a JSON patch, which can address an item by its index.
 fn patches_for(object: &Object, edits: &[Edit]) -> Vec<Value> {
     let (by_position, by_key): (Vec<&Edit>, Vec<&Edit>) =
         edits.iter().partition(|edit| edit.path.list_item().is_some());
     let merge = (!by_key.is_empty()).then(|| strategic_merge(object, &by_key));
-    // Added peers go first, while the peer that they test for is still as rendered.
+    // Patches that add a policy peer come first. Each tests the list's first peer, so it must run before another
+    // patch changes that peer.
     let (added, replaced): (Vec<&Edit>, Vec<&Edit>) =
         by_position.iter().partition(|edit| is_added_item(object, edit));
     let operations = added
@@ -89,22 +96,29 @@ fn patches_for(object: &Object, edits: &[Edit]) -> Vec<Value> {
     merge.into_iter().chain(operations).collect()
 }
 
-/// kustomize reads a target's fields as regular expressions.
-fn literal(text: &str) -> String {
-    let escaped =
-        |character| r"\.+*?()|[]{}^$".contains(character).then_some('\\').into_iter().chain([character]);
-    text.chars().flat_map(escaped).collect()
+/// Escapes `text` for a patch's `target`, whose fields kustomize reads as regular expressions. `web.v1` becomes
+/// `web\.v1`.
+fn regex_escaped(text: &str) -> String {
+    let mut escaped = String::with_capacity(text.len());
+    for character in text.chars() {
+        if r"\.+*?()|[]{}^$".contains(character) {
+            escaped.push('\\');
+        }
+        escaped.push(character);
+    }
+    escaped
 }
 
+/// Returns the patch `target` that selects an object by its group, kind, name and namespace.
 fn target_of(object: &Object) -> Value {
-    let mut target = json!({"kind": object.id.kind, "name": literal(&object.id.name)});
+    let mut target = json!({"kind": object.id.kind, "name": regex_escaped(&object.id.name)});
     target["group"] =
         match if object.api_version.is_empty() { &object.id.group } else { group_of(&object.api_version) } {
-            // An empty group would match every group, and so Knative's Service too.
+            // An empty `group` matches every group, so a patch for a core Service would also hit a Knative Service.
             "" => "^$".into(),
             group => group.into(),
         };
-    Path::dotted("namespace").set(&mut target, json!(object.id.namespace.as_deref().map(literal)));
+    Path::dotted("namespace").set(&mut target, json!(object.id.namespace.as_deref().map(regex_escaped)));
     target
 }
 
@@ -115,7 +129,8 @@ fn merge_patch_for(object: &Object) -> Value {
 fn strategic_merge(object: &Object, edits: &[&Edit]) -> Value {
     let mut patch = merge_patch_for(object);
     for Edit { path, value } in edits {
-        // In a merge patch null deletes, so it has to be written down rather than left out.
+        // `Path::set` cannot be used here, because it removes a key that is set to null. A merge patch needs the
+        // explicit null in order to delete the field.
         let field = path.0.iter().fold(&mut patch, |parent, step| match step {
             Step::Key(key) => &mut parent[key.as_str()],
             Step::Index(_) => parent,
@@ -136,28 +151,33 @@ fn test_of(object: &Object, path: &Path) -> Value {
     json!({"op": "test", "path": path.pointer(), "value": object.get(path)})
 }
 
-/// A peer is added at the end of a list that still begins as it did.
+/// Returns a JSON patch that appends an item, such as a policy peer, to a list. The patch first tests that the list's
+/// first item is still as rendered, so that it fails instead of extending the wrong list.
 fn tested_addition(object: &Object, edit: &Edit) -> Value {
     let list = edit.path.parent();
     json!([test_of(object, &list.with(Step::Index(0))), {"op": "add", "path": list.pointer() + "/-", "value": edit.value.value()}])
 }
 
-/// These lists have no key that a merge patch could name an item by. So that a later release cannot
-/// move another item into this position unnoticed, the patch first tests that it is still the same one.
+/// Returns a JSON patch that sets or removes a value inside a list item.
+///
+/// Lists such as a NetworkPolicy's peers have no merge key, so the patch must address the item by its index. A later
+/// release could move another item to that index, so the patch first tests that the item is still the same.
 fn tested_replacement(object: &Object, edit: &Edit) -> Value {
     let item = edit.path.list_item().unwrap_or_default();
     let name = item.join("metadata.name");
-    // A Calico rule holds two selectors, and the patch for one must not fail the test for the other.
+    // A Calico selector is a string, and one Calico rule can have two. Only the edited selector is tested, so that
+    // patching the first does not make the test for the second fail.
     let whole = if edit.value.as_str().is_some() { edit.path.clone() } else { item };
     let test = test_of(object, if object.get(&name).is_string() { &name } else { &whole });
     let path = edit.path.pointer();
     match (edit.value.value(), edit.path.0.last()) {
-        // A later release may have nothing there to remove, which would be an error.
+        // `remove` fails if the field is missing, as it may be in a later release. Adding the field first avoids
+        // that.
         (Value::Null, _) => {
             json!([test, {"op": "add", "path": path, "value": {}}, {"op": "remove", "path": path}])
         }
         (value, Some(Step::Index(_))) => json!([test, {"op": "replace", "path": path, "value": value}]),
-        // For a key, `add` sets it whether or not it is there.
+        // `add` sets a key whether or not the key exists, while `replace` fails for a missing key.
         (value, _) => json!([test, {"op": "add", "path": path, "value": value}]),
     }
 }

@@ -1,4 +1,5 @@
-//! GitHub Actions workflow commands, which become annotations.
+//! Writes findings as GitHub Actions workflow commands, such as `::error file=…::message`. GitHub shows them as
+//! annotations on the files.
 
 use super::{Report, in_full, inert};
 use crate::finding::{Finding, Severity};

@@ -1,4 +1,4 @@
-//! The results list of the KRM functions specification.
+//! Writes the report as JSON. The findings are under `results`, in the format of the KRM functions specification.
 
 use std::io;
 use std::io::Write;

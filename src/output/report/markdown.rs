@@ -1,4 +1,4 @@
-//! A summary for a pull request.
+//! Writes the report as a Markdown table, for a pull request comment.
 
 use std::io;
 
@@ -7,7 +7,7 @@ use crate::finding::{Finding, Severity};
 use crate::output::sources;
 use crate::problem::Rule;
 
-/// GitHub cuts a comment off at 65,536 characters.
+/// The most findings that the table shows, because GitHub limits a comment to 65,536 characters.
 const MOST_ROWS: usize = 100;
 
 pub fn write(report: Report, out: &mut dyn io::Write) -> io::Result<()> {
@@ -51,11 +51,13 @@ pub fn write(report: Report, out: &mut dyn io::Write) -> io::Result<()> {
     Ok(())
 }
 
-/// In a code span nothing is a link, a tag or a mention. Its fence is longer than any run of backticks inside.
+/// Wraps text in a code span for a table cell, so that text from a manifest cannot become a link, an HTML tag or an
+/// @mention. The span is delimited by more backticks than any run of backticks in the text.
 fn as_text(text: &str) -> String {
     let longest_run = text.split(|character| character != '`').map(str::len).max().unwrap_or(0);
     let fence = "`".repeat(longest_run + 1);
-    // A table ends its cell at a `|` even in a code span, and a backslash before the escape would undo that.
+    // A `|` ends a table cell even inside a code span, so it is escaped as `\|`. A backslash that is already in front
+    // of a `|` would cancel that escape, so a blank is put between the two first.
     let escaped = inert(text).replace("\\|", "\\ |").replace('|', "\\|");
     if text.is_empty() { String::new() } else { format!("{fence} {escaped} {fence}") }
 }

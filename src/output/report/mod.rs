@@ -1,4 +1,4 @@
-//! Renders findings, one file per format.
+//! Writes a report of findings as text, JSON, SARIF, GitHub annotations or Markdown. Each format has its own file.
 
 mod github;
 mod json;
@@ -23,24 +23,29 @@ pub enum Format {
     Markdown,
 }
 
+/// Everything that one run has to report, in any format.
 #[derive(Clone, Copy, Default)]
 pub struct Report<'a> {
     pub findings: &'a [Finding],
     pub workloads: &'a [WorkloadSummary],
-    /// The text has every finding in full.
+    /// Whether to show every finding in full, as `--verbose` asks.
     pub is_verbose: bool,
-    /// How many workloads `audit` looked at. Its findings come in groups.
+    /// How many workloads `audit` looked at. If this is set, the text report groups findings by namespace and
+    /// release.
     pub audited: Option<usize>,
     /// How many workloads `check` compared.
     pub compared: Option<usize>,
     /// Which context and namespaces `--live` read.
     pub cluster: Option<&'a str>,
+    /// The objects that a Helm command will create, change and delete.
     pub changes: Option<&'a super::Changes>,
+    /// What `check --base` did with each overlay, chart or HelmRelease in the repository.
     pub sources: &'a [super::sources::CheckedSource],
 }
 
 impl Report<'_> {
-    /// Finding by finding, since a report can be several times the size of its render.
+    /// Writes the report to `out`. Text and JSON are written one finding at a time, because a report can be several
+    /// times the size of its render.
     pub fn write(self, format: Format, colour: bool, out: &mut dyn io::Write) -> io::Result<()> {
         match format {
             Format::Text => text::write(self, colour, out),
@@ -57,6 +62,8 @@ impl Report<'_> {
         bytes
     }
 
+    /// Returns a line such as "compared 3 workloads: 1 error, 0 warnings", or `None` if nothing was compared or
+    /// audited.
     fn summary(self) -> Option<String> {
         let count = |severity| self.findings.iter().filter(|finding| finding.severity == severity).count();
         let (errors, warnings) =
@@ -67,14 +74,15 @@ impl Report<'_> {
     }
 }
 
-/// The message with its notes and help, a line each.
+/// Returns a finding's message, followed by one line for each note and one for the help.
 fn in_full(finding: &Finding) -> String {
     let notes = finding.notes.iter().map(|(label, fact)| format!("\n{label}: {fact}"));
     let help = finding.help.iter().map(|help| format!("\nhelp: {help}"));
     notes.chain(help).fold(finding.message.clone(), |text, line| text + &line)
 }
 
-/// On one line, with nothing left that a terminal would obey.
+/// Escapes line breaks, other control characters and text-direction controls. Text from a manifest then stays on one
+/// line, and cannot send escape sequences to a terminal.
 pub fn inert(text: &str) -> String {
     let is_active = |character: char| {
         character.is_control() || matches!(character, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')

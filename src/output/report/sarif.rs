@@ -1,4 +1,4 @@
-//! SARIF 2.1.0, for code scanning.
+//! Writes the report as SARIF 2.1.0, which tools such as GitHub code scanning read.
 
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde_json::{Value, json};
@@ -38,7 +38,7 @@ fn result(finding: &Finding) -> Value {
     })
 }
 
-/// In a SARIF message, `[text](target)` is a link unless its brackets are escaped.
+/// Escapes the brackets in a message that contains `](`. SARIF would otherwise show `[text](target)` as a link.
 fn without_links(message: &str) -> String {
     if message.contains("](") {
         message.replace('\\', "\\\\").replace('[', "\\[").replace(']', "\\]")

@@ -1,4 +1,4 @@
-//! One finding as text, in the manner of a compiler.
+//! Formats one finding as text in the style of a compiler error, with the lines of YAML that it is about.
 
 use annotate_snippets::{AnnotationKind, Element, Group, Level, Origin, Renderer, Snippet, Title};
 
@@ -16,13 +16,13 @@ impl Printer {
         Self { renderer: if colour { Renderer::styled() } else { Renderer::plain() } }
     }
 
-    /// Its message and its place, and `help` below.
+    /// Formats a finding briefly: its message and location on one line, and `help` on the next.
     pub fn in_brief(&self, finding: &Finding, help: Option<&str>) -> String {
         let place = finding.location.as_ref().map(|location| format!(" ({location})")).unwrap_or_default();
         self.without_snippet(title(finding, &place), help_line(finding, help))
     }
 
-    /// With its snippet and its notes.
+    /// Formats a finding with its YAML excerpt, its notes and `help`.
     pub fn in_full(&self, finding: &Finding, help: Option<&str>) -> String {
         let notes = finding.notes.iter().filter(|(label, _)| *label != ACCEPT_NOTE);
         let width = notes.clone().map(|(label, _)| label.len()).max().unwrap_or(0);
@@ -32,9 +32,10 @@ impl Printer {
             return self.without_snippet(title(finding, ""), notes);
         };
         let file = inert(location.file());
-        let place: Element = match finding.is_quoted().then(|| location.excerpt()).flatten() {
+        let excerpt = if finding.is_quoted() { location.excerpt() } else { None };
+        let place: Element = match excerpt {
             Some(excerpt) => {
-                let excerpt = shown(&excerpt);
+                let excerpt = printable(&excerpt);
                 let field = excerpt.len() - excerpt.trim_start().len()..excerpt.len();
                 let snippet = Snippet::source(excerpt).line_start(location.line()).path(file);
                 snippet.fold(false).annotation(AnnotationKind::Primary.span(field)).into()
@@ -45,7 +46,8 @@ impl Printer {
         self.renderer.render(&[Group::with_title(title(finding, "")).element(place).elements(notes)])
     }
 
-    /// The renderer would put an empty gutter line above the notes.
+    /// Formats a title and notes with no excerpt. The notes are appended here, because `annotate_snippets` would
+    /// print an empty gutter line above them.
     fn without_snippet(
         &self,
         title: Title,
@@ -56,7 +58,8 @@ impl Printer {
     }
 }
 
-/// Ends with the way to accept it, if it is an error.
+/// Returns the label and text of the `help` line: `help`, followed by how to `--accept` the finding if it has such a
+/// note.
 fn help_line(finding: &Finding, help: Option<&str>) -> Option<(&'static str, String)> {
     let accept = finding.notes.iter().filter(|(label, _)| *label == ACCEPT_NOTE).map(|(_, how)| how.as_str());
     let parts: Vec<_> = help.into_iter().chain(accept).collect();
@@ -73,8 +76,9 @@ fn title(finding: &Finding, suffix: &str) -> Title<'static> {
     if finding.rule == Rule::UnusableInput { title } else { title.id(finding.rule.name()) }
 }
 
-/// The renderer defuses ASCII controls but not the others.
-fn shown(excerpt: &str) -> String {
+/// Replaces the non-ASCII control characters and line separators in an excerpt with visible characters, so that they
+/// cannot affect the terminal. `annotate_snippets` does this only for ASCII control characters.
+fn printable(excerpt: &str) -> String {
     let defuse = |character: char| match character {
         '\u{80}'..='\u{9f}' => '¿',
         '\u{2028}' | '\u{2029}' => '␤',

@@ -1,4 +1,5 @@
-//! The table of workloads at the end of the text.
+//! The table at the end of the text report. It has one row for each workload, which says whether its pods will
+//! restart.
 
 use std::io;
 
@@ -7,8 +8,9 @@ use crate::output::columns::aligned;
 use crate::problem::{WorkloadSummary, counted, listed};
 
 const HEADINGS: [&str; 4] = ["WORKLOAD", "RULES", "PODS RESTART", "KEPT ON OLD SELECTOR"];
-/// With more workloads than this, each gets only one line, however long that becomes.
-const FEW: usize = 8;
+/// With up to this many workloads, the running and rendered selectors are printed on lines of their own. With more,
+/// each workload gets a single line, however long that line becomes.
+const MAX_WORKLOADS_IN_FULL: usize = 8;
 
 pub fn write(workloads: &[WorkloadSummary], out: &mut dyn io::Write) -> io::Result<()> {
     let lines = aligned(HEADINGS, workloads.iter().map(cells));
@@ -21,7 +23,7 @@ pub fn write(workloads: &[WorkloadSummary], out: &mut dyn io::Write) -> io::Resu
             .map(|selectors| selectors.each_ref().map(|selector| inert(selector)))
         {
             None => writeln!(out, "{line}")?,
-            Some([running, rendered]) if workloads.len() > FEW => {
+            Some([running, rendered]) if workloads.len() > MAX_WORKLOADS_IN_FULL => {
                 writeln!(out, "{line:width$}  running: {running}  rendered: {rendered}")?
             }
             Some([running, rendered]) => {
@@ -36,7 +38,7 @@ pub fn write(workloads: &[WorkloadSummary], out: &mut dyn io::Write) -> io::Resu
     };
     writeln!(
         out,
-        "\n{}; with the repair, {} will restart for new pod labels or placement terms{unknown}",
+        "\n{}; with the repair, {} will restart for new pod labels or affinity terms{unknown}",
         counted(workloads.len(), "workload"),
         count(Some(true))
     )

@@ -1,4 +1,5 @@
-//! For a person in a hurry: warnings and errors, then one table, and each piece of advice once.
+//! Writes the default text report, which is meant to be read quickly. It has the findings, then one table of
+//! workloads, and it prints each distinct help line only once.
 
 use std::io;
 
@@ -11,14 +12,16 @@ use crate::model::Id;
 use crate::output::sources;
 use crate::problem::Rule;
 
-/// A rule with more findings than this has only its first in full.
-const FEW: usize = 3;
+/// If a rule has more findings than this, only the first of them is printed in full.
+const MAX_FINDINGS_IN_FULL: usize = 3;
 
+/// How much of a finding is printed.
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Detail {
     Full,
     OneLine,
-    /// The table tells of it; or it tells of a repair, and the run was refused.
+    /// The finding is not printed. Either the table of workloads covers it, or it describes a repair that was not
+    /// made because the run was refused.
     Omitted,
 }
 
@@ -56,7 +59,9 @@ pub fn write(report: Report, colour: bool, out: &mut dyn io::Write) -> io::Resul
     let mut advised_rules = IndexSet::new();
     for (finding, _) in report.findings.iter().zip(&details).filter(|(_, detail)| **detail == Detail::Omitted)
     {
-        if let Some(help) = finding.help().filter(|_| finding.severity == Severity::Info && has_table)
+        if has_table
+            && finding.severity == Severity::Info
+            && let Some(help) = finding.help()
             && advised_rules.insert(finding.rule)
             && advised.insert(help)
         {
@@ -72,7 +77,7 @@ pub fn write(report: Report, colour: bool, out: &mut dyn io::Write) -> io::Resul
     report.summary().map_or(Ok(()), |summary| writeln!(out, "{summary}"))
 }
 
-/// How much to print of each finding.
+/// Decides how much to print of each finding. The result is in the same order as `report.findings`.
 fn details(report: Report) -> Vec<Detail> {
     let rows: IndexSet<&Id> = report.workloads.iter().map(|workload| &workload.id).collect();
     let held: IndexSet<&Id> = report.workloads.iter().flat_map(|workload| &workload.consumers).collect();
@@ -91,7 +96,9 @@ fn details(report: Report) -> Vec<Detail> {
                 Detail::Omitted
             }
             Severity::Info => Detail::OneLine,
-            _ if counts[&finding.rule] <= FEW || shown_in_full.insert(finding.rule) => Detail::Full,
+            _ if counts[&finding.rule] <= MAX_FINDINGS_IN_FULL || shown_in_full.insert(finding.rule) => {
+                Detail::Full
+            }
             _ if is_among(&rows) => Detail::Omitted,
             _ => Detail::OneLine,
         }
@@ -99,7 +106,7 @@ fn details(report: Report) -> Vec<Detail> {
     report.findings.iter().map(detail).collect()
 }
 
-/// As in "namespace shop, Helm release web".
+/// Returns the heading under which `audit` lists a finding, such as "namespace shop, Helm release web".
 fn group_of(finding: &Finding) -> Option<String> {
     let place = match &finding.object_id()?.namespace {
         Some(namespace) => format!("namespace {namespace}"),

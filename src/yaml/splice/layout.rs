@@ -1,4 +1,5 @@
-//! Adds, removes and rewrites members in the text, in the style that is there already.
+//! Produces the text edits that add, remove or rewrite mapping entries and list items. The edits follow the
+//! indentation, brackets and line endings that the document already uses.
 
 use serde_json::Value;
 
@@ -9,7 +10,7 @@ use crate::yaml::node::{Data, Key, Layout, Member, Node, Quoting};
 use crate::yaml::text::{byte, indentation_start, line_end, line_start, next_line, next_token};
 
 impl Splicer<'_> {
-    /// Replaces a member's value, anchor and tag included.
+    /// Replaces the whole value of a mapping entry or list item, including any anchor or tag on the value.
     pub(super) fn rewrite(&mut self, member: &Member, layout: Layout, wanted: &Value) {
         let node = &member.value;
         self.forget_anchors(node);
@@ -28,6 +29,8 @@ impl Splicer<'_> {
         }
     }
 
+    /// Removes and adds members of a mapping or list in block (indented) style. `kept` has the indices of the members
+    /// that stay, in ascending order.
     pub(super) fn rearrange_block(&mut self, members: &[Member], kept: &[usize], added: &[Added]) {
         let column = self.column(&members[0]);
         let lines = added.iter().flat_map(|(key, value)| emit::member_lines(*key, value)).collect();
@@ -37,7 +40,8 @@ impl Splicer<'_> {
             let old = members[0].start..line_end(self.text, members[0].value.span.end);
             self.edits.push((old, new_lines.trim_start().to_owned()));
         } else if first > 0 && indentation_start(self.text, members[0].start).is_none() {
-            // The first line also holds a list item's dash, which the first survivor moves up to.
+            // The first member shares its line with a list item's dash, as in `- a: 1`. The dash must stay, so the
+            // first member that is kept moves up to that line.
             self.edits.push((members[0].start..members[first].start, String::new()));
         } else {
             for member in &members[..first] {
@@ -48,16 +52,19 @@ impl Splicer<'_> {
         for (_, member) in
             members.iter().enumerate().skip(first + 1).filter(|(index, _)| kept.binary_search(index).is_err())
         {
-            // The break before the lines goes with them, since the last line may have none after it.
+            // Remove the line break before the member, and not the one after it. The last line of a file may have no
+            // line break after it.
             let before = &self.text[..line_start(self.text, member.start)];
             let before = before.strip_suffix('\n').unwrap_or(before);
             let start = before.strip_suffix('\r').unwrap_or(before).len();
             self.edits.push((start..line_end(self.text, member.value.span.end), String::new()));
         }
-        let Some(last) = kept.last().map(|last| &members[*last]).filter(|_| !added.is_empty()) else {
+        if added.is_empty() {
             return;
-        };
-        // A block scalar owns the blank lines after it, and reads differently once a line follows it.
+        }
+        let Some(last) = kept.last().map(|last| &members[*last]) else { return };
+        // If the last entry ends in a `|` or `>` scalar, the new entries go before that entry. Trailing line breaks
+        // are part of such a scalar, so adding a line after it could change its value.
         if last.key != Key::Item && last.key != Key::Merge && ends_in_block_scalar(&last.value) {
             let before_last = format!("{}{}{:column$}", new_lines.trim_start(), self.newline, "");
             self.edits.push((last.start..last.start, before_last));
@@ -67,6 +74,8 @@ impl Splicer<'_> {
         }
     }
 
+    /// Removes and adds members of a mapping or list in flow style, such as `{a: 1, b: 2}`. `kept` has the indices of
+    /// the members that stay, in ascending order.
     pub(super) fn rearrange_flow(&mut self, node: &Node, kept: &[usize], added: &[Added]) {
         let members = node.members();
         let separator =
@@ -94,7 +103,8 @@ impl Splicer<'_> {
         let between =
             &self.text[end_of_kept..members.get(last_kept + 1).map_or(end_of_kept, |next| next.start)];
         if let Some(comment) = between.find('#').map(|hash| end_of_kept + hash) {
-            // That comment is about the member that stays, so only the members after it are replaced.
+            // A comment follows the last member that is kept, and is probably about that member. Keep the comment,
+            // and replace only the members after it.
             let comma = next_token(self.text, end_of_kept);
             if comma < comment {
                 tail = added.join(&separator);
@@ -109,6 +119,7 @@ impl Splicer<'_> {
         self.edits.push((end_of_kept..end_of_members, tail));
     }
 
+    /// Returns the offset just past the comma if a comma is the next token after `at`, and otherwise `at`.
     fn past_comma(&self, at: usize) -> usize {
         let token = next_token(self.text, at);
         if byte(self.text, token) == Some(b',') { token + 1 } else { at }

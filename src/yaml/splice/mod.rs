@@ -1,4 +1,8 @@
-//! Gives parts of a document new values by rewriting as few bytes as it can, and proves the result.
+//! Changes values in a YAML document by rewriting as few bytes as possible, so that comments, order and quoting
+//! survive.
+//!
+//! The edited document is parsed again and compared with the intended result. If anything else changed, the edit is
+//! refused.
 
 mod layout;
 mod matching;
@@ -20,10 +24,13 @@ use super::text::{byte, line_end};
 
 type Edits = Vec<(Range<usize>, String)>;
 
-/// The replacements to make in the stream, in order. No path may lie inside another, and only a key of the root may be new.
+/// Returns the text replacements, sorted by offset, that give each path in `wanted` its new value.
+///
+/// No path may lie inside another. Every path must exist in the document, except that a top-level key may be new.
 pub fn splice(stream: &str, document: &Document, wanted: &[(Path, &Value)]) -> Result<Edits, Error> {
     let whole;
-    // Through an alias an edit can reach anywhere, so such a document is compared from its root.
+    // Editing an anchored value also changes every alias to it, anywhere in the document. So a document with anchors
+    // is compared as a whole with its wanted value, and aliases that must not change are written out.
     let wanted = if document.has_anchors {
         let mut root = document.root.value();
         for (path, value) in wanted {
@@ -55,18 +62,22 @@ pub fn splice(stream: &str, document: &Document, wanted: &[(Path, &Value)]) -> R
     }
 }
 
-/// A document is parsed again without the `---` around it, so it must not have moved onto their lines.
+/// Whether the edited document still starts with whitespace and ends with a newline, where the original did.
+///
+/// Otherwise its text could run into a neighbouring `---` marker. Parsing the edited document would not reveal that,
+/// because it is parsed without its markers.
 fn keeps_clear_of_markers(before: &str, after: &str) -> bool {
     let edges = |text: &str| [text.starts_with([' ', '\t', '\r', '\n']), text.ends_with('\n')];
     edges(before).into_iter().zip(edges(after)).all(|(was_clear, is_clear)| is_clear || !was_clear)
 }
 
+/// Walks a document and collects the text edits that give it the wanted values.
 struct Splicer<'a> {
     text: &'a str,
     newline: &'static str,
     as_json: bool,
     edits: Edits,
-    /// What the anchors passed so far now stand for; `None` for one that was deleted.
+    /// The value after editing of each anchor that has been visited so far, or `None` if the anchor was deleted.
     anchors: IndexMap<AnchorId, Option<Value>>,
 }
 
@@ -74,7 +85,8 @@ impl Splicer<'_> {
     fn into_edits(mut self) -> Edits {
         self.edits.sort_by_key(|(range, _)| (range.start, range.end));
         for (range, replacement) in &mut self.edits {
-            // A comment may touch a closing quote or bracket, but would become part of a plain scalar.
+            // `"a"#comment` is accepted, but in `a#comment` the comment would become part of the value. So a blank is
+            // put between the replacement and the `#`.
             if byte(self.text, range.end) == Some(b'#')
                 && replacement.ends_with(|last: char| !last.is_whitespace())
             {
@@ -84,9 +96,10 @@ impl Splicer<'_> {
         self.edits
     }
 
+    /// Records the edits that set the value at `path`. Returns `None` if there is no place to put the value.
     fn put(&mut self, root: &Node, path: &Path, wanted: &Value) -> Option<()> {
         let Some(last) = path.0.last() else {
-            if !self.reshape(root, wanted) {
+            if !self.edit_in_place(root, wanted) {
                 self.edits.push((root.span(), emit::inline(wanted, self.as_json)));
             }
             return Some(());
@@ -98,13 +111,10 @@ impl Splicer<'_> {
         match (parent.member(last), last) {
             (Some(member), _) => self.update(member, *layout, wanted),
             (None, Step::Key(key)) => {
-                self.rearrange(
-                    parent,
-                    *layout,
-                    &vec![Fate::Untouched; members.len()],
-                    &[(Some(key), wanted)],
-                )
-                .then_some(())?;
+                let fates = vec![Fate::Untouched; members.len()];
+                if !self.rearrange(parent, *layout, &fates, &[(Some(key), wanted)]) {
+                    return None;
+                }
             }
             (None, Step::Index(_)) => return None,
         }
@@ -112,17 +122,18 @@ impl Splicer<'_> {
     }
 
     fn update(&mut self, member: &Member, layout: Layout, wanted: &Value) {
-        if !self.reshape(&member.value, wanted) {
+        if !self.edit_in_place(&member.value, wanted) {
             self.rewrite(member, layout, wanted);
         }
     }
 
-    /// Edits within the node. False, with nothing done, if it has to be written afresh.
-    fn reshape(&mut self, node: &Node, wanted: &Value) -> bool {
+    /// Tries to give the node its wanted value by editing only the parts that differ. Returns false, and records no
+    /// edit, if the caller has to rewrite the whole node.
+    fn edit_in_place(&mut self, node: &Node, wanted: &Value) -> bool {
         let done = match (&node.data, wanted) {
-            (Data::Alias(_), _) => self.meaning(node).as_ref() == Some(wanted),
+            (Data::Alias(_), _) => self.value_after_edits(node).as_ref() == Some(wanted),
             (Data::Scalar(scalar, _), _) if scalar.value() == *wanted => true,
-            (Data::Scalar(_, quoting), Value::String(text)) => self.respell(node, *quoting, text),
+            (Data::Scalar(_, quoting), Value::String(text)) => self.replace_string(node, *quoting, text),
             (Data::Mapping(entries, layout), Value::Object(map)) => {
                 let (fates, added) = self.match_entries(entries, map);
                 self.rearrange(node, *layout, &fates, &added)
@@ -133,13 +144,15 @@ impl Splicer<'_> {
             }
             _ => false,
         };
-        if let Some(anchor) = node.anchor.filter(|_| done) {
+        if done && let Some(anchor) = node.anchor {
             self.anchors.insert(anchor, Some(wanted.clone()));
         }
         done
     }
 
-    fn respell(&mut self, node: &Node, quoting: Quoting, text: &str) -> bool {
+    /// Replaces a scalar with the string `text`, in the same style of quotes where possible. Returns false for a
+    /// block, tagged or omitted scalar, which cannot be replaced in place.
+    fn replace_string(&mut self, node: &Node, quoting: Quoting, text: &str) -> bool {
         let spelled = match quoting {
             Quoting::Single if text.chars().all(emit::is_printable) => {
                 format!("'{}'", text.replace('\'', "''"))
@@ -152,6 +165,8 @@ impl Splicer<'_> {
         true
     }
 
+    /// Applies the fates to the members of a mapping or list, and adds the new members. Returns false, and records no
+    /// edit, if the layout cannot express the result. For example, block style cannot express an empty mapping.
     fn rearrange(&mut self, node: &Node, layout: Layout, fates: &[Fate], added: &[Added]) -> bool {
         let members = node.members();
         let is_kept = |index: &usize| !matches!(fates[*index], Fate::Removed);

@@ -1,4 +1,4 @@
-//! Compares an edited document with what was intended.
+//! Checks that an edited document has the intended changes and no others.
 
 use indexmap::IndexMap;
 use serde_json::Value;
@@ -6,9 +6,10 @@ use serde_json::Value;
 use crate::yaml::node::{Data, Member, Node};
 use crate::yaml::path::Path;
 
+/// The wanted value of each node that was to be replaced, keyed by the node's address in the original tree.
 type Replaced<'a> = IndexMap<*const Node, &'a Value>;
 
-/// Whether `after` has the wanted values at their paths, and is `before` everywhere else.
+/// Whether `after` has the wanted values at their paths, and equals `before` everywhere else.
 pub fn differs_only_by(before: &Node, after: &Node, wanted: &[(Path, &Value)]) -> bool {
     let (existing, new): (Vec<_>, Vec<_>) = wanted.iter().partition(|(path, _)| before.find(path).is_some());
     let replaced = existing
