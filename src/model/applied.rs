@@ -1,6 +1,7 @@
-//! Works out which parts of an object in a cluster its last apply wrote.
+//! Works out which fields of a live object were written by its last apply.
 //!
-//! The rest came from defaults, admission or controllers, and stays when a render does not mention it.
+//! The other fields came from defaults, admission webhooks or controllers. The difference matters because the next
+//! apply removes a field that it wrote before and no longer has, but leaves those other fields alone.
 
 use serde_json::{Map, Value};
 
@@ -8,39 +9,46 @@ use crate::model::{Labels, Object, labels};
 
 const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
 
-/// Renders often have these as `{}`. To own such a mapping is not to own what was filled into it.
+/// Fields that renders often have as `{}`. A field manager that owns such an empty mapping does not own the
+/// defaults that were later filled into it.
 const OFTEN_EMPTY: [&str; 5] =
     ["strategy", "updateStrategy", "rollingUpdate", "resources", "securityContext"];
 
+/// The part of a live object that its last apply wrote.
 pub struct Applied {
     pub body: Value,
 }
 
 impl Applied {
-    /// `None` where the object does not show it, as in a dump without `managedFields`.
+    /// Recovers the last apply from kubectl's annotation or from `managedFields`. Returns `None` if the object
+    /// shows neither, as in a dump without `managedFields`.
     pub fn of(object: &Object) -> Option<Self> {
         let managers = object.field("metadata.managedFields");
         let author = Self::author_among(&managers);
         let is_server_side = author.is_some_and(|author| author["operation"] == "Apply");
-        let body = match Self::by_kubectl(object).filter(|_| !is_server_side) {
+        let client_side_copy = if is_server_side { None } else { Self::by_kubectl(object) };
+        let body = match client_side_copy {
             Some(body) => body,
             None if is_server_side || object.helm_release().is_some() => {
                 owned_part(&object.body(), &author?["fieldsV1"])
             }
-            // It was created by other means, so an apply has nothing to take away.
-            None => author.map(|_| Value::Null)?,
+            // The object was created by other means, such as `kubectl create`, so the next apply removes nothing.
+            None if author.is_some() => Value::Null,
+            None => return None,
         };
         Some(Self { body })
     }
 
-    /// What this field manager's server-side apply wrote, if it has made one.
+    /// The fields that this field manager wrote with a server-side apply. Returns `None` if it has made no such
+    /// apply.
     pub fn by_manager(object: &Object, manager: &str) -> Option<Value> {
         let managers = object.field("metadata.managedFields");
         let is_its_apply = |entry: &&Value| entry["manager"] == manager && entry["operation"] == "Apply";
         Some(owned_part(&object.body(), &managers.as_array()?.iter().find(is_its_apply)?["fieldsV1"]))
     }
 
-    /// The entry of `managedFields` that owns most. Others own only a field here and there.
+    /// Picks the entry of `managedFields` that most likely applied the manifest: the one that owns the most.
+    /// Entries for a subresource and those of Kubernetes' own `kube-*` components do not count.
     pub fn author_among(managers: &Value) -> Option<&Value> {
         let may_be_author = |entry: &&Value| {
             entry["subresource"].is_null()
@@ -50,7 +58,8 @@ impl Applied {
         entries.filter(may_be_author).max_by_key(|entry| entry["fieldsV1"].to_string().len())
     }
 
-    /// The labels of `live` once `rendered` is applied over it. Those that others have put on it stay.
+    /// The labels that `live` will have once `rendered` is applied over it. Labels that someone else has put on it
+    /// stay.
     pub fn labels_after(live: &Object, rendered: &Object) -> Labels {
         let applied = Self::of(live);
         let was_applied = |key: &str| {
@@ -62,23 +71,26 @@ impl Applied {
         labels
     }
 
-    /// The copy that a client-side apply leaves in an annotation.
+    /// The copy of the manifest that a client-side `kubectl apply` leaves in the `last-applied-configuration`
+    /// annotation.
     pub fn by_kubectl(object: &Object) -> Option<Value> {
         serde_json::from_str(object.annotation(LAST_APPLIED)?).ok()
     }
 }
 
-/// `fields` has `f:KEY` for an entry of a mapping, `k:{"name":"main"}` for an item of a list, and is
-/// empty for a value that is owned whole.
+/// Returns the part of `value` that a field manager owns, given the `fieldsV1` of its `managedFields` entry.
+///
+/// `fields` has `f:KEY` for an entry of a mapping, and `k:{"name":"main"}` for an item of a list. It is empty for a
+/// value that is owned as a whole.
 fn owned_part(value: &Value, fields: &Value) -> Value {
     let Some(fields) = fields.as_object().filter(|fields| !fields.is_empty()) else { return value.clone() };
     match value {
         Value::Object(map) => {
             let owned = |(key, value): (&String, &Value)| {
                 let within = fields.get(&format!("f:{key}"))?;
-                let is_only_the_shell =
+                let owns_only_the_empty_mapping =
                     OFTEN_EMPTY.contains(&key.as_str()) && *within == Value::from(Map::new());
-                (!is_only_the_shell).then(|| (key.clone(), owned_part(value, within)))
+                (!owns_only_the_empty_mapping).then(|| (key.clone(), owned_part(value, within)))
             };
             map.iter().filter_map(owned).collect()
         }

@@ -1,17 +1,18 @@
-//! Calico's selector strings, such as `app == 'web' && has(tier)`.
+//! Reads and writes Calico's selector strings, such as `app == 'web' && has(tier)`.
 //!
-//! Only terms joined by `&&` have a label selector that means the same. Anything else, such as `||` or
-//! `starts with`, is not read.
+//! Only terms joined by `&&` can be expressed as a Kubernetes label selector. A string with anything else, such as
+//! `||` or `starts with`, is never edited.
 
 use super::{Operator, Requirement, Selector, Term};
 
-/// `None` unless it is a plain conjunction.
+/// Parses a Calico selector. Returns `None` unless it is made only of simple terms joined by `&&`.
 pub fn read(text: &str) -> Option<Selector> {
     let mut selector = Selector::default();
     if text.trim().is_empty() {
         return Some(selector);
     }
-    // A label value cannot hold `&&`, so a string that is cut in two here fails to parse, as it should.
+    // Splitting at every `&&` is safe, because no label value contains it. If a quoted string does, its two halves
+    // fail to parse, and the whole selector is rightly unreadable.
     for term in text.split("&&").map(str::trim) {
         let term = term.strip_prefix('(').and_then(|inner| inner.strip_suffix(')')).unwrap_or(term).trim();
         if term != "all()" {
@@ -22,6 +23,7 @@ pub fn read(text: &str) -> Option<Selector> {
     Some(selector)
 }
 
+/// Parses one term, such as `app == 'web'`, `app not in {'a'}` or `!has(tier)`.
 fn read_term(term: &str) -> Option<Requirement> {
     let has = |text: &str, operator| {
         let (key, rest) = split_key(text.trim().strip_prefix("has(")?.trim())?;
@@ -46,13 +48,14 @@ fn read_term(term: &str) -> Option<Requirement> {
     Some(Requirement { key, operator, values: values.into() })
 }
 
+/// Splits `app == 'web'` into the key `app` and the rest.
 fn split_key(text: &str) -> Option<(String, &str)> {
     let is_in_key = |character: char| character.is_ascii_alphanumeric() || "_./-".contains(character);
     let (key, rest) = text.split_at(text.find(|character| !is_in_key(character))?);
     (!key.is_empty()).then(|| (key.to_owned(), rest.trim()))
 }
 
-/// From `in {'a', 'b'}`.
+/// Parses the values of `in {'a', 'b'}`.
 fn read_set(text: &str) -> Option<Vec<String>> {
     let items = text.strip_prefix("in")?.trim().strip_prefix('{')?.strip_suffix('}')?;
     items.split(',').map(unquoted).collect()
@@ -64,7 +67,8 @@ fn unquoted(text: &str) -> Option<String> {
     (!value.contains(['\'', '"'])).then(|| value.to_owned())
 }
 
-/// The terms that `original` has too keep their order and their spelling.
+/// Writes the selector as a Calico string, to replace `original`. Terms that do not change keep their order and
+/// spelling.
 pub fn written_over(selector: &Selector, original: &str) -> String {
     let write_term = |Term { key, operator, values, .. }: Term| {
         let quoted: Vec<_> = values.iter().map(|value| format!("'{value}'")).collect();
@@ -89,12 +93,14 @@ pub fn written_over(selector: &Selector, original: &str) -> String {
             pieces.push(piece.replace(piece.trim(), &write_term(added.remove(position))));
         }
     }
-    let kept = Some(pieces.join("&&").trim().to_owned()).filter(|text| !text.is_empty());
-    let terms: Vec<_> = kept.into_iter().chain(added.into_iter().map(write_term)).collect();
+    let kept = pieces.join("&&").trim().to_owned();
+    let mut terms = if kept.is_empty() { Vec::new() } else { vec![kept] };
+    terms.extend(added.into_iter().map(write_term));
     if terms.is_empty() { "all()".to_owned() } else { terms.join(" && ") }
 }
 
-/// The parts of `app == 'web' || app == 'shop'`. `None` unless each of them is a plain conjunction.
+/// Parses a selector such as `app == 'web' || app == 'shop'` into its alternatives. Returns `None` unless [`read`]
+/// can parse each of them.
 pub fn alternatives(text: &str) -> Option<Vec<Selector>> {
     text.split("||").map(read).collect()
 }

@@ -1,4 +1,8 @@
-//! Selectors over pods other than a workload's own, in one form whatever their kind.
+//! Reads and writes *consumers*: the selectors over pods other than a workload's own `spec.selector`.
+//!
+//! A Service's selector, a NetworkPolicy's peers and a pod's affinity terms are all consumers. Each kind has its
+//! own syntax for them. This file reads them all into a [`Selector`], and writes a repaired selector back in the
+//! original syntax.
 
 use indexmap::IndexMap;
 use serde_json::{Map, Value, json};
@@ -11,47 +15,52 @@ use crate::yaml::Path;
 
 const ISTIO_ROOT_NAMESPACE: &str = "istio-system";
 
+/// One selector over pods in an object, such as a Service's `spec.selector` or one peer of a NetworkPolicy.
 pub struct Consumer<'a> {
     pub object: &'a Object,
     pub path: Path,
-    /// With its keys as they are written.
+    /// The selector with its keys as they are written, such as Cilium's `k8s:app` for the label `app`.
     pub written: Selector,
-    /// The namespaces that the object spells out for it, if it does.
+    /// The namespaces that the object gives for this selector, as with a `namespaceSelector`. `None` if it gives
+    /// none.
     pub namespaces: Option<Scope>,
     pub form: Form,
     pub role: Role,
     pub(super) reach: Reach,
-    /// Its kind's own webhook refuses any change to it.
+    /// Whether the kind's own admission webhook refuses any change to the selector.
     pub is_immutable: bool,
-    /// It is an affinity or spread term, so changing it restarts pods.
+    /// Whether the selector is in an affinity or topology spread term. Changing such a selector restarts the pods.
     pub in_template: bool,
 }
 
-/// A selector that could not be brought into that form.
+/// A selector that could not be read into a [`Selector`].
 pub struct Unreadable {
     pub path: Path,
-    /// What is wrong with it. `None` for one that may be valid, but says more than a label selector can.
+    /// What is wrong with the selector. `None` if it may be valid but says more than a label selector can, such as
+    /// a Calico expression with `||`.
     pub fault: Option<String>,
 }
 
-/// What a baseline keeps of a consumer.
+/// What a baseline records about one consumer.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct RunningSelector {
     pub written: Selector,
     pub namespaces: Option<Scope>,
-    /// For an item of a list, its [rule's id](Consumer::rule_ids). A lock need not have it.
+    /// For a selector in a list, the [id of its rule](Consumer::rule_ids). A lock may leave this out.
     pub rule: Option<String>,
 }
 
 impl<'a> Consumer<'a> {
+    /// Reads every consumer in the object, including the affinity and topology spread terms of its pod template.
     pub fn all_in(object: &'a Object) -> Vec<Result<Self, Unreadable>> {
         let mut found = Vec::new();
         for field in &object.kind.consumers {
             for path in object.origin.node.expand(&field.path) {
-                let read = Self::read(object, path, field.form, field.role, field.namespaces).transpose();
-                found.extend(
-                    read.map(|read| read.map(|consumer| Self { is_immutable: field.immutable, ..consumer })),
-                );
+                if let Some(read) =
+                    Self::read(object, path, field.form, field.role, field.namespaces).transpose()
+                {
+                    found.push(read.map(|consumer| Self { is_immutable: field.immutable, ..consumer }));
+                }
             }
         }
         let Some(template) = object.template_path() else { return found };
@@ -59,7 +68,9 @@ impl<'a> Consumer<'a> {
         for term in PLACEMENT_TERMS.iter().flat_map(|pattern| node.expand(pattern)) {
             let path = Path([template.0.clone(), term.0].concat());
             let read = Self::read(object, path, Form::LabelSelector, Role::Other, Reach::Beside).transpose();
-            found.extend(read.map(|read| read.map(|consumer| Self { in_template: true, ..consumer })));
+            if let Some(read) = read {
+                found.push(read.map(|consumer| Self { in_template: true, ..consumer }));
+            }
         }
         found
     }
@@ -68,7 +79,7 @@ impl<'a> Consumer<'a> {
         Self::all_in(object).into_iter().flatten().collect()
     }
 
-    /// By path, as a baseline keeps them.
+    /// The object's readable consumers in the form that a baseline records, keyed by path.
     pub fn selectors_of(object: &Object) -> IndexMap<String, RunningSelector> {
         let consumers = Consumer::readable_in(object);
         let rules = Consumer::rule_ids(&consumers);
@@ -78,7 +89,8 @@ impl<'a> Consumer<'a> {
         consumers.into_iter().zip(rules).map(keep).collect()
     }
 
-    /// `None` where the field is not set.
+    /// Reads the selector at `path`. Returns `Ok(None)` if the field is not set, or is an empty map as in a Service
+    /// without a selector.
     fn read(
         object: &'a Object,
         path: Path,
@@ -111,12 +123,13 @@ impl<'a> Consumer<'a> {
         Ok(Some(consumer))
     }
 
-    /// Why the API server would refuse it. Custom resources have rules of their own.
+    /// The reason why the API server would refuse this selector, if it would. Custom resources have rules of their
+    /// own, so they are not checked.
     pub fn fault(&self) -> Option<String> {
         self.fault_in(self.object.get(&self.path))
     }
 
-    /// The same for a value that is to take its place.
+    /// As [`fault`](Self::fault), for a value that is about to replace this selector.
     pub fn fault_in(&self, value: Value) -> Option<String> {
         let group = &self.object.kind.group;
         let is_built_in = !group.contains('.') || group.ends_with(".k8s.io");
@@ -127,17 +140,19 @@ impl<'a> Consumer<'a> {
         }
     }
 
-    /// The part of it that a repair can bear on.
+    /// The terms on labels that a pod template can have. These are the only terms that a repair can affect.
     pub fn template_terms(&self) -> Selector {
         self.form.template_terms(&self.written)
     }
 
-    /// The value that has these template terms, and keeps its other terms and its spelling of the keys.
+    /// Builds the field's new value, with `template_terms` in place of the current ones. Other terms, such as one
+    /// that picks a replica, are kept, and so is the spelling of the keys.
     pub fn write(&self, template_terms: &Selector) -> Value {
         self.write_with(template_terms, self.form.other_terms(&self.written))
     }
 
-    /// The value that has this selector and nothing else, not even a term for one replica that it has now.
+    /// Builds the field's new value from `selector` alone. Unlike [`write`](Self::write), it does not keep a term
+    /// that picks a replica or a revision.
     pub fn write_whole(&self, selector: &Selector) -> Value {
         self.write_with(selector, Selector::default())
     }
@@ -160,13 +175,17 @@ impl<'a> Consumer<'a> {
         }
     }
 
-    /// The list that it is a peer in.
+    /// If this selector is a peer in a policy rule, the path of the list that it is in, such as
+    /// `spec.ingress[0].from`.
     pub fn peer_list(&self) -> Option<Path> {
-        Some(self.path.list_item().filter(|_| self.role == Role::Peer)?.parent())
+        if self.role != Role::Peer {
+            return None;
+        }
+        Some(self.path.list_item()?.parent())
     }
 
-    /// A copy of this peer with other terms, narrowed to `namespace`. `home` is the policy's own namespace.
-    /// `None` if that cannot be written, as when the namespace has no known name.
+    /// Builds a copy of this peer that selects `terms`, and only in `namespace`. `home` is the policy's own
+    /// namespace. Returns `None` if such a peer cannot be written, as when the namespace's name is not known.
     pub fn write_peer(&self, terms: &Selector, namespace: Option<&str>, home: Option<&str>) -> Option<Value> {
         let item = self.path.list_item()?;
         let within = Path(self.path.0[item.0.len()..].to_vec());
@@ -183,7 +202,8 @@ impl<'a> Consumer<'a> {
                 namespaces.match_labels.insert(NAME_LABEL.into(), namespace.into());
                 within.parent().join("namespaceSelector").set(&mut peer, json!(namespaces));
             }
-            // A NetworkPolicy's peer with no namespaceSelector is about the policy's own namespace.
+            // Neither the policy nor the workload names a namespace, so both will be in the same one. A
+            // NetworkPolicy peer without a `namespaceSelector` means exactly that namespace.
             (Form::LabelSelector, None)
                 if home.is_none() && self.reach == Reach::Beside && scope == Scope::everywhere() =>
             {
@@ -195,21 +215,23 @@ impl<'a> Consumer<'a> {
         Some(peer)
     }
 
-    /// The keys of `matchLabelKeys` and `mismatchLabelKeys`. The API server adds a term for each, with the
-    /// pod's own value, and refuses a selector that has one of them too.
+    /// The keys in an affinity or topology spread term's `matchLabelKeys` and `mismatchLabelKeys`, with the
+    /// operator that each stands for. The API server adds a term for each key, with the pod's own value. It refuses
+    /// a selector that already has one of these keys.
     pub fn own_label_keys(&self) -> Vec<(String, Operator)> {
         let mut keys = Vec::new();
         if self.in_template {
             for (field, operator) in
                 [("matchLabelKeys", Operator::In), ("mismatchLabelKeys", Operator::NotIn)]
             {
-                keys.extend(texts(&self.beside(field)).into_iter().map(|key| (key, operator)));
+                keys.extend(texts(&self.sibling_field(field)).into_iter().map(|key| (key, operator)));
             }
         }
         keys
     }
 
-    /// The terms that those keys stand for in a pod with these labels.
+    /// The terms that `matchLabelKeys` and `mismatchLabelKeys` stand for in a pod with these labels. For a pod with
+    /// `track=stable`, `matchLabelKeys: [track]` gives `track=stable`.
     pub fn own_label_terms(&self, pod_labels: &Labels) -> Selector {
         let mut terms = Selector::default();
         for (key, operator) in self.own_label_keys() {
@@ -220,12 +242,13 @@ impl<'a> Consumer<'a> {
         terms
     }
 
-    /// For an Istio subset, the Service among whose pods it chooses. `home` is the rule's own namespace.
+    /// For an Istio subset, the Service among whose pods it selects. `home` is the DestinationRule's namespace.
     pub fn host_service(&self, home: Option<&str>) -> Option<Id> {
         if self.reach != Reach::Host {
             return None;
         }
-        // `web`, `web.shop` or `web.shop.svc.cluster.local`. Any other host is no Service's.
+        // A Service is written as `web`, `web.shop` or `web.shop.svc.cluster.local`. Any other host is taken whole
+        // as the name, and so matches no Service.
         let host = self.object.text("spec.host").unwrap_or_default();
         let (name, namespace) = match host.split('.').collect::<Vec<_>>()[..] {
             [name, namespace] | [name, namespace, "svc", ..] => (name, Some(namespace)),
@@ -239,12 +262,13 @@ impl<'a> Consumer<'a> {
         })
     }
 
-    /// `home` is the namespace of its object.
+    /// The namespaces in which this selector matches pods. `home` is the namespace of its object.
     pub fn scope(&self, home: Option<&str>) -> Scope {
         self.scope_with(self.namespaces.as_ref(), home)
     }
 
-    /// Its scope if it spelled out these namespaces, as an earlier version of it may have.
+    /// As [`scope`](Self::scope), but with `namespaces` in place of those that the object gives. This yields the
+    /// scope of the selector's running version.
     pub fn scope_with(&self, namespaces: Option<&Scope>, home: Option<&str>) -> Scope {
         match (namespaces, self.reach) {
             (Some(scope), _) => scope.clone(),
@@ -257,6 +281,7 @@ impl<'a> Consumer<'a> {
         }
     }
 
+    /// Reads the namespaces that the object gives for this selector. Returns `Ok(None)` if it gives none.
     fn read_namespaces(&self) -> Result<Option<Scope>, Unreadable> {
         let unreadable = |fault| Unreadable { path: self.path.parent().join("namespaceSelector"), fault };
         let named = |list: &Value| texts(list).into_iter().map(Some).collect();
@@ -266,21 +291,22 @@ impl<'a> Consumer<'a> {
                     .read_calico_namespaces()
                     .ok_or(Unreadable { path: self.path.clone(), fault: None });
             }
-            // Cilium keeps a namespaced policy's own endpoints in its namespace, whatever the selector says.
+            // A CiliumNetworkPolicy only applies to pods in its own namespace, whatever its `endpointSelector`
+            // says.
             (Form::Cilium, Reach::Own) if self.role == Role::Policy => Scope::default(),
             (Form::Cilium, _) => Scope {
                 named: Vec::new(),
                 selected: Some(self.form.namespace_terms(&self.written)).filter(|terms| !terms.is_empty()),
             },
             (_, Reach::Beside | Reach::BesideOrAll | Reach::Monitor) => {
-                match self.beside("namespaceSelector") {
-                    Value::Null => Scope { named: named(&self.beside("namespaces")), selected: None },
+                match self.sibling_field("namespaceSelector") {
+                    Value::Null => Scope { named: named(&self.sibling_field("namespaces")), selected: None },
                     chosen if chosen["any"] == true => Scope::everywhere(),
                     chosen if self.reach == Reach::Monitor => {
                         Scope { named: named(&chosen["matchNames"]), selected: None }
                     }
                     chosen => Scope {
-                        named: named(&self.beside("namespaces")),
+                        named: named(&self.sibling_field("namespaces")),
                         selected: Some(Selector::read(&chosen).map_err(|fault| unreadable(Some(fault)))?),
                     },
                 }
@@ -290,9 +316,10 @@ impl<'a> Consumer<'a> {
         Ok((scope != Scope::default()).then_some(scope))
     }
 
-    /// The outer `None` means that its `namespaceSelector` is no plain conjunction.
+    /// Reads the `namespaceSelector` next to a Calico selector. Returns `None` if it is more than terms joined by
+    /// `&&`, and `Some(None)` if a namespaced policy has none.
     fn read_calico_namespaces(&self) -> Option<Option<Scope>> {
-        let text = labels::text_of(&self.beside("namespaceSelector"))?;
+        let text = labels::text_of(&self.sibling_field("namespaceSelector"))?;
         if text.trim().is_empty() && self.reach == Reach::Own {
             return Some(None);
         }
@@ -302,7 +329,8 @@ impl<'a> Consumer<'a> {
         )))
     }
 
-    fn beside(&self, field: &str) -> Value {
+    /// The value of another field in the mapping that has the selector, such as `namespaceSelector`.
+    fn sibling_field(&self, field: &str) -> Value {
         self.object.get(&self.path.parent().join(field))
     }
 }

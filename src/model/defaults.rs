@@ -1,10 +1,13 @@
-//! Makes a render and a live dump of the same thing compare equal.
+//! Normalises values, so that a rendered object and the live copy of it compare equal.
+//!
+//! The API server fills in defaults such as `protocol: TCP`, drops empty fields, and rewrites `cpu: 0.5` as `500m`.
 
 use serde_json::{Map, Value};
 
 use super::labels;
 
-/// With its keys sorted, and without what the API server would fill in or drop. Quantities stay as written.
+/// Returns the value with its keys sorted, and without the fields that are empty or have their default value.
+/// Quantities stay as they are written.
 pub fn pruned(value: &Value) -> Value {
     match value {
         Value::Object(map) => {
@@ -18,18 +21,19 @@ pub fn pruned(value: &Value) -> Value {
     }
 }
 
-/// [`pruned`], with every quantity in one unit.
+/// As [`pruned`], and also converts every quantity to one unit, so that `1Gi` equals `1024Mi`.
 pub fn canonical(value: &Value) -> Value {
     let mut canonical = pruned(value);
     convert_quantities(&mut canonical, false);
     canonical
 }
 
+/// Whether this field means the same as leaving it out. `siblings` is the mapping that the field is in.
 fn is_default(key: &str, value: &Value, siblings: &Map<String, Value>) -> bool {
     match value {
         Value::Null => true,
         Value::Array(items) => items.is_empty(),
-        // A volume without a source is an `emptyDir`, so that too may go.
+        // Dropping `emptyDir: {}` is safe too, because a volume without a source defaults to an `emptyDir`.
         Value::Object(map) => map.is_empty(),
         Value::Bool(set) => {
             !set && ["readOnly", "hostNetwork", "hostPID", "hostIPC", "stdin", "stdinOnce", "tty"]
@@ -46,7 +50,7 @@ fn is_default(key: &str, value: &Value, siblings: &Map<String, Value>) -> bool {
                 | ("initialDelaySeconds" | "divisor", Some(0))
         ),
         Value::String(text) => match (key, text.as_str()) {
-            // An empty class asks for no class; none asks for the default one.
+            // An empty class name asks for no class, whereas leaving the field out asks for the default class.
             ("storageClassName" | "volumeAttributesClassName", _) => false,
             ("serviceAccount", _) => siblings.contains_key("serviceAccountName"),
             ("imagePullPolicy", policy) => policy == default_pull_policy(siblings.get("image")),
@@ -66,6 +70,7 @@ fn is_default(key: &str, value: &Value, siblings: &Map<String, Value>) -> bool {
     }
 }
 
+/// The `imagePullPolicy` that the API server fills in for this image.
 fn default_pull_policy(image: Option<&Value>) -> &'static str {
     let image = image.and_then(Value::as_str).unwrap_or_default();
     let (name, digest) = image.split_once('@').unzip();
@@ -73,6 +78,7 @@ fn default_pull_policy(image: Option<&Value>) -> &'static str {
     if tag == Some("latest") || (tag.is_none() && digest.is_none()) { "Always" } else { "IfNotPresent" }
 }
 
+/// Rewrites every quantity in the value in thousandths. `is_quantity` is true inside a field such as `requests`.
 fn convert_quantities(value: &mut Value, is_quantity: bool) {
     match value {
         Value::Object(map) => {
@@ -93,7 +99,8 @@ fn convert_quantities(value: &mut Value, is_quantity: bool) {
     }
 }
 
-/// For comparing sizes. `None` if the value is no quantity.
+/// Parses a quantity such as `10Gi` into thousandths, so that sizes can be compared. Returns `None` if it is not a
+/// quantity.
 pub fn quantity(value: &Value) -> Option<u128> {
     thousandths(&labels::text_of(value)?)
 }

@@ -1,4 +1,7 @@
-//! Finds where a rendered value departs from a running one.
+//! Finds where a rendered value differs from a running one.
+//!
+//! A live object has defaults and injected fields that no render has, so plain equality is often too strict. Each
+//! function here ignores a different kind of difference.
 
 use indexmap::IndexMap;
 use serde_json::{Map, Value};
@@ -6,41 +9,44 @@ use serde_json::{Map, Value};
 use crate::model::{Object, defaults, labels};
 use crate::yaml::{Path, Step};
 
-/// The path to the first value that differs, as far as both are mappings.
+/// The path to the first value that differs. The search only descends into mappings, so a difference inside a list
+/// gives the path of the list.
 pub fn first_difference(one: &Value, other: &Value) -> Path {
     let (Some(ours), Some(theirs)) = (one.as_object(), other.as_object()) else { return Path::default() };
     let key = ours.keys().chain(theirs.keys()).find(|key| one[*key] != other[*key]);
     key.map_or_else(Path::default, |key| {
-        below(Step::Key(key.into()), first_difference(&one[key], &other[key]))
+        prefixed(Step::Key(key.into()), first_difference(&one[key], &other[key]))
     })
 }
 
-/// The first thing that `part` says and `whole` does not. `whole` may say more, as a pod does once a
-/// webhook has given it a sidecar.
+/// The path of the first value in `part` that `whole` lacks or has differently. Extra fields and list items in
+/// `whole` do not count, such as a sidecar that a webhook has added to a pod.
 pub fn first_contradiction(part: &Value, whole: &Value) -> Option<Path> {
     contradiction(&defaults::canonical(part), &defaults::canonical(whole))
 }
 
 fn contradiction(part: &Value, whole: &Value) -> Option<Path> {
     match (part, whole) {
-        (Value::Object(map), _) => map
-            .iter()
-            .find_map(|(key, value)| Some(below(Step::Key(key.into()), contradiction(value, &whole[key])?))),
+        (Value::Object(map), _) => map.iter().find_map(|(key, value)| {
+            Some(prefixed(Step::Key(key.into()), contradiction(value, &whole[key])?))
+        }),
         (Value::Array(items), Value::Array(others)) if items.iter().all(Value::is_object) => {
-            // The items must come in the same order, but others may stand between them.
+            // The items must be in the same order in `whole`, but other items may come between them.
             let mut rest = others.iter();
             let position =
                 items.iter().position(|item| !rest.any(|other| contradiction(item, other).is_none()))?;
             let namesake = others.iter().find(|other| other["name"] == items[position]["name"]);
             let within = namesake.and_then(|other| contradiction(&items[position], other));
-            Some(below(Step::Index(position), within.unwrap_or_default()))
+            Some(prefixed(Step::Index(position), within.unwrap_or_default()))
         }
         _ => (part != whole && !part.is_null()).then(Path::default),
     }
 }
 
-/// The first value that both have, and that is not the same in both. Items of a list are matched by name.
-/// What only one has does not count, since the server fills in defaults and drops fields that it does not know.
+/// The path of the first field that both values have with different contents. List items are paired by their
+/// `name`.
+///
+/// A field that only one value has does not count, since the API server fills in defaults and drops unknown fields.
 pub fn first_replaced(applied: &Value, live: &Value) -> Option<Path> {
     replaced(&defaults::canonical(applied), &defaults::canonical(live))
 }
@@ -50,12 +56,12 @@ fn replaced(applied: &Value, live: &Value) -> Option<Path> {
         (Value::Null, _) | (_, Value::Null) => None,
         (Value::Object(map), _) => map
             .iter()
-            .find_map(|(key, value)| Some(below(Step::Key(key.into()), replaced(value, &live[key])?))),
+            .find_map(|(key, value)| Some(prefixed(Step::Key(key.into()), replaced(value, &live[key])?))),
         (Value::Array(items), Value::Array(others)) if items.iter().all(Value::is_object) => {
             let (ours, theirs) = (by_unique_name(items), by_unique_name(others));
             theirs.into_iter().find_map(|(name, position)| {
                 let within = replaced(&items[*ours.get(name)?], &others[position])?;
-                Some(below(Step::Index(position), within))
+                Some(prefixed(Step::Index(position), within))
             })
         }
         (Value::Array(_), _) => (applied != live).then(Path::default),
@@ -63,7 +69,8 @@ fn replaced(applied: &Value, live: &Value) -> Option<Path> {
     }
 }
 
-/// The positions of the items whose name no other has. One volume can be mounted twice under its name.
+/// The position of each list item, by its `name`. Items that share a name are left out, because they cannot be
+/// paired. That happens when one volume is mounted twice.
 fn by_unique_name(items: &[Value]) -> IndexMap<&str, usize> {
     let mut positions = IndexMap::<&str, Option<usize>>::new();
     for (position, item) in items.iter().enumerate() {
@@ -74,24 +81,29 @@ fn by_unique_name(items: &[Value]) -> IndexMap<&str, usize> {
     positions.into_iter().filter_map(|(name, only)| Some((name, only?))).collect()
 }
 
-/// The JSON merge patch, of RFC 7386, that turns one value into the other.
+/// The JSON merge patch (RFC 7386) that turns `before` into `after`.
 pub fn merge_patch(before: &Value, after: &Value) -> Value {
     let (Some(old), Some(new)) = (before.as_object(), after.as_object()) else { return after.clone() };
     let changed = old.keys().chain(new.keys()).filter(|key| old.get(*key) != new.get(*key));
     changed.map(|key| (key.clone(), merge_patch(&before[key], &after[key]))).collect::<Map<_, _>>().into()
 }
 
-fn below(step: Step, rest: Path) -> Path {
+fn prefixed(step: Step, rest: Path) -> Path {
     Path([vec![step], rest.0].concat())
 }
 
-/// kustomize fills in variables and references to other objects only after every function has run. So a
-/// function sees `roleRef.name: viewer` where the cluster will get `prod-viewer`. Each value of `object`
-/// that may still become the running one is taken to be that.
+/// Returns `rendered`, with each value that kustomize may still turn into the running value replaced by that
+/// running value.
+///
+/// kustomize fills in variables and references to other objects only after every function has run. So a function
+/// sees `roleRef.name: viewer` where the cluster will get `prod-viewer`, and must not report that as a change.
+/// Outside a kustomize build, `rendered` is returned as it is.
 pub fn with_pending_values_from(running: &Value, rendered: &Value, object: &Object) -> Value {
     if object.is_in_a_kustomize_build() { resolved(running, rendered, true) } else { rendered.clone() }
 }
 
+/// Takes the running value in place of a string that has a variable, or of a name that is part of the running name.
+/// `is_name` says whether `rendered` may be an object's name, to which kustomize can add a prefix or a suffix.
 fn resolved(running: &Value, rendered: &Value, is_name: bool) -> Value {
     match (rendered, running) {
         (Value::Object(map), _) => {

@@ -1,4 +1,4 @@
-//! The hashes by which a baseline remembers a value that it must not spell out, such as a Job's pod template.
+//! Hashes for values that a baseline has to compare but must not store in full, such as a Job's pod template.
 //!
 //! A lock is committed, and a hash is no protection for a weak password: whoever has the public chart can try
 //! one password after another until the hash matches. So a lock has only the hash of a value's *outline*, which
@@ -17,7 +17,7 @@ use super::defaults;
 const OF_THE_WHOLE: &str = "sha256:";
 const OF_THE_OUTLINE: &str = "outline-sha256:";
 
-/// The fields of a pod's spec that name something, or choose among fixed words, and so hold no credential.
+/// The fields of a pod spec that an outline keeps. They hold names or fixed words, and so never a credential.
 const PUBLIC_IN_A_POD: [&str; 19] = [
     "name",
     "image",
@@ -40,25 +40,30 @@ const PUBLIC_IN_A_POD: [&str; 19] = [
     "securityContext",
 ];
 
+/// How much of a value its outline keeps.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Outline {
-    /// A pod's spec or template. It keeps its numbers, its switches and its [public fields](PUBLIC_IN_A_POD).
+    /// For a pod spec or template. The outline keeps numbers, booleans and the [public fields](PUBLIC_IN_A_POD).
     Pod,
-    /// A map in which any value may be a credential, such as a ConfigMap's data. It keeps only its keys.
+    /// For a map in which any value may be a credential, such as a ConfigMap's data. The outline keeps only the
+    /// keys.
     Keys,
 }
 
-/// The hash of all of a value. It is only ever kept in memory, though a stored lock may have one.
+/// The hash of a whole value, including any credentials in it. It must not be written to a lock, although a lock
+/// that already has such a hash is still understood.
 pub fn of_whole(value: &Value) -> String {
     format!("{OF_THE_WHOLE}{}", short_hash(&defaults::canonical(value), 32))
 }
 
+/// The hash of a value without anything that could be a credential. It is safe to write to a lock.
 pub fn of_outline(value: &Value, outline: Outline) -> String {
     let canonical = if outline == Outline::Pod { defaults::canonical(value) } else { value.clone() };
     format!("{OF_THE_OUTLINE}{}", short_hash(&without_credentials(canonical, outline), 32))
 }
 
-/// The hash of `value` that can be compared with `stored`. `None` if `stored` is no hash.
+/// Hashes `value` in the same way as `stored` was hashed, so that the two can be compared. Returns `None` if
+/// `stored` is not a hash.
 pub fn like(stored: &str, value: &Value, outline: Outline) -> Option<String> {
     if is_of_outline(stored) {
         Some(of_outline(value, outline))
@@ -71,10 +76,12 @@ pub fn is_of_outline(text: &str) -> bool {
     text.starts_with(OF_THE_OUTLINE)
 }
 
+/// The first `digits` hexadecimal digits of the SHA-256 of the value's JSON text.
 pub fn short_hash(value: &Value, digits: usize) -> String {
     format!("{:x}", Sha256::digest(value.to_string())).chars().take(digits).collect()
 }
 
+/// Builds the outline of a value, by replacing everything that could be a credential with an empty string.
 fn without_credentials(value: Value, outline: Outline) -> Value {
     match value {
         Value::Object(mut map) => {
@@ -94,7 +101,7 @@ fn without_credentials(value: Value, outline: Outline) -> Value {
     }
 }
 
-/// The keys under which a driver takes any settings, which may be credentials.
+/// Whether this field holds arbitrary settings for a storage driver, any of which may be a credential.
 pub fn is_free_form(key: &str) -> bool {
     ["volumeAttributes", "options", "parameters"].contains(&key)
 }

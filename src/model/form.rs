@@ -1,28 +1,33 @@
-//! The ways in which kinds write a selector over pods.
+//! The syntaxes in which different kinds write a selector over pods.
+//!
+//! A Service has a plain map, and most other kinds have `matchLabels` and `matchExpressions`. Cilium and Calico
+//! also have special keys that are not pod labels, such as one for the pod's namespace.
 
 use serde::Deserialize;
 
 use super::{NAME_LABEL, Selector, Term, labels};
 
+/// The syntax of a selector.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Deserialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(rename_all = "camelCase")]
 pub enum Form {
-    /// `matchLabels` and `matchExpressions`.
+    /// A label selector with `matchLabels` and `matchExpressions`.
     #[default]
     LabelSelector,
-    /// A plain map, as in a Service. Empty, it selects nothing in particular.
+    /// A plain map of labels, as in a Service. An empty map counts as having no selector.
     Labels,
-    /// A label selector whose keys may name a source, as in `k8s:app`, or a namespace.
+    /// A Cilium selector. Its keys may have a source prefix, as in `k8s:app`, or refer to the pod's namespace.
     Cilium,
-    /// An expression in a string, as in `app == 'web'`.
+    /// A Calico expression in a string, as in `app == 'web'`.
     Calico,
 }
 
 pub const CILIUM_NAMESPACE_KEY: &str = "io.kubernetes.pod.namespace";
 const CILIUM_CLUSTER_KEY: &str = "io.cilium.k8s.policy.cluster";
 
-/// By default Cilium leaves labels that begin like this out of a pod's identity, so no policy can match them.
+/// By default, Cilium leaves labels with these prefixes out of a pod's identity, so no Cilium policy can match
+/// them.
 const NOT_IN_CILIUM_IDENTITY: [&str; 14] = [
     "annotation",
     "apps.kubernetes.io/pod-index",
@@ -41,23 +46,26 @@ const NOT_IN_CILIUM_IDENTITY: [&str; 14] = [
 ];
 
 impl Form {
+    /// Whether this syntax can express more than `key=value`, such as `app in (a,b)`.
     pub fn holds_expressions(self) -> bool {
         self != Self::Labels
     }
 
-    /// Whether a term on this pod label has any effect.
-    pub fn honours(self, key: &str) -> bool {
+    /// Whether a selector in this syntax can match on this pod label. Only Cilium ignores some labels.
+    pub fn can_match_on(self, key: &str) -> bool {
         let is_left_out = key.contains("beta.kubernetes.io")
             || NOT_IN_CILIUM_IDENTITY.iter().any(|start| key.starts_with(start));
         self != Self::Cilium || !is_left_out
     }
 
-    /// The terms about labels that a pod template can have, with their keys as the template spells them.
+    /// The terms on labels that a pod template can have. Their keys are spelled as in the template, so `k8s:app`
+    /// becomes `app`.
     pub fn template_terms(self, written: &Selector) -> Selector {
         written.filtered(|key| !self.is_in_no_template(key)).with_keys(|key| self.label_key(key).to_owned())
     }
 
-    /// The other terms. They pick a replica, a revision, a namespace or a service account, and never change.
+    /// The terms on keys that no pod template has. They pick a replica, a revision, a namespace or a service
+    /// account, and a repair never changes them.
     pub fn other_terms(self, written: &Selector) -> Selector {
         written.filtered(|key| self.is_in_no_template(key))
     }
@@ -76,19 +84,23 @@ impl Form {
             .with_keys(|key| as_namespace_label(key).unwrap_or_default())
     }
 
-    /// It names a cluster of a Cilium mesh. Nothing in a manifest says whether that is this one.
+    /// Whether the selector names a cluster in a Cilium ClusterMesh. No manifest says whether that is the local
+    /// cluster.
     pub fn names_a_cluster(self, written: &Selector) -> bool {
         let is_about_a_cluster =
             |term: Term| self.label_key(term.key) == CILIUM_CLUSTER_KEY && !term.values.is_empty();
         self == Self::Cilium && written.terms().any(is_about_a_cluster)
     }
 
-    /// `k8s:app` and `any:app` are Cilium's ways to write the pod label `app`.
+    /// The pod label that a selector's key refers to. Cilium can write the label `app` as `k8s:app` or `any:app`.
     pub fn label_key(self, key: &str) -> &str {
-        let without_source = key.strip_prefix("k8s:").or_else(|| key.strip_prefix("any:"));
-        without_source.filter(|_| self == Self::Cilium).unwrap_or(key)
+        if self != Self::Cilium {
+            return key;
+        }
+        key.strip_prefix("k8s:").or_else(|| key.strip_prefix("any:")).unwrap_or(key)
     }
 
+    /// Whether the key is supplied by a controller or by the network plugin, and so is in no pod template.
     fn is_in_no_template(self, key: &str) -> bool {
         let key = self.label_key(key);
         labels::is_per_replica(key)

@@ -1,9 +1,11 @@
-//! The program that applies the manifests, as far as it is known.
+//! Describes the *host*: the program that applies the manifests, as far as it is known.
 //!
-//! kubectl, kustomize, Helm, Argo CD and Flux differ in a few facts. A check asks for the fact that it needs, and
-//! never for the host's name, so that it works under every one of them. For example, Argo CD recreates a
-//! Deployment that is annotated `Force=true`, so its selector needs no pin. Helm ignores that annotation, so
-//! there the same Deployment does need one.
+//! kubectl, kustomize, Helm, Argo CD and Flux behave differently in a few ways. For example, Argo CD recreates a
+//! Deployment that is annotated `Force=true`, so its selector needs no pin. Helm ignores that annotation, so under
+//! Helm the same Deployment does need a pin.
+//!
+//! A check should ask about the behaviour that it depends on, and not for the host's name, so that it works under
+//! every host.
 
 use super::Object;
 
@@ -11,16 +13,19 @@ const HELM_HOOK: &str = "helm.sh/hook";
 const ARGO_HOOK: &str = "argocd.argoproj.io/hook";
 const ARGO_OPTIONS: &str = "argocd.argoproj.io/sync-options";
 
+/// What is known about the program that applies the manifests, and about this run of it.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Host {
     pub program: Program,
-    /// The config says that the host deletes and creates again whatever it cannot update.
+    /// Whether the config says that the host deletes and recreates any object that it cannot update.
     pub recreates: bool,
-    /// Nothing will be applied. Helm then renders without `lookup`, so the values may not be the upgrade's.
+    /// Whether this run only previews the manifests, and applies nothing. Helm then renders without `lookup`, so
+    /// the values may differ from those of the real upgrade.
     pub is_preview: bool,
-    /// Helm 3 does not pass hooks through a post-renderer, so they cannot be edited.
+    /// Whether hooks cannot be edited. Helm 3 does not pass them through a post-renderer.
     pub hides_hooks: bool,
-    /// The guard can read what the host applied last time, and so knows exactly what it will delete.
+    /// Whether selector-guard can read what the host applied last time, and so knows exactly what the host will
+    /// delete.
     pub shows_its_last_release: bool,
 }
 
@@ -29,8 +34,9 @@ pub enum Program {
     /// The output goes down a pipe or into a file. kubectl, Argo CD or Flux may be the one to apply it.
     #[default]
     Unknown,
+    /// Helm applies the manifests, whether it is run directly or by a Flux HelmRelease.
     Helm,
-    /// The guard runs as an admission webhook.
+    /// selector-guard runs as an admission webhook.
     ApiServer,
 }
 
@@ -39,12 +45,13 @@ impl Host {
         Self { program, ..self }
     }
 
-    /// Whether the guard sees all that is applied. A webhook is shown one object at a time.
+    /// Whether selector-guard sees every object that is applied. A webhook only sees one object at a time.
     pub fn shows_the_whole_render(self) -> bool {
         self.program != Program::ApiServer
     }
 
-    /// Helm hides what a post-renderer prints, and has failed by itself if it cannot render the chart.
+    /// Whether Helm is the host. Helm hides a post-renderer's messages. It also stops by itself if the chart does
+    /// not render, whereas a failed command in a pipe just leaves the input empty.
     pub fn is_helm(self) -> bool {
         self.program == Program::Helm
     }
@@ -53,20 +60,21 @@ impl Host {
         self.program != Program::Helm
     }
 
-    /// A hook is created afresh on each run. Argo CD runs Helm's hooks as its own, but not the reverse.
+    /// Whether the object is a hook, which is created afresh on each run. Argo CD also runs Helm's hooks, but Helm
+    /// does not run Argo CD's.
     pub fn is_hook(self, object: &Object) -> bool {
         object.annotation(HELM_HOOK).is_some()
             || (self.may_be_argo_or_flux() && object.annotation(ARGO_HOOK).is_some())
     }
 
-    /// Whether it is a hook that runs before an upgrade applies anything else.
+    /// Whether the object is a hook that runs before an upgrade applies anything else.
     pub fn runs_first(self, object: &Object) -> bool {
         lists(object.annotation(HELM_HOOK), "pre-upgrade")
             || (self.may_be_argo_or_flux() && lists(object.annotation(ARGO_HOOK), "PreSync"))
     }
 
-    /// Whether the host sends the object as an update, so that its immutable fields matter. The others are
-    /// created afresh, or are left as they are once they exist.
+    /// Whether the host updates the existing object, so that its immutable fields matter. Otherwise the host either
+    /// recreates the object, or leaves it alone once it exists. Flux's annotations are described at
     /// <https://github.com/fluxcd/kustomize-controller/blob/v1.6.0/docs/spec/v1/kustomizations.md>
     pub fn updates_in_place(self, object: &Object) -> bool {
         let is_marked_otherwise = lists(object.annotation(ARGO_OPTIONS), "Force=true")
@@ -85,12 +93,12 @@ impl Host {
     }
 }
 
-/// Whether an annotation such as `pre-install, pre-upgrade` has this item.
+/// Whether a comma-separated annotation value, such as `pre-install, pre-upgrade`, has this item.
 fn lists(annotation: Option<&str>, item: &str) -> bool {
     annotation.is_some_and(|list| list.split(',').any(|given| given.trim() == item))
 }
 
-/// Flux takes each of its settings as an annotation or as a label.
+/// Whether the object has this Flux setting. Flux accepts each setting as an annotation or as a label.
 fn flux_says(object: &Object, key: &str, value: &str) -> bool {
     object.annotation(key).into_iter().chain(object.label(key)).any(|given| given.eq_ignore_ascii_case(value))
 }

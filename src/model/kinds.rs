@@ -1,4 +1,7 @@
-//! The table of which kind keeps its selectors and pod labels where.
+//! The table that says where each kind keeps its selectors and its pod template.
+//!
+//! The built-in rows are in `table.rs`, and a config can add more. The doc comments on the types that a config can
+//! contain are also the descriptions in `krm/selector-guard.schema.json`.
 
 use std::sync::Arc;
 
@@ -7,7 +10,8 @@ use serde::Deserialize;
 use super::Form;
 use super::table::{built_in, service_monitors};
 
-/// A row of the table. Paths are keys joined by dots, and `key[]` stands for each item of a list.
+/// Describes where one kind keeps its selectors and its pod template. A path is a list of keys joined by dots, and
+/// `key[]` stands for each item of a list, as in `spec.ingress[].from[].podSelector`.
 #[derive(Clone, Debug, Default, Deserialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
@@ -16,25 +20,26 @@ pub struct Kind {
     #[serde(default)]
     pub group: String,
     pub kind: String,
-    /// The pod template.
+    /// The path of the pod template, such as `spec.template`.
     pub template: Option<String>,
-    /// The immutable label selector. Leave it out where the selector may change.
+    /// The path of the workload's immutable label selector. Leave it out if the selector may change.
     pub selector: Option<String>,
-    /// Further fields that can neither change nor be repaired.
+    /// The paths of other immutable fields. A change to one of them is reported, and cannot be repaired.
     #[serde(default)]
     pub immutable: Vec<String>,
-    /// The volume claim templates, if they are immutable.
+    /// The path of the volume claim templates, if they are immutable.
     pub claims: Option<String>,
-    /// Its other selectors over pods.
+    /// The kind's other selectors over pods, such as a Service's `spec.selector`.
     #[serde(default)]
     pub consumers: Vec<ConsumerField>,
-    /// The `kind` and `name` of the workload that it scales.
+    /// For an autoscaler, the path of the mapping that has the `kind` and `name` of the workload that it scales.
     pub scale_target: Option<String>,
-    /// Its objects are in no namespace, whatever their `metadata` says.
+    /// Whether objects of this kind are in no namespace, whatever their `metadata.namespace` says.
     #[serde(skip)]
     pub is_cluster_wide: bool,
 }
 
+/// A field that selects pods, other than a workload's own selector.
 #[derive(Clone, Debug, Deserialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(deny_unknown_fields)]
@@ -46,29 +51,33 @@ pub struct ConsumerField {
     pub role: Role,
     #[serde(default)]
     pub namespaces: Reach,
-    /// It cannot change once the object exists, so it is pinned as a workload's selector is.
+    /// Whether the selector cannot change once the object exists. If so, it is pinned as a workload's selector is.
     #[serde(default)]
     pub immutable: bool,
 }
 
-/// What selecting a pod does, which decides what a change of the selector could break.
+/// What the selector does to the pods that it matches. This decides what a change of the selector could break.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Deserialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(rename_all = "camelCase")]
 pub enum Role {
-    /// A budget, a monitor or a placement term.
+    /// The selector decides neither traffic nor access, as in a PodDisruptionBudget, a PodMonitor or an affinity
+    /// term.
     #[default]
     Other,
-    /// It sends traffic to the pods. A terminating pod gets none, so it holds nothing back.
+    /// The selector sends traffic to the pods. Terminating pods get no traffic, so it does not have to go on
+    /// matching them.
     Service,
-    /// A policy applies to the pods.
+    /// The selector chooses the pods that a policy applies to, as a NetworkPolicy's `spec.podSelector` does.
     Policy,
-    /// A policy lets the pods in, or shuts them out.
+    /// The selector chooses the pods that a policy allows or denies.
     Grant,
-    /// A grant in a list of alternatives, to which another can be added.
+    /// Like `grant`, but the selector is in a list of alternatives, such as a NetworkPolicy's `from`. A repair may
+    /// add another item to that list.
     Peer,
 }
 
+/// The namespaces in which a selector matches pods.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(rename_all = "camelCase")]
@@ -78,40 +87,44 @@ pub enum Reach {
     Own,
     /// Every namespace.
     All,
-    /// As `namespaces` and `namespaceSelector` beside the selector say; without them, its own.
+    /// The namespaces given by the `namespaces` and `namespaceSelector` fields next to the selector. Without those
+    /// fields, the object's own namespace.
     Beside,
-    /// The same, but without them, every namespace.
+    /// Like `beside`, but without those fields, every namespace.
     BesideOrAll,
-    /// As a PodMonitor's `namespaceSelector` says, with `any` or `matchNames`.
+    /// The namespaces given by a `namespaceSelector` with `any` or `matchNames`, as in a PodMonitor.
     Monitor,
     /// Only the pods of the Service that `spec.host` names, as for an Istio subset.
     Host,
-    /// Its own, except that from `istio-system` it applies to all.
+    /// The object's own namespace, or every namespace if the object is in `istio-system`.
     Mesh,
 }
 
 impl Role {
-    /// It decides access, so one pod too many is as bad as one too few.
+    /// Whether the selector decides access. If so, matching one pod too many is as bad as matching one too few.
     pub fn is_policy(self) -> bool {
         matches!(self, Self::Policy | Self::Grant | Self::Peer)
     }
 
-    /// Losing its pods is an outage, or takes a policy off them.
+    /// Whether it is serious for the selector to stop matching its pods: that would cause an outage, or take a
+    /// policy off them.
     pub fn must_keep_its_pods(self) -> bool {
         self != Self::Other
     }
 }
 
+/// Every kind that selector-guard knows: the config's rows first, and then the built-in rows.
 pub struct Kinds {
     rows: Vec<Arc<Kind>>,
-    /// How many of them, from the first, the config added.
+    /// How many rows at the start of `rows` came from the config.
     added: usize,
-    /// Rows whose selector is over Services. It is checked, and never repaired.
+    /// The kinds that select Services and not pods, such as ServiceMonitor. Their selectors are checked, but never
+    /// repaired.
     pub service_monitors: Vec<Arc<Kind>>,
 }
 
 impl Kinds {
-    /// The built-in table, under rows that add to it or replace its own.
+    /// The built-in table plus the config's rows. A row from the config overrides a built-in row for the same kind.
     pub fn with(added: &[Kind]) -> Self {
         let mut rows: Vec<_> = added.iter().cloned().map(Arc::new).collect();
         rows.extend(built_in().into_iter().map(Arc::new));
@@ -127,7 +140,8 @@ impl Kinds {
         &self.rows[..self.added]
     }
 
-    /// With no group given, the first row of that name.
+    /// Finds the row for a kind. If `group` is `None`, the first row with that kind's name is taken. The old
+    /// `extensions` group is treated as the group that replaced it.
     pub fn find(&self, group: Option<&str>, kind: &str) -> Option<&Arc<Kind>> {
         let group = match (group, kind) {
             (Some("extensions"), "NetworkPolicy") => Some("networking.k8s.io"),
@@ -137,7 +151,7 @@ impl Kinds {
         self.rows.iter().find(|row| row.kind == kind && group.is_none_or(|group| row.group == group))
     }
 
-    /// The group of the first built-in row of this name.
+    /// The API group of the first built-in row for this kind. A lock means that group when it gives none.
     pub fn built_in_group(&self, kind: &str) -> Option<&str> {
         self.rows[self.added..].iter().find(|row| row.kind == kind).map(|row| row.group.as_str())
     }
@@ -152,25 +166,29 @@ impl Kind {
         self.kind == kind && self.group == group
     }
 
-    /// Its whole pod template is immutable, and its selector is generated unless `manualSelector` is set.
+    /// Whether this is the Job kind, which is special in two ways. A Job's whole pod template is immutable, and its
+    /// selector is generated unless `manualSelector` is set.
     pub fn is_job(&self) -> bool {
         self.is("batch", "Job")
     }
 
-    /// Its pods run to an end, and serve nothing.
+    /// Whether this is a Job or a CronJob, whose pods run to completion and serve no traffic.
     pub fn is_batch(&self) -> bool {
         self.group == "batch"
     }
 
-    /// Has pods or selects them, as opposed to only telling something about those that do.
+    /// Whether objects of this kind have pods or select pods. Other kinds in the table, such as Namespace or
+    /// HorizontalPodAutoscaler, only supply information about those that do.
     pub fn is_tracked(&self) -> bool {
         self.template.is_some() || self.selector.is_some() || !self.consumers.is_empty()
     }
 
+    /// Whether this kind selects among a Service's pods, as the subsets of an Istio DestinationRule do.
     pub fn has_subsets(&self) -> bool {
         self.consumers.iter().any(|field| field.namespaces == Reach::Host)
     }
 
+    /// Whether a selector of this kind can match pods outside its object's namespace.
     pub fn reaches_other_namespaces(&self) -> bool {
         self.consumers
             .iter()

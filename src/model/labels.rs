@@ -1,4 +1,4 @@
-//! Label maps: their syntax, and what certain keys are known to mean.
+//! Maps of labels: how to read and validate them, and what well-known label keys mean.
 
 use std::collections::BTreeMap;
 use std::ops::{Deref, DerefMut};
@@ -7,7 +7,7 @@ use litemap::LiteMap;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use serde_json::Value;
 
-/// A sorted list. Labels are few, and a tree would take ten times the memory.
+/// A map of labels, stored as a sorted list. An object has few labels, and a tree would take ten times the memory.
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Labels(LiteMap<String, String>);
 
@@ -21,7 +21,7 @@ impl Labels {
     }
 }
 
-/// `LiteMap` writes an empty map as `[]`, which the API server refuses.
+/// Written by hand because `LiteMap` serializes an empty map as `[]`, which the API server refuses.
 impl Serialize for Labels {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         serializer.collect_map(self)
@@ -72,7 +72,8 @@ impl<'l> IntoIterator for &'l Labels {
     }
 }
 
-/// The text of a scalar, whatever type YAML gave it.
+/// The text of a scalar, whatever type YAML gave it. Null is the empty string. Returns `None` for a list or a
+/// mapping.
 pub fn text_of(value: &Value) -> Option<String> {
     match value {
         Value::String(text) => Some(text.clone()),
@@ -82,6 +83,8 @@ pub fn text_of(value: &Value) -> Option<String> {
     }
 }
 
+/// Reads a map of labels, or says why it cannot be read. A number or a boolean counts as its text, although the API
+/// server would refuse it. [`fault_in`] checks for that.
 pub fn read(value: &Value) -> Result<Labels, String> {
     let entry = |(key, value): (&String, &Value)| {
         Ok((key.clone(), text_of(value).ok_or_else(|| format!("the value of `{key}` must be a string"))?))
@@ -93,8 +96,8 @@ pub fn read(value: &Value) -> Result<Labels, String> {
     }
 }
 
-/// The map to write in place of `original`. A label that keeps its value keeps its spelling: kubectl drops a
-/// blank `track:`, and stores `track: ""`.
+/// The value to write in place of `original` so that it has these labels. An empty label that was written as a
+/// blank `track:` stays blank, because kubectl drops a blank label but stores `track: ""`.
 pub fn written_over(labels: &Labels, original: &Value) -> Value {
     let spelled = |(key, value): (&String, &String)| {
         let is_blank = value.is_empty() && original.get(key).is_some_and(Value::is_null);
@@ -103,7 +106,7 @@ pub fn written_over(labels: &Labels, original: &Value) -> Value {
     Value::Object(labels.iter().map(spelled).collect())
 }
 
-/// Why the API server would refuse this as a label map.
+/// The reason why the API server would refuse this value as a map of labels, or `None` if it is valid.
 pub fn fault_in(value: &Value) -> Option<String> {
     match value {
         Value::Object(map) => {
@@ -133,6 +136,7 @@ pub fn fault_in_value(key: &str, value: &Value) -> Option<String> {
     }
 }
 
+/// Whether the text starts and ends with a letter or digit, and has only those and `inner_punctuation` in between.
 fn is_name(text: &str, inner_punctuation: &str) -> bool {
     let is_alphanumeric = |character: char| character.is_ascii_alphanumeric();
     text.starts_with(is_alphanumeric)
@@ -140,23 +144,23 @@ fn is_name(text: &str, inner_punctuation: &str) -> bool {
         && text.chars().all(|character| is_alphanumeric(character) || inner_punctuation.contains(character))
 }
 
-/// Added to each pod of a StatefulSet, so that a selector can pick one replica.
+/// Whether the StatefulSet controller adds this label to each pod, so that a selector can pick a single replica.
 pub fn is_per_replica(key: &str) -> bool {
     matches!(key, "statefulset.kubernetes.io/pod-name" | "apps.kubernetes.io/pod-index")
 }
 
-/// Added by a controller to tell one revision's pods from another's. Argo Rollouts also writes its key
-/// into the selectors of Services and subsets.
+/// Whether a controller adds this label to tell one revision's pods from another's. Argo Rollouts also writes its
+/// key into the selectors of Services and Istio subsets.
 pub fn is_per_revision(key: &str) -> bool {
     matches!(key, "pod-template-hash" | "controller-revision-hash" | "rollouts-pod-template-hash")
 }
 
-/// Written by the Job controller into the Job's own template.
+/// Whether Kubernetes adds this label to a Job's pod template when the Job is created.
 pub fn is_added_to_jobs(key: &str) -> bool {
     matches!(key.trim_start_matches("batch.kubernetes.io/"), "controller-uid" | "job-name")
 }
 
-/// Added to each pod as it is created, by a mesh's injector or by Kubernetes.
+/// Whether a service mesh's injector, or Kubernetes itself, adds this label to each pod as the pod is created.
 pub fn is_added_at_admission(key: &str) -> bool {
     let prefixes = [
         "service.istio.io/",
@@ -168,12 +172,14 @@ pub fn is_added_at_admission(key: &str) -> bool {
     prefixes.iter().any(|prefix| key.starts_with(prefix))
 }
 
-/// Might change with a release. This is generous, since all it does is keep a label from being added to a selector.
+/// Whether the key suggests a label that changes with each release, such as `helm.sh/chart`. The test errs towards
+/// yes, so use it to avoid relying on a label. To warn about a label, use the stricter [`is_volatile`].
 pub fn may_be_volatile(key: &str) -> bool {
     ["version", "chart", "hash", "checksum", "revision"].iter().any(|word| key.contains(word))
 }
 
-/// Is all but sure to change with a release. `version: v1` names a track, as in Istio, and is not.
+/// Whether this label is almost sure to change with the next release, as `version=1.4.2` or `git-sha=9f8e7d6` is.
+/// `version=v1` does not count, since it usually names a long-lived track, as in Istio.
 pub fn is_volatile(key: &str, value: &str) -> bool {
     let name = key.rsplit('/').next().unwrap_or(key).to_ascii_lowercase();
     let has = |words: &[&str]| words.iter().any(|word| name.contains(word));
@@ -187,14 +193,17 @@ pub fn is_volatile(key: &str, value: &str) -> bool {
         || (names_a_build && !has(&["hash", "shard"]) && value.split(['-', '_', '.']).any(is_commit))
 }
 
-/// Says what a pod is or where it came from. Nobody takes such a label off to end an access.
+/// Whether the label only says what a pod is or where it came from, as `app` or `release` does. Removing a label
+/// such as `db-client` may be meant to revoke the pod's access, but nobody removes a descriptive label for that
+/// reason.
 pub fn is_descriptive(key: &str) -> bool {
     let name = key.rsplit('/').next().unwrap_or(key);
     let names = ["app", "k8s-app", "name", "instance", "release", "component", "part-of", "control-plane"];
     names.contains(&name) || is_generic(key) || may_be_volatile(key)
 }
 
-/// Shared by everything that one tool installs.
+/// Whether a tool puts this label on everything that it installs, as with `heritage=Helm`. Such a label identifies
+/// no workload.
 pub fn is_generic(key: &str) -> bool {
     matches!(key, "app.kubernetes.io/managed-by" | "managed-by" | "heritage")
 }
@@ -203,15 +212,18 @@ pub fn is_generic(key: &str) -> bool {
 pub fn shared<'a>(maps: impl IntoIterator<Item = &'a Labels>) -> Labels {
     let mut maps = maps.into_iter();
     let mut shared = maps.next().cloned().unwrap_or_default();
-    maps.for_each(|other| shared.retain(|key, value| other.get(key) == Some(value)));
+    for other in maps {
+        shared.retain(|key, value| other.get(key) == Some(value));
+    }
     shared
 }
 
-/// The pieces of a text that could be a label's key or value.
+/// Splits a text into the pieces that could be a label's key or value.
 pub fn words(text: &str) -> impl Iterator<Item = &str> {
     text.split(|character: char| !is_in_word(character)).filter(|word| !word.is_empty())
 }
 
+/// Whether this character can be part of a label's key or value.
 pub fn is_in_word(character: char) -> bool {
     character.is_ascii_alphanumeric() || "-_./".contains(character)
 }

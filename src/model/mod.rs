@@ -1,4 +1,5 @@
-//! Kubernetes as far as it matters here: objects, labels, selectors, and where each kind keeps them.
+//! The parts of Kubernetes that selector-guard works with: objects, labels and selectors, and a table that says
+//! where each kind keeps its selectors and its pod template.
 
 mod applied;
 pub mod calico;

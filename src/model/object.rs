@@ -1,4 +1,5 @@
-//! A Kubernetes object of a kind that matters here.
+//! A Kubernetes object from a render, a file or a cluster, and the questions that the rest of the program asks
+//! about it.
 
 use std::fmt;
 use std::sync::Arc;
@@ -9,8 +10,10 @@ use serde_json::Value;
 use super::{Host, Kind, Kinds, Labels, Origin, Place, labels};
 use crate::yaml::{Node, Path};
 
+/// With the value `"true"`, this annotation tells selector-guard to leave the object alone.
 pub const IGNORE_ANNOTATION: &str = "selector-guard.dev/ignore";
 
+/// Identifies an object. `namespace` is `None` if the manifest names none.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct Id {
     pub kind: String,
@@ -19,19 +22,20 @@ pub struct Id {
     pub namespace: Option<String>,
 }
 
-/// Its fields are read from the parsed document when they are needed, so no object is held twice.
+/// One Kubernetes object. Fields are read from the parsed document on demand, so that no object is in memory twice.
 #[derive(Clone)]
 pub struct Object {
     pub id: Id,
     pub api_version: String,
     pub kind: Arc<Kind>,
     pub origin: Origin,
-    /// Who applies it, which decides what its annotations mean.
+    /// The program that applies the object. It decides which annotations count: Helm ignores those of Argo CD.
     pub host: Host,
 }
 
 impl Object {
-    /// `api_version` is given apart, since the items of a typed list do not repeat theirs.
+    /// Wraps a parsed document. `api_version` is passed separately, because the items of a typed list such as a
+    /// `DeploymentList` have none of their own.
     pub fn new(kind: Arc<Kind>, api_version: &str, origin: Origin) -> Self {
         let field = |path| labels::text_of(&origin.node.at(path)?.value()).filter(|text| !text.is_empty());
         let id = Id::of(&kind, field("metadata.name").unwrap_or_default(), field("metadata.namespace"));
@@ -42,17 +46,17 @@ impl Object {
         self.origin.value()
     }
 
-    /// Another version of the same object.
+    /// Returns another version of the same object, with `body` as its content.
     pub fn with_body(&self, body: &Value) -> Self {
         Self { origin: self.origin.descend(&Node::from(body)), ..self.clone() }
     }
 
-    /// Null where there is nothing.
+    /// The value at this path, or null if the object has none there.
     pub fn get(&self, path: &Path) -> Value {
         self.origin.node.find(path).map(Node::value).unwrap_or_default()
     }
 
-    /// As [`get`](Self::get), for keys joined by dots.
+    /// As [`get`](Self::get), for a path that is written with dots, such as `spec.replicas`.
     pub fn field(&self, keys: &str) -> Value {
         self.origin.node.at(keys).map(Node::value).unwrap_or_default()
     }
@@ -73,7 +77,8 @@ impl Object {
         self.origin.node.at("metadata.labels")?.get(key)?.as_str()
     }
 
-    /// Its own labels. One that cannot be read is left for the API server to refuse.
+    /// The object's `metadata.labels`. Malformed labels count as no labels, since the API server will refuse them
+    /// anyway.
     pub fn labels(&self) -> Labels {
         labels::read(&self.field("metadata.labels")).unwrap_or_default()
     }
@@ -82,24 +87,28 @@ impl Object {
         self.annotation(IGNORE_ANNOTATION) == Some("true")
     }
 
-    /// Recreated on each run, so nothing about it is immutable.
+    /// Whether the object is a Helm or Argo CD hook. A hook is recreated on each run, so none of its fields is
+    /// immutable.
     pub fn is_hook(&self) -> bool {
         self.host.is_hook(self)
     }
 
-    /// A Job or a Pod that is a hook. A Deployment can be one too, and may well have a Service of its own.
+    /// Whether the object is a hook such as a Job or a Pod. A Deployment that is a hook does not count, because it
+    /// keeps running and may well have a Service of its own.
     pub fn is_short_lived_hook(&self) -> bool {
-        self.is_hook() && self.kind.selector.as_ref().is_none_or(|_| self.kind.is_job())
+        self.is_hook() && (self.kind.selector.is_none() || self.kind.is_job())
     }
 
-    /// Whether it is neither pinned nor refused for a changed immutable field. Either the user has said to
-    /// leave it alone, or its host does not update it in place.
+    /// Whether a changed immutable field of this object is neither pinned nor reported as an error. That is so if
+    /// the user has told selector-guard to ignore the object, or if the program that applies it never updates it in
+    /// place.
     pub fn is_exempt(&self) -> bool {
         self.is_ignored() || !self.host.updates_in_place(self)
     }
 
-    /// The Helm release, Argo CD Application, Flux Kustomization or kubectl ApplySet that a live object belongs
-    /// to. Each of them deletes the objects that it applied once, and that its manifests no longer have.
+    /// Names the Helm release, Argo CD Application, Flux Kustomization or kubectl ApplySet that a live object
+    /// belongs to. This matters because each of those tools can delete an object that it once applied and that its
+    /// manifests no longer have.
     pub fn owner(&self) -> Option<String> {
         let argo_application = || self.annotation("argocd.argoproj.io/tracking-id")?.split(':').next();
         let flux = |key: &str| self.label(&format!("kustomize.toolkit.fluxcd.io/{key}"));
@@ -115,28 +124,32 @@ impl Object {
         }
     }
 
-    /// The PersistentVolumeClaims that its pod template mounts by name. `None` where the pod's spec is not shown.
+    /// The names of the PersistentVolumeClaims that the pod template mounts. Returns `None` if the object has no
+    /// pod spec.
     pub fn mounted_claims(&self) -> Option<Vec<String>> {
         let spec = self.origin.node.find(&self.template_path()?)?.get("spec")?;
         let paths = spec.expand("volumes[].persistentVolumeClaim.claimName");
         Some(paths.iter().filter_map(|path| Some(spec.find(path)?.as_str()?.to_owned())).collect())
     }
 
-    /// Helm marks an object with this as it installs it.
+    /// The name of the Helm release that installed this object, from the annotation that Helm adds as it applies
+    /// it.
     pub fn helm_release(&self) -> Option<&str> {
         self.annotation("meta.helm.sh/release-name")
     }
 
-    /// Its Helm release. A render has no annotation for that yet, but most charts label their objects with it.
+    /// The name of the object's Helm release, even for a rendered object. A render does not have Helm's annotation
+    /// yet, but most charts also put the release's name in a label.
     pub fn release(&self) -> Option<&str> {
-        let labelled =
-            |tool: &str, release: &str| self.label(release).filter(|_| self.label(tool) == Some("Helm"));
+        let labelled = |tool: &str, release: &str| {
+            if self.label(tool) == Some("Helm") { self.label(release) } else { None }
+        };
         self.helm_release()
             .or_else(|| labelled("app.kubernetes.io/managed-by", "app.kubernetes.io/instance"))
             .or_else(|| labelled("heritage", "release"))
     }
 
-    /// Whether `migrate` can move it to another selector.
+    /// Whether `selector-guard migrate` can move this workload to another selector.
     pub fn is_migratable(&self) -> bool {
         let is_known =
             ["Deployment", "StatefulSet", "DaemonSet"].iter().any(|kind| self.kind.is("apps", kind));
@@ -151,25 +164,29 @@ impl Object {
         self.field("spec.replicas") == 0
     }
 
-    /// A controller made it, and will undo whatever a person changes in it.
+    /// Whether a controller, such as an operator, owns this object. The controller would undo any change that a
+    /// person made.
     pub fn is_an_operators(&self) -> bool {
         let mut owners =
             self.origin.node.at("metadata.ownerReferences").and_then(Node::items).into_iter().flatten();
         owners.any(|owner| owner.get("controller").is_some_and(|flag| flag.value() == true))
     }
 
-    /// It is a function's input, which kustomize has not finished with.
+    /// Whether kustomize passed this object to a KRM function. kustomize may still change the object after the
+    /// function has run.
     pub fn is_in_a_kustomize_build(&self) -> bool {
         self.annotation("kustomize.config.k8s.io/id").is_some()
     }
 
-    /// kustomize hands it to functions, and then drops it.
+    /// Whether the object is only configuration for the build. kustomize passes it to functions, and leaves it out
+    /// of its output.
     pub fn is_local_config(&self) -> bool {
         self.annotation("config.kubernetes.io/local-config").is_some_and(|value| value != "false")
     }
 
-    /// A value of this object as the API server will get it, as far as its syntax goes. kustomize fills in
-    /// `$(VAR)` only after every function has run, and Flux fills in `${VAR}` later still.
+    /// Prepares a value of this object for a syntax check, by replacing each string that has a variable with a
+    /// valid placeholder. This only applies inside a kustomize build: kustomize fills in `$(VAR)` after every
+    /// function has run, and Flux fills in `${VAR}` later still, so the API server never sees them.
     pub fn as_sent(&self, value: Value) -> Value {
         match value {
             _ if !self.is_in_a_kustomize_build() => value,
@@ -180,7 +197,7 @@ impl Object {
         }
     }
 
-    /// It came from a cluster, directly or through `kubectl get`, and not from a renderer.
+    /// Whether the object was read from a cluster, directly or through `kubectl get`, and was not rendered.
     pub fn is_from_a_cluster(&self) -> bool {
         matches!(self.origin.place, Place::Cluster { .. })
             || self.has("metadata.uid")
@@ -188,20 +205,22 @@ impl Object {
             || self.has("metadata.managedFields")
     }
 
-    /// The pod-bearing object that made this one, if one did. An owner that is not its controller only has
-    /// it deleted along with itself.
+    /// The workload that controls this object, such as a Pod's ReplicaSet. Only an owner reference with
+    /// `controller: true` counts, since any other merely has the object deleted along with its owner.
     pub fn controller(&self, kinds: &Kinds) -> Option<Id> {
         self.origin.node.at("metadata.ownerReferences")?.items()?.find_map(|owner| {
             let text = |key| owner.get(key).and_then(Node::as_str);
             let kind = kinds.find(text("apiVersion").map(group_of), text("kind")?)?;
-            kind.template
-                .as_ref()
-                .filter(|_| owner.get("controller").is_some_and(|flag| flag.value() == true))?;
+            let is_controller = owner.get("controller").is_some_and(|flag| flag.value() == true);
+            if kind.template.is_none() || !is_controller {
+                return None;
+            }
             Some(Id::of(kind, text("name")?.to_owned(), self.id.namespace.clone()))
         })
     }
 
-    /// An Argo Rollout may run another workload's template instead of one of its own: that one's kind and name.
+    /// For an Argo Rollout with `spec.workloadRef`, the kind and name of the workload whose pod template the
+    /// Rollout runs.
     pub fn template_lender(&self) -> Option<(&str, &str)> {
         if !self.kind.is("argoproj.io", "Rollout") {
             return None;
@@ -212,20 +231,24 @@ impl Object {
         ))
     }
 
+    /// The path of the object's pod template. Returns `None` if it has none, or if it borrows another workload's.
     pub fn template_path(&self) -> Option<Path> {
-        self.kind.template.as_deref().filter(|_| self.template_lender().is_none()).map(Path::dotted)
+        let keys = self.kind.template.as_deref()?;
+        if self.template_lender().is_some() { None } else { Some(Path::dotted(keys)) }
     }
 
     pub fn pod_labels_path(&self) -> Option<Path> {
         Some(self.template_path()?.join("metadata.labels"))
     }
 
-    /// Labels that cannot be read count as none here; validation reports them.
+    /// The labels of the pod template, or `None` if the object has no template. Malformed labels count as no labels
+    /// here, because validation reports them.
     pub fn pod_labels(&self) -> Option<Labels> {
         Some(labels::read(&self.get(&self.pod_labels_path()?)).unwrap_or_default())
     }
 
-    /// The names of a Service's target ports, or of a pod template's ports. `None` where those are not shown.
+    /// The named target ports of a Service, or the names of a pod template's container ports. Returns `None` if the
+    /// object has no such spec.
     pub fn port_names(&self) -> Option<Vec<String>> {
         let (spec, patterns) = if self.kind.is("", "Service") {
             (self.origin.node.get("spec")?, &["ports[].targetPort"][..])
@@ -237,7 +260,8 @@ impl Object {
         Some(paths.filter_map(|path| Some(spec.find(&path)?.as_str()?.to_owned())).collect())
     }
 
-    /// Where its immutable selector is, if the author is the one to write it.
+    /// The path of the workload's immutable selector. Returns `None` if the manifest is not what sets the selector,
+    /// as with a Job, whose selector the API server generates.
     pub fn selector_path(&self) -> Option<Path> {
         let keys = self.kind.selector.as_deref()?;
         let may_be_omitted = self.has_defaulted_selector() || self.template_lender().is_some();
@@ -246,13 +270,15 @@ impl Object {
         (!is_generated && !is_omitted).then(|| Path::dotted(keys))
     }
 
-    /// Before `apps/v1`, a missing selector was copied from the pod labels.
+    /// Whether the object omits its selector and uses an old API version, in which the API server copied it from
+    /// the pod labels.
     pub fn has_defaulted_selector(&self) -> bool {
         matches!(self.api_version.as_str(), "extensions/v1beta1" | "apps/v1beta1")
             && !self.has("spec.selector")
     }
 }
 
+/// The API group of an `apiVersion`: `apps` for `apps/v1`, and the empty string for `v1`.
 pub fn group_of(api_version: &str) -> &str {
     api_version.rsplit_once('/').map_or("", |(group, _)| group)
 }

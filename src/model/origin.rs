@@ -1,4 +1,4 @@
-//! A parsed value, and where it was read.
+//! Keeps a parsed value together with where it was read, so that a finding can point to a file and a line.
 
 use std::fmt;
 use std::sync::Arc;
@@ -7,6 +7,7 @@ use serde_json::Value;
 
 use crate::yaml::{Location, Node, Path, Source};
 
+/// A parsed value, and the file or cluster that it came from.
 #[derive(Clone)]
 pub struct Origin {
     pub node: Node,
@@ -15,13 +16,16 @@ pub struct Origin {
 
 #[derive(Clone)]
 pub enum Place {
-    /// `index` counts the objects of that source, of every kind.
+    /// The value was read from a file or a stream. `index` is the object's position there, counting objects of
+    /// every kind.
     Text { source: Arc<Source>, index: usize },
-    /// With the options that point kubectl at the same cluster.
+    /// The value was read from a cluster. The options point kubectl at that same cluster, for commands that a
+    /// finding suggests.
     Cluster { kubectl_options: Arc<[String]> },
 }
 
 impl Origin {
+    /// Where in the source text the value at `path` is. Returns `None` for a value that was read from a cluster.
     pub fn locate(&self, path: &Path) -> Option<Location> {
         match &self.place {
             Place::Text { source, .. } => Some(source.locate(self.node.span_of(path))),
@@ -29,7 +33,7 @@ impl Origin {
         }
     }
 
-    /// The origin of a part of this.
+    /// The origin of `node`, which was read from the same place as this value, such as an item of a list.
     pub fn descend(&self, node: &Node) -> Self {
         Self { node: node.clone(), place: self.place.clone() }
     }
@@ -38,7 +42,8 @@ impl Origin {
         self.node.value()
     }
 
-    /// Its text, with the first line indented as it is in the file.
+    /// The value's source text, with its first line indented as it is in the file. A value from a cluster is
+    /// written as JSON.
     pub fn as_yaml(&self) -> String {
         let Place::Text { source, .. } = &self.place else { return self.value().to_string() };
         let span = self.node.span();
@@ -51,7 +56,8 @@ impl Origin {
     }
 }
 
-/// Where something was read, without what was read there. A baseline keeps this, and lets its documents go.
+/// Where a value was read, without the value itself. A baseline keeps only this, so that the parsed documents can
+/// be freed.
 #[derive(Clone)]
 pub struct Citation {
     pub location: Option<Location>,
@@ -59,12 +65,14 @@ pub struct Citation {
 }
 
 impl Citation {
-    /// Those of the options for kubectl that this program takes too.
+    /// The `--kubeconfig` and `--context` options with their values. These are the kubectl options that
+    /// selector-guard also takes, so a suggested command can repeat them.
     pub fn cluster_options(&self) -> impl Iterator<Item = &str> {
         let pairs = self.kubectl_options().chunks(2);
         pairs.filter(|pair| pair[0] == "--kubeconfig" || pair[0] == "--context").flatten().map(String::as_str)
     }
 
+    /// The options that point kubectl at the cluster that the value was read from. Empty for a value from a file.
     pub fn kubectl_options(&self) -> &[String] {
         match &self.place {
             Place::Text { .. } => &[],

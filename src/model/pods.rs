@@ -1,4 +1,7 @@
-//! The Pods of one workload, as a dump or the cluster shows them.
+//! The running Pods of one workload, as a `kubectl get` dump or the cluster shows them.
+//!
+//! A pod template only says what new pods will get. The Pods also show what a stalled rollout has left behind, and
+//! which labels are set at run time.
 
 use std::collections::BTreeSet;
 
@@ -6,30 +9,31 @@ use indexmap::{IndexMap, IndexSet};
 
 use super::{Labels, labels};
 
-/// Pods with the same labels are one of these.
+/// The labels of a running Pod. Pods that are alike in both fields are stored only once.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Pod {
-    /// Without those that name its replica or its revision.
+    /// In [`Pods`], these leave out the labels that name a replica or a revision, such as `pod-template-hash`.
     pub labels: Labels,
     pub is_terminating: bool,
 }
 
+/// A summary of one workload's running Pods.
 #[derive(Clone, Debug, Default)]
 pub struct Pods {
     pub distinct: IndexSet<Pod>,
-    /// The labels that all of them have.
+    /// The labels that every Pod has.
     pub shared: Labels,
-    /// The same, leaving out those that are terminating.
+    /// The labels that every Pod has, not counting the Pods that are terminating.
     pub shared_by_live: Labels,
-    /// The keys that any of them has.
+    /// The label keys that at least one Pod has.
     pub keys: BTreeSet<String>,
-    /// Keys on which two Pods of one revision differ. They came from the same template, so something sets
-    /// these while they run, as a failover agent does with `role=primary`.
+    /// The label keys on which two Pods of the same revision differ. Such Pods came from the same template, so
+    /// something must set these labels while they run, as a failover agent does with `role=primary`.
     pub run_time_keys: BTreeSet<String>,
 }
 
 impl Pods {
-    /// The same Pods once each has been given these labels.
+    /// Returns these Pods as they would be after the labels in `added` were put on each of them.
     pub fn with_labels(&self, added: &Labels) -> Self {
         let relabelled =
             |pod: &Pod| Pod { labels: pod.labels.clone().into_iter().chain(added.clone()).collect(), ..*pod };

@@ -1,4 +1,7 @@
-//! What cannot change about a workload. A pin, and an entry of a lock, is one of these.
+//! Records the immutable fields of a running workload, such as its selector.
+//!
+//! A pin in the config and a workload's entry in a lock are both a [`Record`]. The doc comments on its fields are
+//! also the descriptions in `krm/selector-guard.schema.json`.
 
 use std::borrow::Cow;
 use std::collections::BTreeMap;
@@ -11,13 +14,13 @@ use super::table::PLACEMENT_TERMS;
 use super::{Labels, Object, Selector, defaults, labels};
 use crate::yaml::Path;
 
-/// A workload as it runs. A field left out is unknown, and is not compared.
+/// The immutable fields of a workload as it runs. A field that is left out is unknown, and is not compared.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct Record {
     pub kind: String,
-    /// Needed only where two API groups have a kind of this name.
+    /// The API group. It is needed only if two API groups have a kind of this name.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub group: Option<String>,
     pub name: String,
@@ -25,20 +28,23 @@ pub struct Record {
     pub namespace: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub selector: Option<Selector>,
-    /// Without these, the running pods are taken to carry the selector's labels.
+    /// The labels of the pod template. If they are left out, the running pods are assumed to have the selector's
+    /// labels.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[cfg_attr(test, schemars(with = "Option<BTreeMap<String, String>>"))]
     pub pod_labels: Option<Labels>,
-    /// Further immutable fields, by path, such as `spec.serviceName`.
+    /// The values of other immutable fields, by path, such as `spec.serviceName`.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub immutable: BTreeMap<String, Value>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub volume_claim_templates: Option<Vec<Claim>>,
-    /// A hash of a Job's pod template, less its labels and selectors.
+    /// A hash of a Job's pod template, without its labels and the selectors of its affinity and topology spread
+    /// terms.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub template_digest: Option<String>,
 }
 
+/// One of a StatefulSet's volume claim templates.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(deny_unknown_fields)]
@@ -54,17 +60,20 @@ pub struct Claim {
 }
 
 impl Record {
-    /// `None` for an object without pods.
+    /// Records the object's immutable fields. Returns `None` if its kind is not a workload.
     pub fn of(object: &Object) -> Option<Self> {
         let Object { kind, id, .. } = object;
         kind.template.as_ref().or(kind.selector.as_ref())?;
         let mut pod_labels = object.pod_labels();
-        if let Some(labels) = pod_labels.as_mut().filter(|_| has_generated_labels(object)) {
+        if let Some(labels) = &mut pod_labels
+            && has_generated_labels(object)
+        {
             labels.retain(|key, _| !labels::is_added_to_jobs(key));
         }
         let selector = match object.selector_path() {
             Some(path) => Selector::read(&object.get(&path)).ok(),
-            None => pod_labels.clone().filter(|_| object.has_defaulted_selector()).map(Selector::from),
+            None if object.has_defaulted_selector() => pod_labels.clone().map(Selector::from),
+            None => None,
         };
         let claims =
             |path: &str| object.field(path).as_array().into_iter().flatten().map(Claim::of).collect();
@@ -85,20 +94,23 @@ impl Record {
         })
     }
 
-    /// The same with nothing from which a credential could be guessed, for a file that is committed.
+    /// As [`of`](Self::of), but safe to commit: a Job's template is hashed without anything that could be a
+    /// credential.
     pub fn for_lock(object: &Object) -> Option<Self> {
         let outline = || digest::of_outline(&comparable_template(object), Outline::Pod);
         Some(Self { template_digest: object.kind.is_job().then(outline), ..Self::of(object)? })
     }
 
-    /// Whether a rendered Job has another pod template than this one, its labels aside.
+    /// Whether a rendered Job's pod template differs from the recorded one, apart from its labels and selectors.
+    /// Returns false if the record has no hash to compare with.
     pub fn has_another_template_than(&self, job: &Object) -> bool {
         self.template_digest.as_ref().is_some_and(|running| {
             digest::like(running, &comparable_template(job), Outline::Pod).as_ref() != Some(running)
         })
     }
 
-    /// The labels of the pods that its template makes, as far as they are known.
+    /// The labels of the workload's pod template. If they were not recorded, these are the labels that its selector
+    /// requires.
     pub fn template_labels(&self) -> Option<Cow<'_, Labels>> {
         match &self.pod_labels {
             Some(labels) => Some(Cow::Borrowed(labels)),
@@ -106,7 +118,8 @@ impl Record {
         }
     }
 
-    /// Takes from `other` what this leaves unknown.
+    /// Fills in the fields that this record leaves unknown from `other`. The pod labels are only taken if the two
+    /// records do not disagree on the selector.
     pub fn complete_from(&mut self, other: Self) {
         if self.selector.is_none() || self.selector == other.selector {
             self.selector = other.selector;
@@ -120,13 +133,16 @@ impl Record {
     }
 }
 
+/// Whether this is a Job without `manualSelector`, to whose template Kubernetes adds labels such as `job-name`.
 fn has_generated_labels(object: &Object) -> bool {
     object.kind.is_job() && object.selector_path().is_none()
 }
 
+/// The value to record for an immutable field. A field that is not set gets its default, so that a render compares
+/// equal to the live object.
 fn immutable_value(path: &str, object: &Object) -> Value {
     match defaults::pruned(&object.field(path)) {
-        unset if !unset.is_null() && unset != "" => unset,
+        value if !value.is_null() && value != "" => value,
         _ if path.ends_with("podManagementPolicy") => "OrderedReady".into(),
         _ => "".into(),
     }
@@ -144,17 +160,20 @@ impl Claim {
     }
 }
 
-/// Its labels and the selectors of its affinity and spread terms can be repaired, so they are compared apart.
+/// A Job's pod template without the parts that a repair can change: its labels, and the selectors of its affinity
+/// and topology spread terms. Those parts are compared separately.
 fn comparable_template(job: &Object) -> Value {
     let mut rest = job.field("spec.template");
     let template = job.origin.node.at("spec.template");
     let terms = template
         .into_iter()
         .flat_map(|template| PLACEMENT_TERMS.iter().flat_map(|pattern| template.expand(pattern)));
-    terms.chain([Path::dotted("metadata.labels")]).for_each(|path| path.set(&mut rest, Value::Null));
-    // The server mirrors the deprecated field into the current one.
-    if let Some(account) =
-        rest["spec"].get("serviceAccount").filter(|_| rest["spec"]["serviceAccountName"].is_null())
+    for path in terms.chain([Path::dotted("metadata.labels")]) {
+        path.set(&mut rest, Value::Null);
+    }
+    // The API server copies the deprecated `serviceAccount` into `serviceAccountName`, so do the same for a render.
+    if let Some(account) = rest["spec"].get("serviceAccount")
+        && rest["spec"]["serviceAccountName"].is_null()
     {
         let account = account.clone();
         Path::dotted("spec.serviceAccountName").set(&mut rest, account);

@@ -1,4 +1,7 @@
-//! Tells the rules of a list apart by what they say besides their selectors, since their positions can change.
+//! Gives each rule in a list an id that stays the same when the rule moves or its selectors change.
+//!
+//! The id is a hash of the rule's other fields: the ports of a NetworkPolicy rule, the topology key of an affinity
+//! term, or the name of an Istio subset. It is how a rendered selector is paired with its running version.
 
 use indexmap::IndexMap;
 use serde_json::{Value, json};
@@ -7,13 +10,14 @@ use super::kinds::Reach;
 use super::{Consumer, Object, Role, defaults, short_hash};
 use crate::yaml::{Node, Path, Step};
 
-/// Changing one of these does not change whom a rule lets in, or to what.
-const ONLY_FOR_PEOPLE: [&str; 4] = ["name", "description", "labels", "metadata"];
+/// Fields that are left out of a rule's id, because changing them does not change what the rule allows.
+const DESCRIPTIVE_FIELDS: [&str; 4] = ["name", "description", "labels", "metadata"];
 
 impl Consumer<'_> {
-    /// For each of an object's consumers that lies in a list, a hash of its rule's other fields.
+    /// The rule id of each of one object's selectors, in the same order. A selector that is not in a list has
+    /// `None`.
     pub fn rule_ids(consumers: &[Self]) -> Vec<Option<String>> {
-        // The peers of one rule share it, and there may be thousands.
+        // Cache the hash of each rule, because a rule may have thousands of peers that all need it.
         let mut by_item = IndexMap::<Path, String>::new();
         let mut rule_id = |consumer: &Consumer| {
             let Consumer { object, path, .. } = consumer;
@@ -26,7 +30,10 @@ impl Consumer<'_> {
             } else {
                 let mut items: Vec<_> =
                     std::iter::successors(path.list_item(), |item| item.parent().list_item()).collect();
-                items.drain(..usize::from(consumer.role == Role::Peer));
+                // A peer's innermost list item is the peer itself, which is no part of its rule's id.
+                if consumer.role == Role::Peer {
+                    items.remove(0);
+                }
                 let hash = |item: Path| {
                     by_item.entry(item).or_insert_with_key(|item| other_fields(object, item)).clone()
                 };
@@ -38,7 +45,8 @@ impl Consumer<'_> {
     }
 }
 
-/// A hash of the item without its selectors, and without the lists that hold them.
+/// Hashes the list item at `item` without its selectors, the lists that hold them, their namespaces, and the
+/// [`DESCRIPTIVE_FIELDS`]. For a NetworkPolicy rule, that leaves the ports.
 fn other_fields(object: &Object, item: &Path) -> String {
     let (nothing, prefix) = (Node::from(&Value::Null), item.pattern());
     let mut rest = object.origin.node.find(item).unwrap_or(&nothing).clone();
@@ -50,12 +58,13 @@ fn other_fields(object: &Object, item: &Path) -> String {
             rest = rest.with(&[(&path.0, &nothing)]);
         }
     }
-    let rest =
-        ONLY_FOR_PEOPLE.iter().fold(rest, |rest, key| rest.with(&[(&[Step::Key((*key).into())], &nothing)]));
+    let rest = DESCRIPTIVE_FIELDS
+        .iter()
+        .fold(rest, |rest, key| rest.with(&[(&[Step::Key((*key).into())], &nothing)]));
     short_hash(&sorted(defaults::pruned(&rest.value())), 32)
 }
 
-/// The order of a rule's ports does not matter.
+/// Sorts every list in the value, so that reordering a rule's ports does not change its id.
 fn sorted(value: Value) -> Value {
     match value {
         Value::Object(map) => map.into_iter().map(|(key, value)| (key, sorted(value))).collect(),

@@ -1,25 +1,27 @@
-//! Whether a pod label may be set while the pod runs, and not by its template.
+//! Tells whether a pod gets a label while it runs, and not from its template.
 //!
-//! A failover agent moves `role=primary` from pod to pod. No template has that label, and yet a Service for
-//! `app=db,role=primary` is meant for the `app=db` workload, and has to follow it through a repair.
+//! A failover agent moves `role=primary` from pod to pod, so no pod template has that label. A Service for
+//! `app=db,role=primary` is still meant for the `app=db` workload, and has to be repaired along with that workload.
 
 use super::{Labels, Pods, labels};
 
-/// From the weakest evidence to the strongest.
+/// How strong the evidence is that a label is set at run time, from the weakest to the strongest.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum SetAtRunTime {
-    /// A template has the key.
+    /// A pod template has the key, so the template decides its value.
     No,
-    /// No template has the key, and nothing else speaks for it.
+    /// No template has the key, but there is no other sign that anything sets it.
     Possibly,
-    /// No template has the key, and it is one that agents or controllers are known to set.
+    /// No template has the key, and its name suggests that an agent or a controller sets it, as with `role` or
+    /// `leader`.
     Likely,
-    /// The running Pods show it.
+    /// The running Pods have the key although no template does, or Pods of one revision differ on it.
     Surely,
 }
 
 impl SetAtRunTime {
-    /// `templates` are the versions of one workload's pod labels, and `pods` its Pods where those are known.
+    /// Weighs the evidence for one label key of one workload. `templates` has the labels of each version of the
+    /// workload's pod template, and `pods` has its running Pods if they are known.
     pub fn of<'t>(key: &str, templates: impl IntoIterator<Item = &'t Labels>, pods: Option<&Pods>) -> Self {
         if pods.is_some_and(|pods| pods.run_time_keys.contains(key)) {
             Self::Surely
@@ -32,7 +34,7 @@ impl SetAtRunTime {
         }
     }
 
-    /// For a key that no template has, with no Pods to go by.
+    /// Guesses from the key's name alone. This is for a key that no template has, when no Pod has it either.
     pub fn by_name(key: &str) -> Self {
         const WORDS: [&str; 10] = [
             "role", "leader", "master", "primary", "active", "standby", "state", "status", "serving", "ready",

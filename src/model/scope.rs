@@ -1,4 +1,7 @@
-//! The namespaces that a consumer looks into.
+//! The namespaces in which a selector matches pods.
+//!
+//! A Service only matches pods in its own namespace. A NetworkPolicy peer or an affinity term can also name other
+//! namespaces, or select them by label.
 
 use serde::{Deserialize, Serialize};
 
@@ -7,7 +10,7 @@ use super::{Labels, Operator, Selector};
 /// The API server gives every namespace this label, with its name as the value.
 pub const NAME_LABEL: &str = "kubernetes.io/metadata.name";
 
-/// The named namespaces, and those that the selector picks.
+/// A set of namespaces: those in `named`, plus those whose labels match `selected`.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Scope {
@@ -31,7 +34,8 @@ impl Scope {
         Self::selected_by(Selector::default())
     }
 
-    /// What is not known about a namespace, be it its name or its labels, is taken to match.
+    /// Whether the scope includes this namespace. If the namespace's name or labels are needed and not known, the
+    /// answer is yes.
     pub fn reaches(&self, namespace: Option<&str>, its_labels: Option<&Labels>) -> bool {
         let Some(namespace) = namespace else { return true };
         if self.named.iter().any(|name| name.as_deref().is_none_or(|name| name == namespace)) {
@@ -53,7 +57,8 @@ impl Scope {
         }
     }
 
-    /// Every namespace that it can reach, where it gives their names.
+    /// The names of all the namespaces that the scope can include. Returns `None` if they are not all known, as
+    /// when the scope selects namespaces by a label other than their name.
     pub fn listed(&self) -> Option<Vec<&str>> {
         let mut names = self.named.iter().map(Option::as_deref).collect::<Option<Vec<_>>>()?;
         if let Some(selector) = &self.selected {

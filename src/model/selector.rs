@@ -1,4 +1,8 @@
-//! Label selectors, kept in the exact shape by which the API server compares them.
+//! Kubernetes label selectors: how to read, compare, combine and write them.
+//!
+//! A selector is kept exactly as it is written, because the API server compares immutable selectors by their
+//! structure. Moving `app=web` from `matchLabels` to `matchExpressions` matches the same pods, but is refused as a
+//! change.
 
 use std::fmt;
 
@@ -15,7 +19,7 @@ pub struct Selector {
     #[serde(skip_serializing_if = "Labels::is_empty")]
     #[cfg_attr(test, schemars(with = "std::collections::BTreeMap<String, String>"))]
     pub match_labels: Labels,
-    /// The order of these, and of their values, is part of the selector.
+    /// The API server treats a different order of these expressions, or of their values, as a different selector.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub match_expressions: Vec<Requirement>,
 }
@@ -47,7 +51,8 @@ impl From<Labels> for Selector {
 }
 
 impl Selector {
-    /// Reads what was meant, or says why that cannot be told. [`Self::fault_in`] is stricter.
+    /// Reads a selector, or says why it cannot be read. This is lenient: for example, a number counts as its text.
+    /// [`Self::fault_in`] applies the API server's stricter rules.
     pub fn read(value: &Value) -> Result<Self, String> {
         if !value.is_null() && !value.is_object() {
             return Err("a selector must be a mapping".into());
@@ -60,7 +65,7 @@ impl Selector {
         Ok(Self { match_labels: labels::read(&value["matchLabels"])?, match_expressions })
     }
 
-    /// Why the API server would refuse this as a selector.
+    /// The reason why the API server would refuse this value as a selector, or `None` if it is valid.
     pub fn fault_in(value: &Value) -> Option<String> {
         let selector = match Self::read(value) {
             Ok(selector) => selector,
@@ -71,7 +76,8 @@ impl Selector {
             .or_else(|| terms.find_map(|(index, term)| term.fault(&value["matchExpressions"][index])))
     }
 
-    /// `original` with only those of its terms replaced that have to be.
+    /// The value to write in place of `original` so that it becomes this selector. Terms that do not change keep
+    /// their spelling, and empty fields stay, so that the edit is as small as possible.
     pub fn written_over(&self, original: &Value) -> Value {
         let mut written = original.as_object().cloned().unwrap_or_default();
         let mut wanted = json!(self);
@@ -121,7 +127,7 @@ impl Selector {
         equality.into_iter().chain(expressions.map(Requirement::term))
     }
 
-    /// Adds a term, under `matchLabels` if it fits there.
+    /// Adds a term. It goes under `matchLabels` if it requires a single value and its key is not there yet.
     pub fn push(&mut self, Term { key, operator, values, .. }: Term) {
         match (operator, values) {
             (Operator::In, [only]) if !self.match_labels.contains_key(key) => {
@@ -135,38 +141,45 @@ impl Selector {
         }
     }
 
-    /// With those terms of `other` added that it does not imply already.
+    /// A selector for the pods that both selectors match. Terms of `other` that this selector already implies are
+    /// not repeated.
     pub fn and(&self, other: &Self) -> Self {
         let mut both = self.clone();
-        other.terms().filter(|term| !self.implies(*term)).for_each(|term| both.push(term));
+        for term in other.terms().filter(|term| !self.implies(*term)) {
+            both.push(term);
+        }
         both
     }
 
+    /// Whether a pod needs some label to match. That is false for an empty selector, and for one that only
+    /// excludes.
     pub fn requires_a_label(&self) -> bool {
         self.terms().any(Term::is_positive)
     }
 
-    /// Whether every pod that this selects meets `other`.
+    /// Whether one of this selector's terms guarantees the term `other`, as `app=web` guarantees `app notin (db)`.
     pub fn implies(&self, other: Term) -> bool {
         self.terms_on(other.key).any(|own| own.implies(other))
     }
 
-    /// Whether `other` selects every pod that this does.
+    /// Whether this selector implies every term of `other`, so that `other` matches every pod that this one does.
+    /// For example, `app=web,team=a` is within `app=web`.
     pub fn is_within(&self, other: &Self) -> bool {
         other.terms().all(|term| self.implies(term))
     }
 
-    /// Only the terms whose key passes.
+    /// A copy with only the terms whose key `keep` accepts.
     pub fn filtered(&self, keep: impl Fn(&str) -> bool) -> Self {
         self.retaining(|term| keep(term.key))
     }
 
-    /// Without the terms on these keys, such as those that are set at run time.
+    /// A copy without the terms on these keys.
     pub fn without_keys(&self, keys: &[String]) -> Self {
         self.filtered(|key| keys.iter().all(|left_out| left_out != key))
     }
 
-    /// Only the terms that pass, each where it was written.
+    /// A copy with only the terms that `keep` accepts. Each stays under `matchLabels` or `matchExpressions`, as it
+    /// was written.
     pub fn retaining(&self, keep: impl Fn(Term) -> bool) -> Self {
         let equalities = self.match_labels.iter().zip(self.terms()).filter(|(_, term)| keep(*term));
         Self {
@@ -180,6 +193,7 @@ impl Selector {
         }
     }
 
+    /// A copy in which `rename` has been applied to every key.
     pub fn with_keys(&self, rename: impl Fn(&str) -> String) -> Self {
         let renamed = |term: &Requirement| Requirement { key: rename(&term.key), ..term.clone() };
         Self {
@@ -188,7 +202,8 @@ impl Selector {
         }
     }
 
-    /// The nearest labels to `labels` that this selects. Where it leaves a choice, `preferred` makes it.
+    /// Changes `labels` as little as possible so that this selector matches them. If a label has to change and the
+    /// selector allows several values, as `app in (a,b)` does, the value in `preferred` is tried first.
     pub fn satisfied_by(&self, labels: &Labels, preferred: &Labels) -> Labels {
         let mut satisfying = labels.clone();
         for key in self.keys() {
@@ -219,7 +234,8 @@ impl Requirement {
     }
 
     fn read(value: &Value) -> Result<Self, String> {
-        let key = value.get("key").and_then(labels::text_of).ok_or("an expression has no `key`")?;
+        let key =
+            value.get("key").and_then(labels::text_of).ok_or("an item of `matchExpressions` has no `key`")?;
         let operator = match value["operator"].as_str() {
             Some("In") => Operator::In,
             Some("NotIn") => Operator::NotIn,
@@ -238,18 +254,20 @@ impl Requirement {
         })
     }
 
+    /// The reason why the API server would refuse this expression, if it would. `written` is the expression as it
+    /// was parsed, which still shows whether each value is a string.
     fn fault(&self, written: &Value) -> Option<String> {
         let Self { key, operator, values } = self;
         if matches!(operator, Operator::In | Operator::NotIn) == values.is_empty() {
-            let needs = if values.is_empty() { "needs" } else { "takes no" };
-            return Some(format!("{operator:?} {needs} values, for `{key}`"));
+            let rule = if values.is_empty() { "needs at least one value" } else { "takes no values" };
+            return Some(format!("the expression for `{key}` has the operator {operator:?}, which {rule}"));
         }
         let mut values = written["values"].as_array().into_iter().flatten();
         labels::fault_in_key(key).or_else(|| values.find_map(|value| labels::fault_in_value(key, value)))
     }
 }
 
-/// In the syntax of `kubectl --selector`, in the order written.
+/// Prints the selector in the syntax of `kubectl --selector`, such as `app=web,tier in (a,b)`.
 impl fmt::Display for Selector {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         let equalities = self.match_labels.iter().map(|(key, value)| format!("{key}={value}"));

@@ -1,4 +1,5 @@
-//! The built-in rows of the kinds table.
+//! The built-in table of kinds: where each workload keeps its pod template, and where other kinds keep their
+//! selectors.
 
 use super::kinds::{ConsumerField, Reach};
 use super::{Form, Kind, Role};
@@ -6,7 +7,7 @@ use super::{Form, Kind, Role};
 use super::kinds::Reach::{All, Beside, BesideOrAll, Host, Mesh, Monitor, Own};
 use super::kinds::Role::{Grant, Other, Peer, Policy, Service};
 
-/// The selectors inside every pod template.
+/// The paths, within a pod template, of the selectors in its affinity and topology spread terms.
 pub const PLACEMENT_TERMS: [&str; 5] = [
     "spec.topologySpreadConstraints[].labelSelector",
     "spec.affinity.podAffinity.requiredDuringSchedulingIgnoredDuringExecution[].labelSelector",
@@ -15,7 +16,10 @@ pub const PLACEMENT_TERMS: [&str; 5] = [
     "spec.affinity.podAntiAffinity.preferredDuringSchedulingIgnoredDuringExecution[].podAffinityTerm.labelSelector",
 ];
 
-/// A lock gives no group for the first row of a name, so Kubernetes' own kinds must stay first.
+/// The built-in rows.
+///
+/// If two rows have the same kind name, such as `NetworkPolicy`, a lock entry without a group means the first. So
+/// Kubernetes' own kinds must stay ahead of custom resources.
 #[rustfmt::skip]
 pub fn built_in() -> Vec<Kind> {
     use Form::{LabelSelector, Labels};
@@ -78,14 +82,15 @@ pub fn built_in() -> Vec<Kind> {
 
         row("autoscaling", "HorizontalPodAutoscaler").scales(),
         row("keda.sh", "ScaledObject").scales(),
-        // For namespace selectors, and to tell a Service that is meant to have no selector.
+        // These kinds select nothing. A Namespace's labels are needed for namespace selectors. Endpoints and
+        // EndpointSlices show that a Service is meant to have no selector.
         row("", "Namespace"),
         row("", "Endpoints"),
         row("discovery.k8s.io", "EndpointSlice"),
     ]
 }
 
-/// The kinds that select Services by their labels, and not pods.
+/// The kinds whose selector matches the labels of Services, and not of pods.
 pub fn service_monitors() -> Vec<Kind> {
     [("monitoring.coreos.com", "ServiceMonitor"), ("operator.victoriametrics.com", "VMServiceScrape")]
         .map(|(group, kind)| {
@@ -95,14 +100,17 @@ pub fn service_monitors() -> Vec<Kind> {
 }
 
 impl Kind {
+    /// Gives the kind a pod template at this path. The empty path is for a Pod, which is its own template.
     fn pods(self, template: &str) -> Self {
         Self { template: Some(template.into()), ..self }
     }
 
+    /// Gives the kind a pod template and an immutable selector, where a Deployment has them.
     fn workload(self) -> Self {
         Self { selector: Some("spec.selector".into()), ..self.pods("spec.template") }
     }
 
+    /// As [`workload`](Self::workload), with the further immutable fields of a StatefulSet.
     fn stateful(self) -> Self {
         Self {
             immutable: vec!["spec.serviceName".into(), "spec.podManagementPolicy".into()],
@@ -110,13 +118,17 @@ impl Kind {
         }
     }
 
+    /// Adds a field that selects pods.
     fn selects(mut self, path: &str, form: Form, role: Role, namespaces: Reach) -> Self {
         self.consumers.push(ConsumerField { path: path.into(), form, role, namespaces, immutable: false });
         self
     }
 
+    /// Marks every selector that was added so far as immutable.
     fn immutably(mut self) -> Self {
-        self.consumers.iter_mut().for_each(|field| field.immutable = true);
+        for field in &mut self.consumers {
+            field.immutable = true;
+        }
         self
     }
 
@@ -131,7 +143,8 @@ impl Kind {
     }
 
     fn cilium_rules(mut self, reach: Reach) -> Self {
-        // A pod must meet every item of `fromRequires`, so those are no peers to which another can be added.
+        // A pod must meet every item of `fromRequires` or `toRequires`. Adding an item there would admit fewer pods
+        // and not more, so those selectors have the role `Grant` and not `Peer`.
         const SELECTORS: [(&str, Role); 9] = [
             ("endpointSelector", Policy),
             ("ingress[].fromEndpoints[]", Peer),

@@ -1,4 +1,6 @@
-//! One condition of a selector, whether it was written under `matchLabels` or `matchExpressions`.
+//! A *term* is one condition of a selector, such as `app=web` or `tier notin (db)`.
+//!
+//! It has the same form whether it was written under `matchLabels` or under `matchExpressions`.
 
 use std::fmt;
 
@@ -6,6 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{Labels, Operator};
 
+/// A list of values that is longer than this gets an index for binary search.
 const FEW_VALUES: usize = 16;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -13,11 +16,12 @@ pub struct Term<'a> {
     pub key: &'a str,
     pub operator: Operator,
     pub values: &'a [String],
-    /// The positions of `values` in sorted order, or none.
+    /// The positions of `values` in sorted order, for binary search. Empty if the values have no index.
     sorted: &'a [usize],
 }
 
-/// An expression's values, in the order written. A long list also has an index, since it is searched for each pod.
+/// An expression's values, in the order in which they were written. A long list also has a sorted index, because
+/// the list is searched once for every pod.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(from = "Vec<String>", into = "Vec<String>")]
 pub struct Values {
@@ -37,7 +41,8 @@ impl Values {
 
 impl From<Vec<String>> for Values {
     fn from(written: Vec<String>) -> Self {
-        let mut sorted: Box<[_]> = (0..written.len()).filter(|_| written.len() > FEW_VALUES).collect();
+        let mut sorted: Box<[_]> =
+            if written.len() > FEW_VALUES { (0..written.len()).collect() } else { Box::default() };
         sorted.sort_by_key(|position| &written[*position]);
         Self { written, sorted }
     }
@@ -54,6 +59,7 @@ impl<'a> Term<'a> {
         Self { key, operator, values, sorted: &[] }
     }
 
+    /// Whether `value` is among the term's values, whatever the operator.
     pub fn lists(self, value: &str) -> bool {
         if self.sorted.is_empty() {
             return self.values.iter().any(|listed| listed == value);
@@ -61,12 +67,14 @@ impl<'a> Term<'a> {
         self.sorted.binary_search_by_key(&value, |position| &self.values[*position]).is_ok()
     }
 
-    /// It asks for a label. The other terms, `NotIn` and `DoesNotExist`, are exclusions.
+    /// Whether the term requires a label, as `In` and `Exists` do. `NotIn` and `DoesNotExist` terms are called
+    /// exclusions.
     pub fn is_positive(self) -> bool {
         matches!(self.operator, Operator::In | Operator::Exists)
     }
 
-    /// Whether a pod with this value for the key, or without the key, meets the term.
+    /// Whether a pod that has this value for the term's key meets the term. `None` stands for a pod without the
+    /// key.
     pub fn admits(self, value: Option<&str>) -> bool {
         let is_listed = value.is_some_and(|value| self.lists(value));
         match self.operator {
@@ -93,7 +101,7 @@ impl<'a> Term<'a> {
     }
 }
 
-/// In the syntax of `kubectl --selector`.
+/// Prints the term in the syntax of `kubectl --selector`, such as `tier notin (db)`.
 impl fmt::Display for Term<'_> {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         let Self { key, operator, values, .. } = self;

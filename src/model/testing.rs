@@ -2,13 +2,14 @@
 
 use super::{Labels, Operator, Requirement, Selector};
 
-/// From `app=web,tier=front`.
+/// Parses labels that are written as `app=web,tier=front`.
 pub fn labels(text: &str) -> Labels {
     let pairs = text.split(',').filter_map(|pair| pair.split_once('='));
     pairs.map(|(key, value)| (key.to_owned(), value.to_owned())).collect()
 }
 
-/// From terms joined by commas: `a=x`, `a=x|y` for In, `a!=x|y` for NotIn, `a` for Exists, `!a` for DoesNotExist.
+/// Parses terms joined by commas: `a=x` for `matchLabels`, `a=x|y` for In, `a!=x|y` for NotIn, `a` for Exists, and
+/// `!a` for DoesNotExist.
 pub fn selector(text: &str) -> Selector {
     let mut selector = Selector::default();
     for term in text.split(',').filter(|term| !term.is_empty()) {
@@ -29,7 +30,7 @@ pub fn selector(text: &str) -> Selector {
     selector
 }
 
-/// An object of any kind, as a render would have it.
+/// Builds an object of any kind from its JSON, as if it had been read from a render.
 pub fn object(body: serde_json::Value) -> super::Object {
     let (api_version, kind) = (body["apiVersion"].as_str().unwrap(), body["kind"].as_str().unwrap());
     let group = super::group_of(api_version);

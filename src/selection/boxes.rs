@@ -18,32 +18,35 @@ use smol_str::SmolStr;
 
 use crate::model::{Labels, NAME_LABEL, Operator, Selector, Term};
 
-/// A side that is left with more values than this is split into one box for each, so that the next
-/// subtraction does not copy them all again.
+/// When a subtraction leaves a key with more allowed values than this, the box is split into one box for each
+/// value, so that the next subtraction does not copy the whole list again. It is also the number of boxes up to
+/// which [`Boxes`] builds no index.
 const FEW_VALUES: usize = 8;
 
+/// The key of a label on the pod itself, or of a label on the pod's namespace.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-enum Key {
+enum LabelKey {
     Pod(SmolStr),
     Namespace(SmolStr),
 }
 
-/// The listed values, or all but those. `None` is "no such label".
+/// The values that a box allows for one key: the listed values or, with `is_all_but`, every value except those. A
+/// listed `None` stands for "the pod has no such label".
 #[derive(Clone, Debug)]
-struct Values {
+struct AllowedValues {
     listed: Rc<BTreeSet<Option<SmolStr>>>,
     is_all_but: bool,
 }
 
-/// Every pod whose value for each of these keys is allowed. Any other key may have any value.
+/// A set of pods: every pod that has an allowed value for each of these keys. Any other key may have any value.
 #[derive(Clone, Debug, Default)]
-pub struct PodBox(BTreeMap<Key, Values>);
+pub struct PodBox(BTreeMap<LabelKey, AllowedValues>);
 
-/// One pod that could exist: its labels, and those of its namespace.
+/// One pod that could exist, described by its own labels and the labels of its namespace.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct ExamplePod(BTreeMap<Key, SmolStr>);
+pub struct ExamplePod(BTreeMap<LabelKey, SmolStr>);
 
-impl Values {
+impl AllowedValues {
     fn of(term: Term) -> Self {
         let listed = match term.operator {
             Operator::In | Operator::NotIn => term.values.iter().map(|value| Some(value.into())).collect(),
@@ -68,6 +71,7 @@ impl Values {
     }
 
     fn intersection(&self, other: &Self) -> Self {
+        // Iterate over a finite list if there is one, and over the shorter list if both are finite.
         let (shorter, longer) =
             if (self.is_all_but, self.listed.len()) <= (other.is_all_but, other.listed.len()) {
                 (self, other)
@@ -82,7 +86,8 @@ impl Values {
         Self { listed: listed.into(), is_all_but: shorter.is_all_but }
     }
 
-    /// No label where that is allowed, which keeps an example short.
+    /// Picks one allowed value. It prefers `None`, which means no label, to keep the example pod in a message
+    /// short.
     fn example(&self) -> Option<SmolStr> {
         if !self.is_all_but {
             return self.listed.first().cloned().flatten();
@@ -91,6 +96,7 @@ impl Values {
         [None, Some("other".into())].into_iter().chain(made_up).find(|value| self.contains(value)).flatten()
     }
 
+    /// Splits a list of more than [`FEW_VALUES`] values into one set for each value.
     fn split_if_many(self) -> Vec<Self> {
         if self.is_all_but || self.listed.len() <= FEW_VALUES {
             return vec![self];
@@ -104,45 +110,52 @@ impl Values {
 }
 
 impl PodBox {
+    /// Narrows the box to the pods that the selector matches.
     pub fn with_pod_labels(self, selector: &Selector) -> Self {
-        selector.terms().fold(self, |pods, term| pods.with(Key::Pod(term.key.into()), &Values::of(term)))
-    }
-
-    pub fn with_namespace_labels(self, selector: &Selector) -> Self {
-        let has_a_name = Values::of(Term::new(NAME_LABEL, Operator::Exists, &[]));
-        let named = self.with(Key::Namespace(NAME_LABEL.into()), &has_a_name);
         selector
             .terms()
-            .fold(named, |pods, term| pods.with(Key::Namespace(term.key.into()), &Values::of(term)))
+            .fold(self, |pods, term| pods.with(LabelKey::Pod(term.key.into()), &AllowedValues::of(term)))
+    }
+
+    /// Narrows the box to the pods in namespaces that the selector matches.
+    pub fn with_namespace_labels(self, selector: &Selector) -> Self {
+        let has_a_name = AllowedValues::of(Term::new(NAME_LABEL, Operator::Exists, &[]));
+        let named = self.with(LabelKey::Namespace(NAME_LABEL.into()), &has_a_name);
+        selector.terms().fold(named, |pods, term| {
+            pods.with(LabelKey::Namespace(term.key.into()), &AllowedValues::of(term))
+        })
     }
 
     pub fn in_namespace(self, name: &str) -> Self {
-        let only = Values { listed: BTreeSet::from([Some(name.into())]).into(), is_all_but: false };
-        self.with(Key::Namespace(NAME_LABEL.into()), &only)
+        let only = AllowedValues { listed: BTreeSet::from([Some(name.into())]).into(), is_all_but: false };
+        self.with(LabelKey::Namespace(NAME_LABEL.into()), &only)
     }
 
     pub fn intersection(&self, other: &Self) -> Self {
         other.0.iter().fold(self.clone(), |pods, (key, values)| pods.with(key.clone(), values))
     }
 
-    fn with(mut self, key: Key, values: &Values) -> Self {
+    /// Narrows the box to the pods that have one of `values` for `key`.
+    fn with(mut self, key: LabelKey, values: &AllowedValues) -> Self {
         let narrowed = self.0.get(&key).map_or_else(|| values.clone(), |own| own.intersection(values));
         self.0.insert(key, narrowed);
         self
     }
 
-    /// `None` if the box is empty, as that of `app=a,app!=a` is.
+    /// Returns one pod of the box, or `None` if the box is empty, as it is for `app=a,app!=a`.
     pub fn example(&self) -> Option<ExamplePod> {
         let labels = self.0.iter().filter_map(|(key, values)| Some((key.clone(), values.example()?)));
-        (!self.0.values().any(Values::is_empty)).then(|| ExamplePod(labels.collect()))
+        (!self.0.values().any(AllowedValues::is_empty)).then(|| ExamplePod(labels.collect()))
     }
 
     pub fn contains(&self, pod: &ExamplePod) -> bool {
         self.0.iter().all(|(key, values)| values.contains(&pod.0.get(key).cloned()))
     }
 
-    /// The pods of this box that `other` lacks, as boxes that do not overlap. Key by key, it cuts off the
-    /// part that fails that key, and goes on with the part that meets it.
+    /// The pods of this box that are not in `other`, as boxes that do not overlap.
+    ///
+    /// For each key of `other` in turn, the pods that have a value which `other` does not allow become one piece of
+    /// the result. The remaining pods go on to the next key.
     pub fn minus(mut self, other: &Self) -> Vec<Self> {
         let mut pieces = Vec::new();
         for (key, allowed) in &other.0 {
@@ -163,11 +176,15 @@ impl PodBox {
         pieces
     }
 
-    /// The sides that list every value that they allow, so that the box can be found by one of those.
-    /// A namespace's other labels are often not known, and would not find it.
-    fn required(&self) -> impl Iterator<Item = (&Key, &Values)> {
+    /// The keys for which a pod must have one of a finite list of values, as with `app in (web,shop)`. [`Boxes`]
+    /// indexes a box under one of these keys.
+    ///
+    /// Of a namespace's labels only its name counts. The other labels are often unknown, so a lookup would miss the
+    /// box.
+    fn required(&self) -> impl Iterator<Item = (&LabelKey, &AllowedValues)> {
         self.0.iter().filter(|(key, values)| {
-            let is_always_known = matches!(key, Key::Pod(_)) || **key == Key::Namespace(NAME_LABEL.into());
+            let is_always_known =
+                matches!(key, LabelKey::Pod(_)) || **key == LabelKey::Namespace(NAME_LABEL.into());
             is_always_known && !values.is_all_but && !values.listed.contains(&None)
         })
     }
@@ -175,24 +192,24 @@ impl PodBox {
 
 impl ExamplePod {
     pub fn new(labels: &Labels, namespace: &str) -> Self {
-        let own = labels.iter().map(|(key, value)| (Key::Pod(key.into()), value.into()));
-        Self(own.chain([(Key::Namespace(NAME_LABEL.into()), namespace.into())]).collect())
+        let own = labels.iter().map(|(key, value)| (LabelKey::Pod(key.into()), value.into()));
+        Self(own.chain([(LabelKey::Namespace(NAME_LABEL.into()), namespace.into())]).collect())
     }
 
     pub fn namespace(&self) -> &str {
-        self.0.get(&Key::Namespace(NAME_LABEL.into())).map_or("", SmolStr::as_str)
+        self.0.get(&LabelKey::Namespace(NAME_LABEL.into())).map_or("", SmolStr::as_str)
     }
 }
 
-/// As in "a pod with app=web in namespace shop".
+/// Describes the pod for a message, as in "a pod with app=web in namespace shop".
 impl fmt::Display for ExamplePod {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         let (mut own, mut of_namespace) = (Vec::new(), Vec::new());
         for (key, value) in &self.0 {
             match key {
-                Key::Pod(key) => own.push(format!("{key}={value}")),
-                Key::Namespace(key) if key != NAME_LABEL => of_namespace.push(format!("{key}={value}")),
-                Key::Namespace(_) => {}
+                LabelKey::Pod(key) => own.push(format!("{key}={value}")),
+                LabelKey::Namespace(key) if key != NAME_LABEL => of_namespace.push(format!("{key}={value}")),
+                LabelKey::Namespace(_) => {}
             }
         }
         write!(out, "a pod with {}", if own.is_empty() { "no labels".into() } else { own.join(",") })?;
@@ -206,12 +223,14 @@ impl fmt::Display for ExamplePod {
     }
 }
 
-/// Many boxes, each filed under its rarest required label, so that finding those with a given pod is no scan.
+/// A list of boxes with an index, so that finding the boxes that contain a pod does not test every box. Each box is
+/// indexed under the required label that the fewest other boxes share.
 #[derive(Default)]
 pub struct Boxes {
     all: Vec<PodBox>,
-    by_label: IndexMap<(Key, Option<SmolStr>), Vec<usize>>,
-    /// Those that require no label, such as `app notin (web)`.
+    by_label: IndexMap<(LabelKey, Option<SmolStr>), Vec<usize>>,
+    /// The positions of the boxes that every lookup has to test: those that require no label, such as
+    /// `app notin (web)`, or all the boxes if there are only a few.
     unfiled: Vec<usize>,
 }
 
@@ -223,7 +242,9 @@ impl FromIterator<PodBox> for Boxes {
         }
         let mut uses = IndexMap::<_, usize>::new();
         for (key, values) in all.iter().flat_map(PodBox::required) {
-            values.listed.iter().for_each(|value| *uses.entry((key, value)).or_default() += 1);
+            for value in values.listed.iter() {
+                *uses.entry((key, value)).or_default() += 1;
+            }
         }
         let mut filed = Self::default();
         for (position, pods) in all.iter().enumerate() {
@@ -247,13 +268,14 @@ impl Boxes {
         self.all.iter()
     }
 
-    /// The positions of all the boxes that contain the pod, and of some that do not.
+    /// The positions of the boxes that may contain the pod. Every box that does contain it is among them.
     pub fn near(&self, pod: &ExamplePod) -> impl Iterator<Item = usize> {
         let filed =
             pod.0.iter().filter_map(|(key, value)| self.by_label.get(&(key.clone(), Some(value.clone()))));
         filed.flatten().chain(&self.unfiled).copied()
     }
 
+    /// Returns one box that contains the pod, if there is any.
     pub fn containing(&self, pod: &ExamplePod) -> Option<&PodBox> {
         self.near(pod).map(|position| &self.all[position]).find(|pods| pods.contains(pod))
     }

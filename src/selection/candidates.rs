@@ -1,7 +1,7 @@
-//! The selectors that could take a consumer's place, in order of preference.
+//! Lists the selectors that could replace a rendered selector, in order of preference.
 //!
-//! Each is the rendered selector with only the terms replaced that the repair breaks. Say the pods stay
-//! `app=db` although the render calls them `app=postgres`:
+//! Each candidate keeps the rendered terms that still work, and replaces those that the repair breaks. Say the
+//! pods stay `app=db` although the render calls them `app=postgres`:
 //!
 //! ```text
 //! rendered    app=postgres,role=primary
@@ -16,7 +16,8 @@ use super::translator::Translator;
 use crate::model::{Labels, Operator, Requirement, Role, Selector, Term, labels};
 
 impl Translator<'_, '_> {
-    /// They are guesses, and none is used before it has been [approved](Self::approve).
+    /// Lists the selectors to try, best first. They are only guesses: none is used until [`approve`](Self::approve)
+    /// has accepted it.
     pub fn candidates(&self) -> IndexSet<Selector> {
         let ConsumerRequest { rendered, in_template, only_candidate, .. } = self.request;
         if let Some(only) = only_candidate {
@@ -25,59 +26,68 @@ impl Translator<'_, '_> {
         let (kept, running, pinned) =
             (self.kept_terms(), self.request.running_selector(), self.shared_pinned_terms());
         let mut candidates = IndexSet::from([rendered.clone()]);
-        // Any other selector in a pod template, however good, would restart the pods.
-        candidates.extend(
-            running
-                .filter(|running| {
-                    *in_template
-                        && running.keys().all(|key| self.request.can_use(key))
-                        && running.is_within(&kept)
-                })
-                .cloned(),
-        );
+        // In an affinity or topology spread term, prefer the running selector. Any other selector, however good,
+        // would change the pod template and so restart the pods.
+        if let Some(running) = running
+            && *in_template
+            && running.keys().all(|key| self.request.can_use(key))
+            && running.is_within(&kept)
+        {
+            candidates.insert(running.clone());
+        }
         candidates.insert(self.with_values(false));
-        for source in running.into_iter().chain(Some(&pinned).filter(|pinned| !pinned.is_empty())) {
+        let mut sources = Vec::from_iter(running);
+        if !pinned.is_empty() {
+            sources.push(&pinned);
+        }
+        for source in sources {
             candidates.insert(self.extended(&kept, &source.filtered(|key| self.is_replaceable(key))));
             candidates.insert(self.extended(&kept, source));
         }
-        candidates.extend(
-            running.map(|running| self.extended(&kept, &running.retaining(|term| self.can_stay(term)))),
-        );
+        if let Some(running) = running {
+            candidates.insert(self.extended(&kept, &running.retaining(|term| self.can_stay(term))));
+        }
         candidates.insert(self.extended(&kept, &self.lasting_labels()));
         candidates.insert(self.with_values(true));
         candidates.insert(self.extended(&kept, &self.pinned_values()));
         if !self.excluded.is_empty() {
-            let mut held = Selector::default();
-            self.running_exclusions()
-                .filter(|term| self.request.can_use(term.key))
-                .for_each(|term| held.push(term));
+            let mut running_exclusions = Selector::default();
+            for term in self.running_exclusions().filter(|term| self.request.can_use(term.key)) {
+                running_exclusions.push(term);
+            }
             let with =
                 |exclusions: Selector| candidates.iter().map(move |candidate| candidate.and(&exclusions));
             let with_exclusions: Vec<_> =
-                [held, self.pinned_exclusions()].into_iter().flat_map(with).collect();
+                [running_exclusions, self.pinned_exclusions()].into_iter().flat_map(with).collect();
             candidates.extend(with_exclusions);
         }
         candidates.retain(|candidate| self.can_be_written(candidate));
-        // The proof lets some consumers take in more of their workload's release than its own pods. That is the
-        // last resort. A policy may go only as far as the release's pods under their old name.
-        let (mut narrow, wide): (IndexSet<_>, IndexSet<_>) =
-            candidates.into_iter().partition(|candidate| !self.needs_the_release(candidate, Role::Peer));
+        // The proof allows some selectors to match more of the Helm release than the workload's pods, as
+        // `release=prod` does. Such candidates are the last resort, so they go to the end. A policy gets them only
+        // if they stay within the release's pods under their old name, such as `release=prod,name=shop`.
+        let (mut narrow, wide): (IndexSet<_>, IndexSet<_>) = candidates
+            .into_iter()
+            .partition(|candidate| !self.relies_on_the_release_label(candidate, Role::Peer));
         let role = self.request.role;
         narrow.extend(
             wide.into_iter()
-                .filter(|candidate| !role.is_policy() || !self.needs_the_release(candidate, role)),
+                .filter(|candidate| !role.is_policy() || !self.relies_on_the_release_label(candidate, role)),
         );
         narrow
     }
 
-    /// Whether the candidate takes in pods that only their release's label ties to the workload. As a `Role::Peer`
-    /// none of those count as its own. As a `Role::Policy` those do that also have its old name.
-    fn needs_the_release(&self, candidate: &Selector, role: Role) -> bool {
+    /// Whether the candidate matches pods that are tied to the workload by nothing but the release label, such as
+    /// `release=prod`.
+    ///
+    /// `role` sets how strict the test is. With `Role::Peer`, every such pod counts against the candidate. With
+    /// `Role::Policy`, a pod that also has the workload's old labels does not.
+    fn relies_on_the_release_label(&self, candidate: &Selector, role: Role) -> bool {
         let request = self.request;
         if *candidate == request.rendered || candidate.keys().all(|key| !RELEASE_KEYS.contains(&key)) {
             return false;
         }
-        // With the rendered selector among the running ones, it is no new consumer, and so has no claim to its release.
+        // The proof lets only a new selector match the whole release. Listing the rendered selector as running
+        // makes this one count as not new, so the proof fails if the candidate needs that allowance.
         let mut running = if request.is_proved_as_new { Vec::new() } else { request.running.clone() };
         running.push(request.as_rendered());
         let strict = ConsumerRequest { running, is_proved_as_new: false, role, ..request.clone() };
@@ -86,12 +96,14 @@ impl Translator<'_, '_> {
             .is_err()
     }
 
-    /// The rendered terms that can stay. An exclusion always does, for the sake of pods that no manifest shows.
+    /// The rendered terms that can stay in the selector. An exclusion always stays, because it may be there to keep
+    /// out pods that no manifest shows.
     pub fn kept_terms(&self) -> Selector {
         self.with_wider_exclusions().retaining(|term| !term.is_positive() || self.can_stay(term))
     }
 
-    /// `kept`, with those of the terms added that are about the targets' templates and that it may hold.
+    /// Returns `kept` with `terms` added. A term is left out if this selector may not use its key, or if it is on a
+    /// label that the targets get at run time and that the repair has no reason to touch.
     pub fn extended(&self, kept: &Selector, terms: &Selector) -> Selector {
         let is_about_templates = |key: &str| {
             self.target_sets().any(|set| !set.may_get_at_run_time(key)) || self.is_replaceable(key)
@@ -99,20 +111,25 @@ impl Translator<'_, '_> {
         kept.and(&terms.filtered(|key| self.request.can_use(key) && is_about_templates(key)))
     }
 
+    /// Whether the candidate fits in the selector's field. A Service, for example, cannot have `matchExpressions`.
     fn can_be_written(&self, candidate: &Selector) -> bool {
-        // A selector that asks for no label is meant for pods outside the render too, and one that asks for
-        // a label is not. Neither may turn into the other.
+        // A repair never turns `app=web` into a selector that requires no label, which would match unrelated pods
+        // too. It never adds a required label to such a selector either, since that one is meant for pods outside
+        // the render.
         candidate.requires_a_label() == self.request.rendered.requires_a_label()
             && (self.request.form.holds_expressions() || candidate.match_expressions.is_empty())
     }
 
-    /// The keys in play: those that the upgrade changes for a target, and those of the terms that must go.
+    /// Whether a repair may rewrite the terms on this key. It may if the upgrade changes that label on a target or
+    /// on an excluded workload, or if a rendered term on the key cannot stay.
     fn is_replaceable(&self, key: &str) -> bool {
         self.targets.iter().chain(&self.excluded).any(|set| self.index[*set].changes(key))
             || self.request.rendered.terms_on(key).any(|term| !self.can_stay(term))
     }
 
-    /// A workload that `app notin (shop)` kept out, and that is pinned to `app=web`, needs `app notin (shop,web)`.
+    /// The rendered selector, with each `NotIn` term extended to the values that the excluded pods will really
+    /// have. If `app notin (shop)` kept a workload out, and that workload is pinned to `app=web`, the term becomes
+    /// `app notin (shop,web)`.
     fn with_wider_exclusions(&self) -> Selector {
         let mut selector = self.request.rendered.clone();
         if selector.terms().all(|term| term.operator != Operator::NotIn) {
@@ -131,8 +148,9 @@ impl Translator<'_, '_> {
         selector
     }
 
-    /// The rendered keys, with the values that the targets' new pods carry. With `old_and_new`, also with
-    /// those of their running pods, and the rendered ones.
+    /// The rendered selector, with each `In` term that cannot stay changed to the values that the targets' new pods
+    /// will have: `app=pg` becomes `app=db`. With `old_and_new`, the term also lists the running pods' values and
+    /// the rendered values, as in `app in (db,pg)`.
     fn with_values(&self, old_and_new: bool) -> Selector {
         let rendered = self.with_wider_exclusions();
         let must_change = |term: Term| term.operator == Operator::In && !self.can_stay(term);
@@ -152,7 +170,10 @@ impl Translator<'_, '_> {
             for listed in term.values {
                 let carried = carried_for.swap_remove(&Some(listed)).unwrap_or_default();
                 let keeps_listed = old_and_new || carried.is_empty();
-                values.extend(carried.into_iter().chain(keeps_listed.then_some(listed)));
+                values.extend(carried);
+                if keeps_listed {
+                    values.insert(listed);
+                }
             }
             let values: Vec<_> = values.into_iter().cloned().collect();
             // A term stays under `matchExpressions` if that is where it was written.
@@ -169,7 +190,7 @@ impl Translator<'_, '_> {
         selector
     }
 
-    /// The terms that the pinned selectors of all the targets have.
+    /// The terms that all the targets' own selectors have in common after the repair.
     fn shared_pinned_terms(&self) -> Selector {
         let pinned: Option<Vec<_>> =
             self.target_sets().map(|set| set.owning_selectors().into_iter().next()).collect();
@@ -177,7 +198,8 @@ impl Translator<'_, '_> {
         first.retaining(|term| rest.iter().all(|other| other.implies(term)))
     }
 
-    /// The labels that the targets' running and new pods all have, less those that the next release may change.
+    /// A selector for the labels that all the targets' running and new pods share. Labels that the next release may
+    /// change, such as a version, are left out.
     fn lasting_labels(&self) -> Selector {
         let new = self.target_sets().filter_map(|set| set.repaired);
         let mut shared = labels::shared(new.chain(self.pods_to_keep.iter().map(|pod| pod.labels)));
@@ -185,7 +207,8 @@ impl Translator<'_, '_> {
         shared.into()
     }
 
-    /// For targets that are pinned to `app=read` and `app=write`, `app in (read,write)`.
+    /// A selector that lists every target's pinned value for each key that they all have. For two targets that are
+    /// pinned to `app=read` and `app=write`, it is `app in (read,write)`.
     fn pinned_values(&self) -> Selector {
         let pinned: Vec<_> =
             self.target_sets().filter_map(|set| set.owning_selectors().into_iter().next()).collect();
@@ -200,7 +223,8 @@ impl Translator<'_, '_> {
         selector
     }
 
-    /// `name notin (web)` does not keep out running pods that still have `app=web`, and `app notin (web)` does.
+    /// `NotIn` terms for the old labels that pins keep on the excluded workloads. The rendered `name notin (web)`
+    /// does not keep out running pods that only have `app=web`, so this returns `app notin (web)`.
     fn pinned_exclusions(&self) -> Selector {
         let mut values = IndexMap::<&str, IndexSet<String>>::new();
         for set in self.excluded.iter().map(|set| &self.index[*set]) {

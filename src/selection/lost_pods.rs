@@ -1,26 +1,30 @@
-//! Whether a selector has lost its pods.
+//! Tells whether a selector has lost its pods.
 //!
-//! A failed upgrade changes a Service to `app=web,team=a`, and is then refused the Deployment. The pods still have
-//! only `app=web`, so the Service has no endpoints. The filter, `audit` and `mend` all recognise that here.
+//! A failed upgrade changes a Service to `app=web,team=a`, and then the API server refuses the Deployment's new
+//! selector. The pods still have only `app=web`, so the Service has no endpoints. The filter, `audit` and `mend`
+//! all use this file to recognise that state.
 
 use super::{
     ConsumerRequest, Matcher, Phase, PodIndex, PodSetId, PodSets, Selection, Targets, with_open_keys,
 };
 use crate::model::{Role, Scope, Selector, SetAtRunTime};
 
-/// What a selector has in the cluster today.
+/// What a selector matches in the cluster today.
 #[derive(Clone)]
 pub enum Selected {
-    /// It selects pods, or will once a workload is scaled up, a CronJob fires or a replica joins.
+    /// The selector matches running pods, or will once a workload is scaled up, a CronJob fires or a replica joins.
     Pods,
-    /// It matches these workloads' templates and none of their running pods.
+    /// The selector matches these workloads' pod templates but none of their running pods, as in a stalled rollout.
     OnlyTemplates(PodSets),
-    /// It is these workloads' selector and more: their pods lack these keys.
+    /// The selector has all the terms of these workloads' selectors, and also requires these keys, which their pods
+    /// lack. For example, a Service is on `app=web,team=a` and its Deployment on `app=web`.
     AsksForMore(PodSets, Vec<String>),
+    /// The selector matches no pod, and none of the cases above explains why.
     Nothing,
 }
 
 impl Selected {
+    /// Works out what the selector matches in the namespaces of `scope`.
     pub fn by(selector: &Selector, scope: &Scope, index: &PodIndex) -> Self {
         if index.has_running_pods(selector, scope) {
             return Self::Pods;
@@ -41,14 +45,17 @@ impl Selected {
         if closest.is_empty() {
             return Self::Nothing;
         }
-        // `role=replica` has no pod while a database runs alone, and no template ever shows `role`.
+        // A selector with a label that is set at run time may rightly match nothing. For example, no pod has
+        // `role=replica` while a database runs alone, and no template ever has `role`.
         let is_set_at_run_time = |key: &String| {
             closest.iter().any(|set| match index[*set].pods {
                 Some(pods) => pods.keys.contains(key),
                 None => SetAtRunTime::by_name(key).is_likely(),
             })
         };
-        // A database that runs does have a primary, so there the value must be another than the pods' agent sets.
+        // The exception is a selector for the leader, because a running database always has one. If `role=master`
+        // matches no pod, the selector is wrong: the failover agent must be setting another value, such as
+        // `primary`.
         let asks_for_the_leader = |key: &String| {
             let has_pods = closest.iter().any(|set| index[*set].pods.is_some());
             has_pods
@@ -77,8 +84,10 @@ impl PodIndex<'_> {
         !self.select_running(selector, scope).is_empty()
     }
 
-    /// The running versions that the proof counts on. A Service that a failed upgrade has already given the rendered
-    /// selector, and that has no pods by it, has nothing to lose, and so counts as a new one.
+    /// The running selectors that the proof should compare the output with. Usually that is `running` itself.
+    ///
+    /// The exception is a Service that a failed upgrade has already given the rendered selector, and that has no
+    /// pods as a result. It has nothing to lose, so the result is empty and the proof treats the Service as new.
     pub fn running_for_the_proof<'s>(
         &self,
         role: Role,
@@ -93,17 +102,20 @@ impl PodIndex<'_> {
         if is_cut_off { &[] } else { running }
     }
 
-    /// The workloads whose running pods `before` selects, if `after` selects no running pod at all.
+    /// The workloads whose running pods `before` matches, provided that `after` matches no running pod at all. The
+    /// result is empty if `after` still matches some pod.
     pub fn all_lost_by(&self, before: &Selector, after: &Selector, scope: &Scope) -> PodSets {
         if self.has_running_pods(after, scope) { PodSets::new() } else { self.select_running(before, scope) }
     }
 }
 
-/// The targets that a consumer's running selector has lost to a failed upgrade, and that `result` has again.
+/// Finds the workloads that a failed upgrade has cut off from a selector, and that the repaired selector `result`
+/// matches again. The running selector must match no running pod, and there must be one of two signs of such an
+/// upgrade:
 ///
-/// There are two signs of such an upgrade. The running selector is already written for the rendered labels of a
-/// workload that needs a pin. Or, where it was seen in a cluster, it has a key that `result` lacks: a failed Helm 3
-/// upgrade leaves such a key behind, even once the chart has dropped it.
+/// 1. The running selector is already written for the rendered labels of a workload that needs a pin.
+/// 2. The running selector was read from a cluster, and has a key that `result` lacks. A failed Helm 3 upgrade
+///    leaves such a key behind, even after the chart has dropped it.
 pub fn cut_off_targets(
     request: &ConsumerRequest,
     was_seen_in_cluster: bool,

@@ -1,11 +1,19 @@
-//! Which pods a selector picks, and how to keep that true when their labels change.
+//! Works out which pods a selector matches, and how to rewrite the selector when a repair changes those pods'
+//! labels.
 //!
-//! The filter, `patches`, `migrate` and the webhook all [`translate`] a consumer here:
+//! Say a chart renames `app=web` to `app=shop`, and a pin keeps the Deployment's pods at `app=web`. The Service is
+//! rendered with `app=shop`, so it has to be *translated* to `app=web`, or it would have no endpoints. The code
+//! calls such a selector a *consumer*: any selector over pods other than a workload's own `spec.selector`. The
+//! workloads that a consumer is meant to select are its *targets*.
 //!
-//! 1. `rules` finds its running version, and `targets` the workloads that it is meant for.
-//! 2. `candidates` guesses at selectors that could take its place.
-//! 3. `translator` tries each on the pods that the manifests show, and `proof` on every other pod.
-//! 4. `translation` takes the first that passes and keeps the running pods. Failing that, `peers` adds a peer.
+//! The filter, `patches`, `migrate` and the webhook all [`translate`] a consumer in the same steps:
+//!
+//! 1. `rules` finds the version of the consumer that is running, and `targets` finds its targets.
+//! 2. `candidates` lists selectors that could replace the rendered selector.
+//! 3. `translator` tests each candidate on the pods that the manifests show, and `proof` on every other pod that
+//!    could exist.
+//! 4. `translation` takes the first candidate that passes and still selects the running pods. If there is none and
+//!    the consumer is a peer in a network policy, `peers` adds a second peer beside it.
 
 mod boxes;
 mod candidates;
@@ -33,7 +41,7 @@ pub use pod_set::{Matcher, Phase, PodSet, PodSetId, PodSets};
 pub use postings::ByLabels;
 pub use proof::{OwnPods, Selection, Versions, prove};
 pub use request::{ConsumerRequest, Context, HostServices, services_first};
-pub use rules::{Rule as SelectorRule, without_positions};
+pub use rules::{SelectorRule, without_positions};
 pub use targets::{Evidence, Targets, with_open_keys};
 pub use translation::{Change, Translated, Translation, Untargeted, translate};
 pub use translator::{Objection, Rejected};

@@ -1,4 +1,6 @@
-//! Finds things by their labels, so that asking what a selector selects is not a scan.
+//! An inverted index from labels to the items that have them.
+//!
+//! With it, finding what `app=web` selects means looking up one list, instead of testing every item.
 
 use std::borrow::Cow;
 
@@ -6,25 +8,32 @@ use indexmap::IndexMap;
 
 use crate::model::{Labels, Operator, Selector, Term};
 
-/// Positions in some list of labelled things. Each must be added in one call, in order.
+/// For each label key and each label, the positions of the items that have it. The caller keeps the list of items.
 #[derive(Default)]
 pub struct Postings<'a> {
     by_key: IndexMap<Cow<'a, str>, WithKey<'a>>,
 }
 
+/// The positions of the items that have one label key: all of them, and the same split by the label's value.
 #[derive(Default)]
 struct WithKey<'a> {
     all: Vec<usize>,
     by_value: IndexMap<Cow<'a, str>, Vec<usize>>,
 }
 
-/// Several lists of positions, not yet merged, since most are only counted.
+/// Several lists of positions that together stand for their union. They are not merged yet, because most are only
+/// counted in order to find the shortest.
 pub type Lists<'p> = Vec<&'p [usize]>;
 
 impl<'a> Postings<'a> {
+    /// Records the labels of the item at `position`. Items must be added in order of position, which keeps each
+    /// list sorted and free of duplicates.
     pub fn add(&mut self, position: usize, labels: impl Iterator<Item = (Cow<'a, str>, Cow<'a, str>)>) {
-        let push_once =
-            |list: &mut Vec<usize>| list.extend((list.last() != Some(&position)).then_some(position));
+        let push_once = |list: &mut Vec<usize>| {
+            if list.last() != Some(&position) {
+                list.push(position);
+            }
+        };
         for (key, value) in labels {
             let with_key = self.by_key.entry(key).or_default();
             push_once(&mut with_key.all);
@@ -36,7 +45,8 @@ impl<'a> Postings<'a> {
         self.by_key.contains_key(key)
     }
 
-    /// Those with a label that the term names, whether it asks for that label or excludes it.
+    /// The items that have a label which the term mentions, whether the term requires that label or excludes it.
+    /// Both `app in (web)` and `app notin (web)` give the items with `app=web`.
     pub fn named_by(&self, term: Term) -> Lists<'_> {
         let Some(with_key) = self.by_key.get(term.key) else { return Vec::new() };
         match term.operator {
@@ -49,13 +59,14 @@ impl<'a> Postings<'a> {
         }
     }
 
-    /// The shortest lists that hold every match. `None` if no term asks for a label.
+    /// The items that meet the rarest of the terms that require a label. Every item that meets all the terms is
+    /// among them. Returns `None` if no term requires a label.
     pub fn narrowest<'t>(&self, terms: impl Iterator<Item = Term<'t>>) -> Option<Lists<'_>> {
         terms.filter(|term| term.is_positive()).map(|term| self.named_by(term)).min_by_key(length)
     }
 }
 
-/// Labelled things other than pods.
+/// A list of labelled objects other than pods, such as Services, that can be searched with a selector.
 pub struct ByLabels<'a, T> {
     items: &'a [(T, Labels)],
     postings: Postings<'a>,
@@ -70,7 +81,8 @@ impl<'a, T> ByLabels<'a, T> {
         Self { items, postings }
     }
 
-    /// None for a selector that asks for no label.
+    /// The items that the selector matches. A selector that requires no label, such as an empty one, yields
+    /// nothing.
     pub fn select(&self, selector: &Selector) -> impl Iterator<Item = &'a T> {
         let positions = self.postings.narrowest(selector.terms()).into_iter().flatten().flatten();
         let candidates = positions.map(|position| &self.items[*position]);
@@ -78,14 +90,17 @@ impl<'a, T> ByLabels<'a, T> {
     }
 }
 
+/// The labels in the form that [`Postings::add`] takes, without copying them.
 pub fn borrowed(labels: &Labels) -> impl Iterator<Item = (Cow<'_, str>, Cow<'_, str>)> {
     labels.iter().map(|(key, value)| (key.into(), value.into()))
 }
 
+/// The total length of the lists. A position that is in two lists counts twice.
 pub fn length(lists: &Lists) -> usize {
     lists.iter().map(|list| list.len()).sum()
 }
 
+/// The union of the lists, sorted.
 pub fn merged(lists: &Lists) -> Vec<usize> {
     let mut positions = lists.concat();
     positions.sort_unstable();

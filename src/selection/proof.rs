@@ -7,11 +7,12 @@
 //! loses nothing    rendered ∩ running   ⊆  output ∪ own pods
 //! ```
 //!
-//! Own pods are those that a repaired workload's selector matches. A pod that the baseline shows, and that belongs
-//! to something else, is never one of them.
+//! Own pods are the pods that a repaired workload's selector matches. A pod that the baseline shows, and that
+//! belongs to another workload, is never an own pod.
 //!
-//! A new policy must lose nothing of `rendered`. Any other new consumer has nothing to lose. The proof knows
-//! nothing else about a consumer, and nothing of how its output was chosen.
+//! A selector that is new has no running version. If it is in a policy, its output must still select all that
+//! `rendered` selects, own pods aside. Any other new selector has nothing to lose. The proof does not depend on
+//! how the output was chosen, so it also catches a mistake in that choice.
 
 use std::fmt;
 
@@ -21,73 +22,88 @@ use super::boxes::{Boxes, ExamplePod, PodBox};
 use super::{PodSet, PodSetId};
 use crate::model::{Consumer, Form, Labels, Role, RunningSelector, Scope, Selector};
 
-/// Deciding this can take exponential time, for selectors that are made to that end.
+/// The proof gives up after this many steps, because specially crafted selectors can make it take exponential time.
 const MAX_SUBTRACTIONS: usize = 200_000;
+/// The label keys under which charts record the name of their Helm release.
 pub const RELEASE_KEYS: [&str; 2] = ["app.kubernetes.io/instance", "release"];
-/// Stands for the namespace that the render is applied to, where that is not known. No real one has this name.
+/// Stands for the namespace that the render is applied to, when that is not known. No real namespace has this name.
 pub const UNKNOWN_NAMESPACE: &str = "";
 
-/// One version of a selector, and where it looks.
+/// One version of a selector, together with the namespaces in which it selects pods.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Selection {
-    /// Its terms on labels that a pod template can have.
+    /// The terms on labels that a pod template can have, such as `app=web`.
     pub selector: Selector,
-    /// Those that pick a replica, a revision or a service account.
+    /// The terms that pick a replica, a revision or a service account, such as `apps.kubernetes.io/pod-index=0`.
     pub other_terms: Selector,
     pub scope: Scope,
 }
 
-/// The three versions of one selector, or of all the peers of one rule.
+/// The running, rendered and repaired versions of one selector, or of all the peers of one policy rule.
 pub struct Versions<'v> {
-    /// Empty for a consumer that is new.
+    /// Empty if the baseline does not have the selector.
     pub running: &'v [Selection],
     pub rendered: &'v [Selection],
+    /// The version that the repair hands on, and that has to be proved.
     pub output: &'v [Selection],
-    /// No pod outside this is selected by any version: the selector of an Istio subset's Service, say.
+    /// A selector that limits all three versions. For example, an Istio subset only selects among its Service's
+    /// pods.
     pub within: &'v Selector,
     pub role: Role,
-    /// The namespace of the consumer's object.
+    /// The namespace of the object that has the selector.
     pub home: Option<&'v str>,
 }
 
+/// Why the proof failed.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Breach {
+    /// The output selects this pod, although neither the running nor the rendered selector does.
     Gains(ExamplePod),
+    /// The output does not select this pod, although it has to.
     Loses(ExamplePod),
+    /// The proof gave up after [`MAX_SUBTRACTIONS`] steps.
     TooComplex,
 }
 
-/// The pods that a repaired workload's running or rendered selector matches, by its namespace.
+/// The pods that count as belonging to a repaired workload. The proof lets a repair gain or lose these pods.
+///
+/// Each map is keyed by the workload's namespace.
 pub struct OwnPods {
+    /// The pods that a repaired workload's running or rendered selector matches.
     by_selector: IndexMap<String, Boxes>,
-    /// Those with its release's label. They count as its own for a new consumer.
+    /// The pods that have the workload's release label, such as `release=prod`. They count as own pods only for a
+    /// selector that has no running version.
     by_release: IndexMap<String, Boxes>,
-    /// Those with its release's label and the old labels that the pin keeps, such as `name=shop`. A policy's own
-    /// selector or a budget may take those in, since they can only be this release's under its old name.
+    /// The pods that have both the release label and the old labels that the pin keeps, such as
+    /// `release=prod,name=shop`. They can only be this release's pods under its old name. They count as own pods
+    /// for `Role::Policy` and `Role::Other`, such as a NetworkPolicy's `spec.podSelector` or a PodDisruptionBudget.
     by_old_name: IndexMap<String, Boxes>,
-    /// The pods that the baseline shows inside any of these, although they belong to something else.
-    strangers: Vec<ExamplePod>,
+    /// Pods in the baseline that fit one of the maps above, but belong to a workload outside the render. The proof
+    /// checks these one by one, so that they are not mistaken for own pods.
+    lookalikes: Vec<ExamplePod>,
 }
 
+/// Checks that `versions.output` neither gains nor loses a pod, apart from own pods. The error has an example pod.
 pub fn prove(versions: &Versions, own: &OwnPods) -> Result<(), Breach> {
     let Versions { running, rendered, output, within, role, home } = *versions;
     let is_policy = role.is_policy();
     let [running_pods, rendered_pods, output_pods] = [running, rendered, output]
         .map(|selections| selections.iter().flat_map(Selection::boxes).collect::<Boxes>());
     let is_new = running.is_empty();
-    let is_within = PodBox::default().with_pod_labels(within);
-    for pod in own.strangers.iter().filter(|pod| is_within.contains(pod)) {
-        let [was, is_meant, is] =
+    let within_pods = PodBox::default().with_pod_labels(within);
+    for pod in own.lookalikes.iter().filter(|pod| within_pods.contains(pod)) {
+        let [in_running, in_rendered, in_output] =
             [&running_pods, &rendered_pods, &output_pods].map(|pods| pods.containing(pod).is_some());
-        if is && !was && !is_meant {
+        if in_output && !in_running && !in_rendered {
             return Err(Breach::Gains(pod.clone()));
         }
-        if !is && is_meant && (was || (is_new && is_policy)) {
+        if !in_output && in_rendered && (in_running || (is_new && is_policy)) {
             return Err(Breach::Loses(pod.clone()));
         }
     }
     let mut subtractions = 0;
-    let mut left_over = |pods: &PodBox, covers: &[&Boxes]| {
+    // Finds a pod of `pods` that is in none of `covers` and is not an own pod.
+    let mut pod_outside = |pods: &PodBox, covers: &[&Boxes]| {
         let cover_of = |pod: &ExamplePod| {
             let selected = covers.iter().find_map(|cover| cover.containing(pod)).cloned();
             selected.or_else(|| own.containing(pod, home, is_new, matches!(role, Role::Policy | Role::Other)))
@@ -95,17 +111,20 @@ pub fn prove(versions: &Versions, own: &OwnPods) -> Result<(), Breach> {
         uncovered_pod(pods.clone().with_pod_labels(within), cover_of, &mut subtractions)
     };
     for pods in output_pods.iter() {
-        if let Some(pod) = left_over(pods, &[&rendered_pods, &running_pods])? {
+        if let Some(pod) = pod_outside(pods, &[&rendered_pods, &running_pods])? {
             return Err(Breach::Gains(pod));
         }
     }
-    for pods in rendered_pods.iter().filter(|_| is_policy || !is_new) {
-        let Some(pod) = left_over(pods, &[&output_pods])? else { continue };
+    if is_new && !is_policy {
+        return Ok(());
+    }
+    for pods in rendered_pods.iter() {
+        let Some(pod) = pod_outside(pods, &[&output_pods])? else { continue };
         if is_new {
             return Err(Breach::Loses(pod));
         }
         for before in running_pods.iter() {
-            if let Some(pod) = left_over(&pods.intersection(before), &[&output_pods])? {
+            if let Some(pod) = pod_outside(&pods.intersection(before), &[&output_pods])? {
                 return Err(Breach::Loses(pod));
             }
         }
@@ -113,7 +132,9 @@ pub fn prove(versions: &Versions, own: &OwnPods) -> Result<(), Breach> {
     Ok(())
 }
 
-/// Takes any pod of the box, and subtracts a box that has that pod, until nothing is left or no box has it.
+/// Finds a pod in `pods` for which `cover_of` returns no box. Returns `None` if every pod is covered.
+///
+/// Each step takes an example pod from what is left, and subtracts the whole box that covers that pod.
 fn uncovered_pod(
     pods: PodBox,
     cover_of: impl Fn(&ExamplePod) -> Option<PodBox>,
@@ -133,12 +154,12 @@ fn uncovered_pod(
 }
 
 impl Selection {
-    /// `home` is the namespace of the consumer's object.
+    /// The selector as it is written in its object. `home` is the namespace of that object.
     pub fn of(consumer: &Consumer, home: Option<&str>) -> Self {
         Self::new(consumer.form, &consumer.written, consumer.scope(home))
     }
 
-    /// An earlier version of the consumer.
+    /// The version of the consumer's selector that the baseline recorded.
     pub fn running(consumer: &Consumer, running: &RunningSelector, home: Option<&str>) -> Self {
         Self::new(consumer.form, &running.written, consumer.scope_with(running.namespaces.as_ref(), home))
     }
@@ -152,7 +173,8 @@ impl Selection {
         Self { selector: selector.clone(), other_terms: self.other_terms.clone(), scope: self.scope.clone() }
     }
 
-    /// One for each namespace that it names, and one for those that it selects by label.
+    /// The selected pods as boxes: one box for each namespace that the scope names, and one for all the namespaces
+    /// that it selects by label.
     pub(super) fn boxes(&self) -> impl Iterator<Item = PodBox> {
         let pods = PodBox::default().with_pod_labels(&self.selector).with_pod_labels(&self.other_terms);
         let selected =
@@ -163,6 +185,7 @@ impl Selection {
 }
 
 impl OwnPods {
+    /// Collects the own pods of every repaired workload among `sets`.
     pub fn of(sets: &[PodSet]) -> Self {
         let [mut by_selector, mut by_release, mut by_old_name] =
             [(); 3].map(|()| IndexMap::<_, Vec<_>>::new());
@@ -191,21 +214,25 @@ impl OwnPods {
         let [by_selector, by_release, by_old_name] = [by_selector, by_release, by_old_name].map(|all| {
             all.into_iter().map(|(name, boxes)| (name.to_owned(), Boxes::from_iter(boxes))).collect()
         });
-        let mut own = Self { by_selector, by_release, by_old_name, strangers: Vec::new() };
-        let mut strangers = Vec::new();
+        let mut own = Self { by_selector, by_release, by_old_name, lookalikes: Vec::new() };
+        let mut lookalikes = Vec::new();
         for set in sets.iter().filter(|set| set.is_someone_elses()) {
             let namespace = set.id.namespace.as_deref();
             let pods = set
                 .running_pods(PodSetId(0))
                 .into_iter()
                 .map(|pod| ExamplePod::new(pod.labels, namespace.unwrap_or(UNKNOWN_NAMESPACE)));
-            strangers.extend(pods.filter(|pod| own.containing(pod, namespace, true, true).is_some()));
+            lookalikes.extend(pods.filter(|pod| own.containing(pod, namespace, true, true).is_some()));
         }
-        own.strangers = strangers;
+        own.lookalikes = lookalikes;
         own
     }
 
-    /// A workload and a consumer of one render are taken to be in one namespace if either names none.
+    /// Returns a box of own pods that contains `pod`, or `None` if `pod` is not an own pod. The two flags say
+    /// whether `by_release` and `by_old_name` count.
+    ///
+    /// `home` is the namespace of the object whose selector is being proved. If that object or a workload names no
+    /// namespace, the two are assumed to be in the same one, since they come from the same render.
     fn containing(
         &self,
         pod: &ExamplePod,
@@ -225,14 +252,18 @@ impl OwnPods {
             };
             in_namespace(namespace).or_else(beside_consumer).cloned()
         };
-        let maps =
-            [(&self.by_selector, true), (&self.by_old_name, with_old_name), (&self.by_release, with_release)];
-        let own = maps.into_iter().filter(|(_, counts)| *counts).find_map(|(owners, _)| in_map(owners));
+        let mut own = in_map(&self.by_selector);
+        if own.is_none() && with_old_name {
+            own = in_map(&self.by_old_name);
+        }
+        if own.is_none() && with_release {
+            own = in_map(&self.by_release);
+        }
         Some(own?.in_namespace(namespace))
     }
 }
 
-/// To follow "it".
+/// The end of a sentence whose subject is the selector, such as "would no longer select a pod with app=web".
 impl fmt::Display for Breach {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
@@ -283,7 +314,8 @@ mod tests {
         prop::collection::vec(selection, count)
     }
 
-    /// Each with its namespace's name and labels. `z` stands for every value that no selector names.
+    /// Every possible pod, as its labels, its namespace's name and its namespace's labels. The value `z` stands for
+    /// every value that no selector names.
     fn every_pod() -> Vec<(Labels, &'static str, Labels)> {
         let choices = |key: &str| {
             ["x", "y", "z"].map(|value| format!("{key}={value}")).into_iter().chain([String::new()])
@@ -313,7 +345,8 @@ mod tests {
             (running, rendered, further) in (selections(0..4), selections(1..4), selections(0..2)),
             (kept, is_policy) in (0..64_usize, any::<bool>()),
         ) {
-            // An output that is made of the other two is often right, so both answers are tested.
+            // A random output would nearly always fail the proof. An output that is built from the running and the
+            // rendered selectors often passes, so both answers get tested.
             let chosen = running.iter().chain(&rendered).enumerate().filter(|(position, _)| kept >> position & 1 == 1);
             let output: Vec<_> = chosen.map(|(_, selection)| selection.clone()).chain(further).collect();
             let owners = ["a=x,b=y,release=x", "a=y,release=x"];

@@ -1,4 +1,7 @@
-//! All that the translation of one consumer depends on.
+//! The input to the translation of one selector, such as a Service's or a NetworkPolicy peer's.
+//!
+//! The file also keeps track of Services' selectors for Istio subsets, since a subset selects among its Service's
+//! pods.
 
 use std::sync::Arc;
 
@@ -9,37 +12,45 @@ use super::{PodIndex, PodSet, Selection, Versions, prove};
 use crate::baseline::Baseline;
 use crate::model::{Consumer, Form, Id, Labels, Object, Role, Scope, Selector};
 
+/// Everything about one selector that its translation depends on. Equal requests get the same translation.
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub struct ConsumerRequest {
-    /// What its author wrote, for the pods' rendered labels.
+    /// The selector as its author wrote it, for the pods' rendered labels. It has only the terms that a repair can
+    /// affect.
     pub rendered: Selector,
-    /// Its terms that no repair bears on, such as one for a single replica.
+    /// The selector's terms that no repair affects, such as `statefulset.kubernetes.io/pod-name=db-0`.
     pub other_terms: Selector,
+    /// The namespaces in which the selector matches pods.
     pub scope: Scope,
-    /// The namespace of its object.
+    /// The namespace of the object that has the selector.
     pub home: Option<String>,
-    /// Its version in the baseline, and after that any peer that an earlier repair added beside it.
+    /// The selector's version in the baseline, followed by any peers that an earlier repair added next to it. Empty
+    /// if the selector is new.
     pub running: Vec<Selection>,
-    /// Those may belong to another rule, so the proof does not count on them.
+    /// Whether the proof must ignore `running`, because those selectors may belong to another rule of the policy.
     pub is_proved_as_new: bool,
-    /// For a peer in a new rule: the running peers of the rules that the render no longer has. A rule that gains a
-    /// port looks like one rule going and another coming.
+    /// For a peer in a new rule, the running peers of the rules that the render no longer has. Rules are recognised
+    /// by their ports, so a rule that gains a port looks like one rule being removed and another being added.
     pub predecessors: Arc<[Selection]>,
     pub context: Context,
     pub form: Form,
     pub role: Role,
-    /// It is an affinity or spread term, so changing it restarts pods.
+    /// Whether the selector is in an affinity or topology spread term. Changing such a selector restarts the pods.
     pub in_template: bool,
-    /// The one selector that may take its place: the running one, if that is immutable.
+    /// If set, the only selector that may be used. For example, an immutable selector can only keep its running
+    /// value.
     pub only_candidate: Option<Selector>,
-    /// Keys that the API server would refuse in this selector.
+    /// The keys that the API server would refuse in this selector, because `matchLabelKeys` or `mismatchLabelKeys`
+    /// has them.
     pub forbidden_keys: Vec<String>,
-    /// False where the result is only used once the running pods are gone.
+    /// Whether the result should also match the pods that are running. It is false for a selector that a migration
+    /// only applies after those pods are gone.
     pub keeps_running_pods: bool,
 }
 
-/// Terms that hold together with a consumer's own but are not written in it: those that `matchLabelKeys`
-/// stands for, or the selector of the Service whose pods an Istio subset divides.
+/// Terms that apply together with a selector, but are not written in it. They are the terms that `matchLabelKeys`
+/// stands for or, for an Istio subset, the selector of its Service. A repair can change them, so both versions are
+/// kept.
 #[derive(Clone, Default, PartialEq, Eq, Hash)]
 pub struct Context {
     pub rendered: Selector,
@@ -47,7 +58,9 @@ pub struct Context {
 }
 
 impl Context {
-    /// For a placement term, given its own workload's pod labels as rendered and as repaired.
+    /// The context of an affinity or topology spread term, which comes from its `matchLabelKeys` and
+    /// `mismatchLabelKeys`. `labels` has the rendered and the repaired pod labels of the workload that the term is
+    /// in.
     pub fn of_own_labels(consumer: &Consumer, labels: Option<(&Labels, &Labels)>) -> Self {
         let Some((rendered, repaired)) = labels else { return Self::default() };
         Self { rendered: consumer.own_label_terms(rendered), repaired: consumer.own_label_terms(repaired) }
@@ -55,7 +68,7 @@ impl Context {
 }
 
 impl ConsumerRequest {
-    /// For a consumer with no running version. `home` is the namespace of its object.
+    /// A request for a selector whose running version is not filled in yet. `home` is the namespace of its object.
     pub fn new(consumer: &Consumer, home: Option<&str>) -> Self {
         let Selection { selector, other_terms, scope } = Selection::of(consumer, home);
         Self {
@@ -84,14 +97,17 @@ impl ConsumerRequest {
         }
     }
 
+    /// The selector's own version in the baseline, without any peers that an earlier repair added.
     pub fn running_selector(&self) -> Option<&Selector> {
         Some(&self.running.first()?.selector)
     }
 
+    /// Whether the selector can be meant for these pods. Only a policy is meant for pods such as a test hook's.
     pub fn may_target(&self, set: &PodSet) -> bool {
         !set.is_incidental || self.role.is_policy()
     }
 
+    /// Proves that writing `output` in place of the rendered selector gains and loses no other workload's pods.
     pub fn prove(&self, output: &[Selection], index: &PodIndex) -> Result<(), Breach> {
         let rendered = &[self.as_rendered()];
         if output == rendered {
@@ -112,22 +128,26 @@ impl ConsumerRequest {
         prove(&versions, index.own_pods())
     }
 
-    /// Whether a term on this key may be added.
+    /// Whether a repair may add a term on this label key to the selector.
     pub fn can_use(&self, key: &str) -> bool {
-        self.form.honours(key) && !self.forbidden_keys.iter().any(|forbidden| forbidden == key)
+        self.form.can_match_on(key) && !self.forbidden_keys.iter().any(|forbidden| forbidden == key)
     }
 }
 
-/// The selectors of Services, for the Istio subsets that choose among their pods.
+/// The selector of each Service. An Istio DestinationRule's subsets select among the pods of the Service in its
+/// `spec.host`, so that Service's selector is their [`Context`].
 #[derive(Default)]
 pub struct HostServices(IndexMap<Id, Context>);
 
 impl HostServices {
-    /// `None` unless one of the objects has subsets, since most renders have none.
+    /// Returns an empty table if one of the objects can have subsets. Otherwise returns `None`, so that the many
+    /// renders without Istio do not pay for filling the table.
     pub fn if_needed<'o>(mut objects: impl Iterator<Item = &'o Object>) -> Option<Self> {
         objects.any(|object| object.kind.has_subsets()).then(Self::default)
     }
 
+    /// The running selectors of the baseline's Services. The table stays empty if the baseline has no
+    /// DestinationRule.
     pub fn of_baseline(baseline: &Baseline) -> Self {
         let mut services = Self::default();
         if baseline.entries.keys().any(|id| id.kind == "DestinationRule") {
@@ -136,6 +156,7 @@ impl HostServices {
         services
     }
 
+    /// Adds the running selector of every Service in the baseline.
     pub fn add_running(&mut self, baseline: &Baseline) {
         for (id, entry) in
             baseline.entries.iter().filter(|(id, _)| id.kind == "Service" && id.group.is_empty())
@@ -153,13 +174,15 @@ impl HostServices {
         self.0.insert(service.clone(), Context { rendered, repaired });
     }
 
-    /// A host such as `web.shop` also means a Service `web` whose namespace is not known.
+    /// Looks up a Service's selector. A host such as `web.shop` also finds a Service `web` whose namespace is not
+    /// known.
     pub fn get(&self, service: &Id) -> Option<&Context> {
         self.0.get(service).or_else(|| self.0.get(&service.in_namespace(None)))
     }
 }
 
-/// The objects with their positions. A subset chooses among its Service's pods, so those with subsets come last.
+/// Lists the objects with their positions, with Istio DestinationRules last. A subset selects among its Service's
+/// pods, so the Service's selector has to be worked out first.
 pub fn services_first(objects: &[Object]) -> impl Iterator<Item = (usize, &Object)> {
     let part = |has_subsets| {
         objects.iter().enumerate().filter(move |(_, object)| object.kind.has_subsets() == has_subsets)

@@ -1,7 +1,8 @@
 //! Finds the running version of each selector of an object.
 //!
-//! An item of a list is known by the other fields of its rule, such as the ports or the topology key, and
-//! never by its position. Here the second rule is the running one, and the first is new:
+//! A selector in a list is recognised by the other fields of its rule, such as the ports or the topology key. Its
+//! position is no guide, because a chart may insert or reorder rules. In this NetworkPolicy, the second rendered
+//! rule is the new version of the running rule, and the first is new:
 //!
 //! ```text
 //! running    from: app=web    ports: 9187
@@ -19,20 +20,23 @@ use super::proof::UNKNOWN_NAMESPACE;
 use super::{ConsumerRequest, Matcher, PodIndex, Selection, Targets};
 use crate::model::{Consumer, Role, RunningSelector};
 
-/// The selectors of an object that have the same place in it: its one `podSelector`, the peers that are let
-/// in on the same ports, or the affinity terms for one topology key.
-pub struct Rule<'r> {
+/// A group of selectors that have the same place in an object. Examples are a policy's one `podSelector`, all the
+/// peers that are admitted on the same ports, and all the affinity terms for one topology key.
+pub struct SelectorRule<'r> {
+    /// The rendered selectors. There is always at least one.
     pub consumers: Vec<&'r Consumer<'r>>,
-    /// Those that the baseline has in that place.
+    /// The selectors that the baseline has in the same place.
     pub running: Vec<Selection>,
-    /// Some of those may belong to another rule. A policy then has to pass the proof as if it were new.
+    /// Whether some selectors in `running` may belong to another rule. A policy must then pass the proof as if it
+    /// were new.
     pub is_ambiguous: bool,
     /// See [`ConsumerRequest::predecessors`].
     predecessors: Arc<[Selection]>,
 }
 
-impl<'r> Rule<'r> {
-    /// `running` has the object's selectors in the baseline, by path. `home` is its namespace.
+impl<'r> SelectorRule<'r> {
+    /// Groups an object's rendered selectors into rules, and finds the running selectors of each rule. `running`
+    /// has the object's selectors in the baseline, by path. `home` is the object's namespace.
     pub fn all_in(
         consumers: &'r [Consumer<'r>],
         running: Option<&IndexMap<String, RunningSelector>>,
@@ -49,7 +53,9 @@ impl<'r> Rule<'r> {
                 .or_default()
                 .push((path, selector));
         }
-        let mut gone = IndexMap::<String, Vec<Selection>>::new();
+        // Collect the running peers of the rules that the render no longer has. They are the predecessors of any
+        // new rule.
+        let mut removed_peers = IndexMap::<String, Vec<Selection>>::new();
         let peer_at: IndexMap<_, _> = rendered
             .iter()
             .filter(|(_, consumers)| consumers[0].role == Role::Peer)
@@ -58,18 +64,21 @@ impl<'r> Rule<'r> {
         for (place, selectors) in in_baseline.iter().filter(|(place, _)| !rendered.contains_key(*place)) {
             let Some(peer) = peer_at.get(&place.0) else { continue };
             let selections = selectors.iter().map(|(_, running)| Selection::running(peer, running, home));
-            gone.entry(place.0.clone()).or_default().extend(selections);
+            removed_peers.entry(place.0.clone()).or_default().extend(selections);
         }
-        let gone: IndexMap<_, Arc<[_]>> =
-            gone.into_iter().map(|(pattern, peers)| (pattern, peers.into())).collect();
+        let removed_peers: IndexMap<_, Arc<[_]>> =
+            removed_peers.into_iter().map(|(pattern, peers)| (pattern, peers.into())).collect();
         let rule = |((pattern, rule), consumers): ((String, Option<String>), Vec<&'r Consumer<'r>>)| {
             let lists = pattern.matches('[').count();
-            let predecessors = gone.get(&pattern).cloned().unwrap_or_default();
+            let predecessors = removed_peers.get(&pattern).cloned().unwrap_or_default();
             let known = in_baseline.get(&(pattern.clone(), rule));
-            // A lock need not record which rule a selector is in.
+            // A lock may not record which rule a selector is in. Then every selector at this kind of path is a
+            // possible match.
             let found = known.or(in_baseline.get(&(pattern, None))).map_or(&[][..], Vec::as_slice);
-            // Peers are alternatives, so rules with the same ports are as good as one. That does not hold for
-            // the items of Cilium's `specs`, which are about different pods.
+            // The selectors may come from several list items that look alike. For peers that is harmless: two
+            // `ingress` rules with the same ports mean the same as one rule with both lists of peers. It is not
+            // harmless for the items of Cilium's `specs`, which add a third list to the path, because each item
+            // applies to different pods.
             let outermost: IndexSet<_> = found.iter().map(|(path, _)| path.split(']').next()).collect();
             let are_alternatives = consumers[0].role == Role::Peer && lists == 2;
             Self {
@@ -86,16 +95,19 @@ impl<'r> Rule<'r> {
         rendered.into_iter().map(rule).collect()
     }
 
+    /// Whether these selectors are the peers of a policy rule, such as the items of a NetworkPolicy's `from`.
     pub fn is_of_peers(&self) -> bool {
         self.consumers[0].role == Role::Peer
     }
 
-    /// The running selectors that the proof may count on.
+    /// The running selectors that the proof may rely on. For a policy there are none if they may belong to another
+    /// rule.
     pub fn surely_running(&self) -> &[Selection] {
         if self.is_ambiguous && self.consumers[0].role.is_policy() { &[] } else { &self.running }
     }
 
-    /// Gives each request, one for each of the consumers, the running selectors that do its job today.
+    /// Pairs each rendered selector with the running selector that does its job today, and stores that in the
+    /// request's `running`. `requests` has one request for each of `self.consumers`.
     pub fn find_running(&self, requests: &mut [ConsumerRequest], index: &PodIndex) {
         for request in requests.iter_mut() {
             request.is_proved_as_new = self.surely_running().is_empty();
@@ -104,10 +116,12 @@ impl<'r> Rule<'r> {
         if let ([request], [only]) = (&mut *requests, &self.running[..]) {
             return request.running.push(only.clone());
         }
-        let mut unclaimed = IndexMap::<&Selection, usize>::new();
-        self.running.iter().for_each(|running| *unclaimed.entry(running).or_default() += 1);
-        // First those that have not changed. Then those that have only gained labels which a pin takes out of the
-        // workloads' selectors, as every one of them does under `commonLabels`.
+        let mut unpaired = IndexMap::<&Selection, usize>::new();
+        for running in &self.running {
+            *unpaired.entry(running).or_default() += 1;
+        }
+        // First pair the selectors that have not changed. Then pair those that have only gained labels which a pin
+        // takes out of the workloads' selectors. kustomize's `commonLabels` adds such a label to every selector.
         for ignores_pinned_out in [false, true] {
             for request in requests.iter_mut().filter(|request| request.running.is_empty()) {
                 let mut unchanged = request.as_rendered();
@@ -115,17 +129,17 @@ impl<'r> Rule<'r> {
                     .selector
                     .match_labels
                     .retain(|key, value| !(ignores_pinned_out && index.is_pinned_out(key, value)));
-                if let Some(count) = unclaimed.get_mut(&unchanged).filter(|count| **count > 0) {
+                if let Some(count) = unpaired.get_mut(&unchanged).filter(|count| **count > 0) {
                     *count -= 1;
                     request.running.push(unchanged);
                 }
             }
         }
-        unclaimed.retain(|_, count| *count > 0);
-        if unclaimed.is_empty() {
+        unpaired.retain(|_, count| *count > 0);
+        if unpaired.is_empty() {
             return;
         }
-        let changed: Vec<_> = unclaimed.keys().copied().collect();
+        let changed: Vec<_> = unpaired.keys().copied().collect();
         let (positions, boxes): (Vec<_>, Vec<_>) = changed
             .iter()
             .enumerate()
@@ -136,25 +150,30 @@ impl<'r> Rule<'r> {
             .iter()
             .map(|request| with_the_same_pods(request, &changed, (&boxes, &positions), index))
             .collect();
+        // Pair each changed selector with the most similar running selector among those that select the same pods.
         for (request, related) in
             requests.iter_mut().zip(&related).filter(|(request, _)| request.running.is_empty())
         {
-            let free = related.iter().copied().filter(|position| unclaimed[*position] > 0);
+            let free = related.iter().copied().filter(|position| unpaired[*position] > 0);
             if let Some(closest) =
                 free.min_by_key(|position| (distance(request, changed[*position]), *position))
             {
-                unclaimed[closest] -= 1;
+                unpaired[closest] -= 1;
                 request.running.push(changed[closest].clone());
             }
         }
-        // What is left of a rule's peers may have been added by an earlier repair, for the sake of the same pods.
-        for (request, related) in requests.iter_mut().zip(&related).filter(|_| self.is_of_peers()) {
-            let free = related.iter().filter(|position| unclaimed[**position] > 0);
-            request.running.extend(free.map(|position| changed[*position].clone()));
+        // A running peer that is still unpaired may have been added by an earlier repair. Give it to each rendered
+        // peer that is meant for the same pods.
+        if self.is_of_peers() {
+            for (request, related) in requests.iter_mut().zip(&related) {
+                let free = related.iter().filter(|position| unpaired[**position] > 0);
+                request.running.extend(free.map(|position| changed[*position].clone()));
+            }
         }
-        // One that selects no pod of the render can still be told by the namespaces that it looks into.
+        // A selector that matches no pod of the render can still be paired, if exactly one unpaired running
+        // selector looks into the same namespaces.
         let mut free_by_scope = IndexMap::<_, Vec<_>>::new();
-        for (running, _) in unclaimed.iter().filter(|(_, count)| **count > 0) {
+        for (running, _) in unpaired.iter().filter(|(_, count)| **count > 0) {
             free_by_scope.entry(&running.scope).or_default().push(*running);
         }
         for request in requests.iter_mut().filter(|request| request.running.is_empty()) {
@@ -165,7 +184,11 @@ impl<'r> Rule<'r> {
     }
 }
 
-/// The positions of the running selectors that select the request's targets as they run, or all that it does.
+/// Returns the positions in `running` of the selectors that match the running template of one of the request's
+/// targets. If there is none, returns those that have the same scope and match every pod that the rendered selector
+/// does.
+///
+/// `boxes` is an index over `running`, and `positions` gives the position in `running` of each box.
 fn with_the_same_pods(
     request: &ConsumerRequest,
     running: &[&Selection],
@@ -202,8 +225,10 @@ fn with_the_same_pods(
     found
 }
 
-/// Smaller for a running selector that is more like the rendered one. A renamed key keeps its value, and a
-/// renamed value its key.
+/// A sort key that is smaller the more the running selector resembles the rendered one.
+///
+/// The same scope counts most. Next come shared keys and shared values, since a rename usually keeps one of the
+/// two: `app=web` becomes `name=web` or `app=shop`. A similar number of terms breaks a tie.
 fn distance(request: &ConsumerRequest, running: &Selection) -> impl Ord {
     let likeness = running.selector.terms().map(|old| {
         let alike = request
@@ -216,7 +241,8 @@ fn distance(request: &ConsumerRequest, running: &Selection) -> impl Ord {
     (running.scope != request.scope, Reverse(likeness.sum::<usize>()), lengths[0].abs_diff(lengths[1]))
 }
 
-/// `spec.ingress[0].from[1].podSelector` as `spec.ingress[].from[].podSelector`.
+/// Removes the list indexes from a path: `spec.ingress[0].from[1].podSelector` becomes
+/// `spec.ingress[].from[].podSelector`.
 pub fn without_positions(path: &str) -> String {
     let parts = path.split('[').enumerate();
     let parts = parts.map(|(number, part)| {

@@ -1,29 +1,39 @@
-//! Finds the workloads that a consumer, as rendered, is meant to select.
+//! Finds a selector's *targets*: the workloads that the selector, as rendered, is meant to select.
+//!
+//! Usually these are the workloads whose rendered pod template it matches. But `app=db,role=primary` matches no
+//! template if a failover agent sets `role` at run time. The code then calls `role` an *open key*, takes the
+//! workload with `app=db` as the target, and records how good the evidence for that is.
 
 use super::{ConsumerRequest, Matcher, Phase, PodIndex, PodSet, PodSetId, PodSets};
 use crate::model::SetAtRunTime;
 use crate::model::{Scope, Selector, Term, labels};
 
+/// The workloads that one selector is meant to select.
 pub struct Targets {
-    /// For a selector that only excludes, just those that some phase of theirs could exclude.
+    /// The workloads. A selector that only excludes, such as `app notin (web)`, matches nearly every workload. For
+    /// such a selector, this may omit the workloads that have no excluded label in any version of their template.
     pub sets: PodSets,
-    /// The keys that it asks for and the targets' templates leave to run time, such as `role`.
+    /// The label keys that the selector requires, and that the targets' pods can only get at run time, such as
+    /// `role`.
     pub open_keys: Vec<String>,
     pub evidence: Evidence,
 }
 
-/// How sure it is that the consumer is meant for these pods.
+/// How sure it is that the selector is meant for these workloads.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Evidence {
-    /// It matches their templates, or the baseline shows that they get its open keys.
+    /// The selector matches their templates, or the baseline shows that their pods get the open keys.
     Certain,
-    /// It has open keys, and nothing speaks for or against.
+    /// The selector has open keys, and nothing shows whether these workloads' pods get them.
     Assumed,
-    /// It has open keys, and something speaks against. It may as well be meant for an operator's pods.
+    /// The selector has open keys, and there is a sign that it is meant for other pods, such as an operator's.
+    /// Either the running Pods lack the keys, or the selector is unchanged and does not fit the running templates.
     Doubtful,
 }
 
 impl Targets {
+    /// Finds the workloads that the request's rendered selector is meant for. Open keys are only considered if the
+    /// selector matches no rendered pod template as it is.
     pub fn find(request: &ConsumerRequest, index: &PodIndex) -> Self {
         let meant = request.rendered.and(&request.context.rendered);
         let exact = Matcher::exact(&meant);
@@ -44,7 +54,7 @@ impl Targets {
         }
         let has_other_pods =
             index.select_running(&meant, &request.scope).iter().any(|set| index[*set].is_someone_elses());
-        if has_other_pods || targets.rest_on_injected_labels(&meant, request, index) {
+        if has_other_pods || targets.match_only_by_injected_labels(&meant, request, index) {
             return Self { sets: PodSets::new(), open_keys: Vec::new(), evidence: Evidence::Certain };
         }
         if targets.had_the_same_terms(request, index) {
@@ -58,6 +68,8 @@ impl Targets {
         targets
     }
 
+    /// Whether some target is known to get all the open keys: its running Pods have them, or the Job controller
+    /// adds them.
     fn are_seen_to_get_the_keys(&self, index: &PodIndex) -> bool {
         let gets = |set: &PodSet, key: &str| {
             set.gets_at_run_time(key) == SetAtRunTime::Surely
@@ -66,9 +78,17 @@ impl Targets {
         self.sets.iter().any(|set| self.open_keys.iter().all(|key| gets(&index[*set], key)))
     }
 
-    /// `commonLabels` turns a peer for other teams' `db-client=true` into `db-client=true,team=a`. Every pod of the
-    /// release has `team=a`, but that is no reason to think that they get `db-client` at run time.
-    fn rest_on_injected_labels(&self, meant: &Selector, request: &ConsumerRequest, index: &PodIndex) -> bool {
+    /// Whether the only link between the selector and these workloads is a label that was injected into both.
+    ///
+    /// For example, `commonLabels` turns a peer for other teams' `db-client=true` into `db-client=true,team=a`.
+    /// Every pod of the release has `team=a`, but that is no reason to think that those pods get `db-client` at run
+    /// time.
+    fn match_only_by_injected_labels(
+        &self,
+        meant: &Selector,
+        request: &ConsumerRequest,
+        index: &PodIndex,
+    ) -> bool {
         let is_injected = |term: Term| {
             let is_on_the_pods =
                 |set: &PodSetId| index[*set].repaired.is_some_and(|labels| term.holds_for(labels));
@@ -81,7 +101,8 @@ impl Targets {
             && request.running_selector().is_none_or(|running| meant.is_within(running))
     }
 
-    /// The consumer went from `app=db,role=primary` to `app=pg,role=primary` in step with the workload.
+    /// Whether the running selector already used the open keys, and matched one of these workloads. For example, a
+    /// Service went from `app=db,role=primary` to `app=pg,role=primary` in step with its workload.
     fn had_the_same_terms(&self, request: &ConsumerRequest, index: &PodIndex) -> bool {
         let asked_before = |key: &String| {
             request
@@ -94,7 +115,7 @@ impl Targets {
         self.open_keys.iter().all(asked_before) && self.were_selected(request, index)
     }
 
-    /// Whether the baseline's version of the consumer fits the running template of one of them.
+    /// Whether the running selector matches the running template of one of the targets, apart from the open keys.
     pub fn were_selected(&self, request: &ConsumerRequest, index: &PodIndex) -> bool {
         request.running.iter().any(|running| {
             let before = Matcher::new(&running.selector, &self.open_keys);
@@ -106,10 +127,11 @@ impl Targets {
     }
 }
 
-/// The sets that the selector would select if they got some of its keys at run time, and those keys.
+/// Finds the workloads that the selector would match if their pods got some of its labels at run time. Returns
+/// those workloads and the keys of those labels.
 ///
-/// Only the closest count. `name=web,team=a,role=primary` is meant for the pods with `name=web,team=a`,
-/// and not also for every pod of the team that has no `name`.
+/// Only the workloads that lack the fewest keys count. `name=web,team=a,role=primary` is meant for the pods with
+/// `name=web,team=a`, and not also for every pod of the team that has no `name`.
 pub fn with_open_keys(
     selector: &Selector,
     scope: &Scope,
@@ -122,7 +144,7 @@ pub fn with_open_keys(
         (sets.into_iter().filter(|set| matcher.selects(&index[*set], phase)).collect::<PodSets>(), open_keys)
     };
     let asked_for = || selector.terms().filter(|term| term.is_positive());
-    // The usual case: no workload at all has `role` in its template.
+    // The usual case is that the open keys are those which no workload at all has in its template, such as `role`.
     let usual = selected_with(
         asked_for()
             .filter(|term| !index.is_in_a_template(term.key))
@@ -132,6 +154,8 @@ pub fn with_open_keys(
     if !usual.0.is_empty() {
         return usual;
     }
+    // Otherwise an unrelated template may have the key too, as a backup Job has `role=backup`. So find the workload
+    // that lacks the fewest of the selector's labels.
     let keys_lacked_by = |set: PodSetId| {
         let labels = index[set].labels(phase)?;
         let keys: Vec<_> =

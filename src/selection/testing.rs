@@ -1,4 +1,4 @@
-//! Small worlds for the unit tests. Everything is in the namespace `shop`.
+//! Builds workloads and selectors for the unit tests of this module. Everything is in the namespace `shop`.
 
 use std::borrow::Cow;
 
@@ -8,6 +8,7 @@ use crate::model::{Form, Id, Labels, Pod, Pods, Role, Scope, Selector};
 
 use crate::model::testing::{labels, selector};
 
+/// One workload, with the data that a [`PodSet`] borrows.
 pub struct Sample {
     id: Id,
     pinned: Selector,
@@ -19,7 +20,7 @@ pub struct Sample {
     is_repaired: bool,
 }
 
-/// A Deployment whose selector goes from `old` to `new`, and is pinned.
+/// A Deployment named `web` that runs with the selector `old`, is rendered with `new`, and is pinned to `old`.
 pub fn web(old: &str, new: &str) -> Sample {
     Sample {
         id: Id {
@@ -38,7 +39,7 @@ pub fn web(old: &str, new: &str) -> Sample {
     }
 }
 
-/// One that only the baseline has.
+/// A Deployment that is in the baseline and not in the render, such as another team's.
 pub fn stranger(pod_labels: &str) -> Sample {
     Sample { rendered: None, repaired: None, ..web(pod_labels, pod_labels).named("stranger") }
 }
@@ -49,24 +50,26 @@ impl Sample {
         self
     }
 
-    /// Further labels in each of its templates.
+    /// Adds labels to the running, the rendered and the repaired pod template.
     pub fn also(mut self, more: &str) -> Self {
         self.rendered.iter_mut().chain(&mut self.repaired).for_each(|template| template.extend(labels(more)));
         self.running_with(more)
     }
 
+    /// Adds labels to the running pod template only.
     pub fn running_with(mut self, more: &str) -> Self {
         self.running.extend(labels(more));
         self
     }
 
-    /// One with the key `ending` is terminating.
+    /// Gives the workload running Pods with these labels. A Pod that has the label key `ending` is terminating.
     pub fn with_pods(self, pods: &[&str]) -> Self {
         let pod = |text: &&str| Pod { labels: labels(text), is_terminating: text.contains("ending=") };
         Self { pods: Some(pods.iter().map(pod).collect()), ..self }
     }
 }
 
+/// All the workloads of one test.
 pub struct World(Vec<Sample>);
 
 impl World {
@@ -94,7 +97,7 @@ impl World {
     }
 }
 
-/// For a PodDisruptionBudget.
+/// A request to translate a PodDisruptionBudget's selector. `running` is `None` if the PodDisruptionBudget is new.
 pub fn request(rendered: &str, running: Option<&str>) -> ConsumerRequest {
     ConsumerRequest {
         rendered: selector(rendered),

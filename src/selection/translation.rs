@@ -1,4 +1,9 @@
-//! Translates one consumer, term by term, from the labels it was written for to those the pods will have.
+//! Translates one selector from the pod labels that it was written for to the labels that the pods will really
+//! have.
+//!
+//! For example, a Service is rendered with `app=pg,role=primary`, and a pin keeps its pods at `app=db`. The
+//! translation is `app=db,role=primary`. This file decides whether a selector needs translating, and picks the best
+//! candidate.
 
 use super::targets::with_open_keys;
 use super::translator::Translator;
@@ -9,56 +14,60 @@ use super::{
 use crate::model::Selector;
 use crate::model::SetAtRunTime;
 
+/// The workloads that a selector is meant for, and what has to happen to the selector.
 pub struct Translation {
     pub targets: Targets,
     pub change: Change,
 }
 
-/// What has to become of a consumer.
+/// What has to happen to a selector.
 pub enum Change {
-    /// No repair bears on it. `missed` has running pods that it selects today, and as rendered does not.
-    Unaffected {
-        missed: PodSets,
-    },
+    /// No repair affects the selector, so it stays as rendered. `missed` lists the targets with a running pod that
+    /// is selected today, and that the rendered selector does not match.
+    Unaffected { missed: PodSets },
+    /// The selector is not meant for any workload in the render.
     NoTarget(Untargeted),
+    /// A repair affects the selector, and a safe selector was found. That may be the rendered selector itself.
     Translated(Translated),
-    /// No selector will do. Left as rendered, it would lose and gain these.
-    Impossible {
-        lost: PodSets,
-        gained: PodSets,
-        rejected: Option<Rejected>,
-    },
+    /// No candidate is safe. Left as rendered, the selector would miss the workloads in `lost` and wrongly match
+    /// those in `gained`. `rejected` is the candidate that came nearest.
+    Impossible { lost: PodSets, gained: PodSets, rejected: Option<Rejected> },
 }
 
-/// What becomes of a consumer that is meant for nothing in the render.
+/// How the repair affects a selector that is not meant for any workload in the render.
 pub struct Untargeted {
+    /// The workloads whose running pods the running selector matches.
     pub selected_before: PodSets,
-    /// Workloads that it selects only because the repair keeps their old labels.
+    /// The workloads that the selector matches only because the repair keeps their old labels.
     pub gained: PodSets,
-    /// The same, if they get a label at run time that it asks for.
+    /// The workloads that the selector would match for that reason, if their pods got one of its labels at run
+    /// time.
     pub may_gain: PodSets,
 }
 
+/// The selector to write in place of the rendered one, and what it does to the pods that are running.
 #[derive(Default)]
 pub struct Translated {
     pub selector: Selector,
+    /// The peers to add next to the selector, if it is a peer in a policy rule.
     pub added_peers: Vec<AddedPeer>,
-    /// Targets with a running pod that it does not select.
+    /// The targets that have a running pod which the new selector does not match.
     pub missed: PodSets,
-    /// Those of them that lose a pod which is selected today.
+    /// The targets in `missed` that lose a pod which is selected today.
     pub dropped: PodSets,
-    /// Workloads that it is meant to leave out, and whose running pods it would begin to select.
+    /// The workloads that the selector is meant to exclude, and whose running pods it would begin to select.
     pub not_excluded: PodSets,
-    /// A selector that has none of those faults, and why it cannot be used.
+    /// A candidate that would have matched all the running pods, and the reason why it cannot be used.
     pub rejected: Option<Rejected>,
-    /// Some running pod of a target is selected today.
+    /// Whether the running selector matches any running pod of a target.
     pub has_pods_today: bool,
-    /// Someone else's pods that it goes on selecting, although as rendered it would not.
+    /// The workloads outside the render whose pods the new selector goes on matching, although the rendered one
+    /// would not.
     pub strangers: PodSets,
 }
 
 impl Translation {
-    /// Its targets, and the workloads that it would gain.
+    /// The selector's targets, and the other workloads that the repair would or might make it select.
     pub fn involved(&self) -> impl Iterator<Item = PodSetId> {
         let gained = match &self.change {
             Change::NoTarget(Untargeted { gained, may_gain, .. }) => vec![gained, may_gain],
@@ -70,6 +79,7 @@ impl Translation {
     }
 }
 
+/// Finds the workloads that the rendered selector is meant for, and decides what has to happen to the selector.
 pub fn translate(request: &ConsumerRequest, index: &PodIndex) -> Translation {
     let targets = Targets::find(request, index);
     let translator = Translator::new(request, index, &targets.sets, &targets.open_keys);
@@ -97,14 +107,14 @@ pub fn translate(request: &ConsumerRequest, index: &PodIndex) -> Translation {
     Translation { targets, change }
 }
 
-/// How badly a selector treats the running pods. The fields are in the order of their weight.
+/// How badly a candidate treats the running pods. Less is better, and the fields are compared from first to last.
 #[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
 struct Damage {
-    /// It drops a pod that is selected today, or takes in one that is meant to be left out.
+    /// The candidate drops a pod that is selected today, or takes in a pod that is meant to be excluded.
     changes_a_running_pod: bool,
-    /// It may drop older pods than the baseline shows, left by a rollout that stalled.
+    /// The candidate may be wrong for pods that a stalled rollout has left, and that the baseline does not show.
     is_unsafe_in_a_stall: bool,
-    /// It misses a running pod, be that selected today or not.
+    /// The candidate misses a running pod of a target, whether or not that pod is selected today.
     misses_a_running_pod: bool,
 }
 
@@ -115,29 +125,30 @@ impl Damage {
                 .missed(candidate)
                 .any(|pod| translator.may_be_selected_today(pod))
                 || !translator.not_excluded(candidate).is_empty(),
-            is_unsafe_in_a_stall: !candidate.terms().all(|term| translator.survives_a_stall(term))
+            is_unsafe_in_a_stall: !candidate.terms().all(|term| translator.holds_in_a_stalled_rollout(term))
                 || translator.drops_a_needed_exclusion(candidate),
             misses_a_running_pod: translator.missed(candidate).next().is_some(),
         }
     }
 }
 
-/// The error has the nearest miss, if there was one.
+/// Chooses between replacing the selector and adding peers next to it. If neither works, the error has the
+/// candidate that came nearest, if there was one.
 fn choose(translator: &Translator) -> Result<Translated, Option<Rejected>> {
     let Translator { request, index, .. } = translator;
-    let (best, rejected) = best_in_place(translator);
-    let wants_peers = best.as_ref().is_none_or(|(harm, _)| *harm != Damage::default());
-    let (selector, added_peers, missed) =
-        match (wants_peers.then(|| translator.added_peers()).flatten(), best) {
-            (Some((peers, missed)), best) if missed.is_empty() || best.is_none() => {
-                (request.rendered.clone(), peers, missed)
-            }
-            (_, Some((_, selector))) => {
-                let missed = translator.missed(&selector).map(|pod| pod.set).collect();
-                (selector, Vec::new(), missed)
-            }
-            _ => return Err(rejected),
-        };
+    let (best, rejected) = best_replacement(translator);
+    let wants_peers = best.as_ref().is_none_or(|(damage, _)| *damage != Damage::default());
+    let peers = if wants_peers { translator.added_peers() } else { None };
+    let (selector, added_peers, missed) = match (peers, best) {
+        (Some((peers, missed)), best) if missed.is_empty() || best.is_none() => {
+            (request.rendered.clone(), peers, missed)
+        }
+        (_, Some((_, selector))) => {
+            let missed = translator.missed(&selector).map(|pod| pod.set).collect();
+            (selector, Vec::new(), missed)
+        }
+        _ => return Err(rejected),
+    };
     let dropped = translator.missed(&selector).filter(|pod| {
         let is_let_in = added_peers.iter().any(|peer| peer.selector.matches(pod.labels));
         missed.contains(&pod.set) && translator.may_be_selected_today(pod) && !is_let_in
@@ -158,19 +169,22 @@ fn choose(translator: &Translator) -> Result<Translated, Option<Rejected>> {
     })
 }
 
-/// Of the candidates that pass, the first that does the least harm. Also the first harmless one that fails.
-fn best_in_place(translator: &Translator) -> (Option<(Damage, Selector)>, Option<Rejected>) {
+/// Returns the approved candidate that does the least damage, and the earliest one if there is a tie.
+///
+/// Unless that candidate does no damage at all, also returns the first candidate that matched all the running pods
+/// but was rejected, so that a finding can explain why it was not used.
+fn best_replacement(translator: &Translator) -> (Option<(Damage, Selector)>, Option<Rejected>) {
     let (mut best, mut rejected) = (None::<(Damage, Selector)>, None);
     for selector in translator.candidates() {
-        let harm = Damage::of(&selector, translator);
-        if best.as_ref().is_some_and(|(least, _)| *least <= harm) {
+        let damage = Damage::of(&selector, translator);
+        if best.as_ref().is_some_and(|(least, _)| *least <= damage) {
             continue;
         }
         match translator.approve(&selector) {
-            Ok(()) if harm == Damage::default() => return (Some((harm, selector)), None),
-            Ok(()) => best = Some((harm, selector)),
+            Ok(()) if damage == Damage::default() => return (Some((damage, selector)), None),
+            Ok(()) => best = Some((damage, selector)),
             Err(Objection::Misses(sets)) if !sets.is_disjoint(translator.targets) => {}
-            Err(objection) if !harm.misses_a_running_pod => {
+            Err(objection) if !damage.misses_a_running_pod => {
                 _ = rejected.get_or_insert(Rejected { selector, objection })
             }
             Err(_) => {}
@@ -191,21 +205,22 @@ fn untargeted(request: &ConsumerRequest, index: &PodIndex) -> Untargeted {
     } else {
         Default::default()
     };
-    let is_the_repairs_doing = |set: &PodSetId| {
+    let is_caused_by_the_repair = |set: &PodSetId| {
         request.may_target(&index[*set])
             && !Matcher::within(rendered, &context.rendered, &open_keys)
                 .selects(&index[*set], Phase::Rendered)
     };
-    gained.retain(is_the_repairs_doing);
-    may_gain.retain(is_the_repairs_doing);
-    // A selector for `access=db,role=primary` has had these pods all along, if `role` is what it sounds like.
-    let had = |set: &PodSetId| {
+    gained.retain(is_caused_by_the_repair);
+    may_gain.retain(is_caused_by_the_repair);
+    // If the missing keys look like run-time labels, as `role` does, then a running selector such as
+    // `access=db,role=primary` has been matching these pods all along. They then count as gained for certain.
+    let was_selected = |set: &PodSetId| {
         let template = index[*set].running_template.as_ref();
         running.zip(template).is_some_and(|(running, labels)| {
             Matcher::new(&running.selector, &open_keys).selects_template(&index[*set], labels)
         })
     };
-    let (had_before, may_gain): (PodSets, PodSets) = may_gain.into_iter().partition(had);
+    let (had_before, may_gain): (PodSets, PodSets) = may_gain.into_iter().partition(was_selected);
     if open_keys.iter().all(|key| SetAtRunTime::by_name(key).is_likely()) {
         gained.extend(&had_before);
         selected_before.extend(had_before);
@@ -222,7 +237,8 @@ mod tests {
     use crate::selection::Context;
     use crate::selection::testing::{World, request, selection, stranger, web};
 
-    /// The selector, then each added peer, then whose running pods are missed.
+    /// Describes the translation: the selector, then each added peer, then the workloads whose running pods are
+    /// missed.
     fn result(world: &World, request: &ConsumerRequest) -> String {
         world.with_index(|index| match translate(request, index).change {
             Change::Translated(Translated { selector, added_peers, missed, .. }) => {
@@ -402,7 +418,7 @@ mod tests {
     }
 
     #[test]
-    fn a_placement_term_goes_on_leaving_the_old_version_out() {
+    fn an_affinity_term_goes_on_leaving_the_old_version_out() {
         let world = World::of([web("app=web", "app=web,team=a").also("version=2").running_with("version=1")]);
         let term =
             |running| ConsumerRequest { in_template: true, ..request("app=web,team=a,version=2", running) };

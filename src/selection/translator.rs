@@ -1,4 +1,8 @@
-//! The tests that a selector must pass to take a consumer's place.
+//! The tests that a candidate selector must pass before it replaces a rendered selector.
+//!
+//! Say a Service is rendered with `app=shop`, and a pin keeps its Deployment's pods at `app=web`. The candidate
+//! `app=web` passes if it selects that Deployment's new pods, and takes in no other workload's pods. This file also
+//! works out which running pods a candidate should go on selecting during the rollout.
 
 use super::pod_set::RunningPod;
 use super::proof::Breach;
@@ -6,35 +10,41 @@ use super::{ConsumerRequest, Matcher, Phase, PodIndex, PodSet, PodSetId, PodSets
 use crate::model::SetAtRunTime;
 use crate::model::{Pods, Role, Selector, Term, labels};
 
-/// One consumer, facing the repair of its targets.
+/// Tests candidates for one selector, such as a Service's, against the workloads that the repair changes.
 pub struct Translator<'t, 'a> {
     pub request: &'t ConsumerRequest,
     pub index: &'t PodIndex<'a>,
+    /// The workloads that the rendered selector is meant to select.
     pub targets: &'t PodSets,
+    /// The label keys that the selector requires and that the targets' pods only get at run time, such as `role`.
     pub open_keys: &'t [String],
-    /// The rendered selector in its context.
+    /// What the author meant to select: the rendered selector, with the implied terms of its
+    /// [`Context`](super::Context).
     meant: Matcher<'t>,
-    /// The targets' running pods that it should select while they are being replaced.
+    /// The targets' running pods that the selector should go on selecting while the rollout replaces them.
     pub pods_to_keep: Vec<RunningPod<'t>>,
-    /// Repaired workloads that only an exclusion keeps out, as `app notin (web)` does.
+    /// The repaired workloads that the selector would match if it had no exclusion such as `app notin (web)`.
     pub excluded: PodSets,
-    /// Targets that may have older pods than the baseline shows, left from a rollout that stalled.
+    /// The targets that may still have older pods than the baseline shows, left over from a rollout that stalled.
     may_have_stalled: Vec<&'t PodSet<'a>>,
 }
 
-/// Why a selector cannot take the consumer's place.
+/// Why a candidate cannot replace the rendered selector.
 pub enum Objection {
-    /// It lacks an exclusion or a term on a run-time label.
+    /// The candidate lacks this term, which is an exclusion or a term on a label that is set at run time.
     DropsTerm(String),
+    /// The candidate does not select the pods of these workloads, although it has to.
     Misses(PodSets),
+    /// The candidate selects pods of these workloads, which the rendered selector was not meant for.
     AlsoSelects(PodSets),
-    /// It is a Service's, and lacks a term of the running selector and a key of the rendered one.
+    /// The candidate is for a Service, and lacks both a term of the running selector and a key of the rendered one.
     WiderThanBoth,
-    /// It is wrong for a pod that no manifest shows.
+    /// The proof failed: the candidate is wrong for some pod that could exist, or is too complex to prove.
     Unproved(Breach),
 }
 
-/// A candidate that would have kept the running pods.
+/// A candidate that would have kept the running pods but failed another test. A finding shows it as the nearest
+/// miss.
 pub struct Rejected {
     pub selector: Selector,
     pub objection: Objection,
@@ -65,38 +75,49 @@ impl<'t, 'a> Translator<'t, 'a> {
         translator
     }
 
-    /// A term on a key that is in play may have to give way to a running pod. Any other term says which of
-    /// the pods are meant: a Service for `role=primary` need not keep a replica.
+    /// Finds the targets' running pods that the selector should go on selecting during the rollout.
+    ///
+    /// A pod counts even if it fails a term on a label that the upgrade changes, since it is simply an old pod. Any
+    /// other term says which pods the author means: a Service for `role=primary` need not keep a replica.
     fn find_pods_to_keep(&self) -> Vec<RunningPod<'t>> {
         let ConsumerRequest { rendered, context, role, .. } = self.request;
-        let in_play: Vec<_> =
-            rendered.terms().map(|term| self.target_sets().any(|set| self.is_in_play(set, term))).collect();
-        let lasting = rendered.terms().zip(&in_play).filter(|(_, is_in_play)| !**is_in_play);
+        let changed: Vec<_> = rendered
+            .terms()
+            .map(|term| self.target_sets().any(|set| self.is_changed_by_upgrade(set, term)))
+            .collect();
+        let lasting = rendered.terms().zip(&changed).filter(|(_, is_changed)| !**is_changed);
         let mut pods = self.index.running_of(self.targets, lasting.map(|(term, _)| term));
-        // A label such as `role=primary` can move to any running pod at any time, so they all count. What
-        // they have in common stands in for them, as a template would.
-        for set in self.targets.iter().filter(|_| !self.open_keys.is_empty()) {
-            let shared = self.index[*set]
-                .pods
-                .map(|pods| if *role == Role::Service { &pods.shared_by_live } else { &pods.shared });
-            let stand_in =
-                |labels| RunningPod { set: *set, labels, is_template: true, is_terminating: false };
-            pods.extend(shared.filter(|labels| !labels.is_empty()).map(stand_in));
+        // A label such as `role=primary` can move to any running pod at any time, so every pod has to be kept. One
+        // extra entry, with the labels that the pods share, stands in for all of them as a template would.
+        if !self.open_keys.is_empty() {
+            for set in self.targets {
+                let shared = self.index[*set]
+                    .pods
+                    .map(|pods| if *role == Role::Service { &pods.shared_by_live } else { &pods.shared });
+                if let Some(labels) = shared
+                    && !labels.is_empty()
+                {
+                    pods.push(RunningPod { set: *set, labels, is_template: true, is_terminating: false });
+                }
+            }
         }
         let context = Matcher::new(&context.repaired, self.open_keys);
         pods.retain(|pod| {
             let set = &self.index[pod.set];
-            let is_meant =
-                rendered.terms().all(|term| self.holds_on(term, pod) || self.is_in_play(set, term));
+            let is_meant = rendered
+                .terms()
+                .all(|term| self.holds_on(term, pod) || self.is_changed_by_upgrade(set, term));
             is_meant && context.selects_pod(set, pod) && !(pod.is_terminating && *role == Role::Service)
         });
         pods
     }
 
-    /// Whether the upgrade is what makes this workload's pods differ on the term's key.
-    fn is_in_play(&self, set: &PodSet, term: Term) -> bool {
-        // The templates agree, but a stalled rollout has left Pods from before them, and the running
-        // selector was held back for those Pods' sake.
+    /// Whether this workload's old and new pods differ on the term's key because of an upgrade. That is not so for
+    /// a label that is set at run time, nor for a term that is meant to match only the new pods.
+    fn is_changed_by_upgrade(&self, set: &PodSet, term: Term) -> bool {
+        // The templates may all agree on the key while Pods from an earlier template still run, because a rollout
+        // stalled. That counts if the running selector lacks the term, as it does when a repair kept it on the old
+        // labels.
         let has_older_pods = |pods: &Pods| {
             let value = set.repaired.and_then(|labels| labels.get(term.key));
             !pods.run_time_keys.contains(term.key)
@@ -108,8 +129,11 @@ impl<'t, 'a> Translator<'t, 'a> {
             && (set.changes(term.key) || set.pods.is_some_and(has_older_pods))
     }
 
-    /// An anti-affinity term for `version=v2` leaves the old pods out on purpose, so that a new one may start
-    /// beside an old one. No traffic depends on a placement term, so it need not keep them.
+    /// Whether this is part of an affinity or topology spread term that is meant to match only the workload's new
+    /// pods.
+    ///
+    /// For example, an anti-affinity term for `version=v2` leaves the old pods out on purpose, so that a new pod
+    /// may start beside an old one. No traffic depends on such a term, so it does not have to keep the old pods.
     fn is_only_for_new_pods(&self, set: &PodSet, term: Term) -> bool {
         if !self.request.in_template
             || !term.is_positive()
@@ -124,6 +148,8 @@ impl<'t, 'a> Translator<'t, 'a> {
             || (moves_with_the_pods && old.is_some_and(|old| !term.admits(Some(old))))
     }
 
+    /// Finds the repaired workloads that meet the rendered selector's required labels, but fail one of its
+    /// exclusions.
     fn find_excluded(&self) -> PodSets {
         if self.request.rendered.terms().all(Term::is_positive) {
             return PodSets::new();
@@ -137,8 +163,10 @@ impl<'t, 'a> Translator<'t, 'a> {
         self.sets_to_examine(&self.meant).filter(|set| is_excluded(&self.index[*set])).collect()
     }
 
+    /// Finds the targets that the running selector matches, and for which a stalled rollout cannot be ruled out.
     fn find_stalled(&self) -> Vec<&'t PodSet<'a>> {
-        // Letting go of a term in a pod template would restart the pods, so there the Pods decide nothing.
+        // If the baseline shows a workload's Pods, there is no need to guess. An affinity or topology spread term
+        // is the exception: changing it restarts the pods, so it must not change as the old Pods come and go.
         let may_have_stalled = |id: &PodSetId| {
             let set = &self.index[*id];
             let template = |labels| RunningPod { set: *id, labels, is_template: true, is_terminating: false };
@@ -156,31 +184,37 @@ impl<'t, 'a> Translator<'t, 'a> {
         self.targets.iter().map(move |set| &index[*set])
     }
 
+    /// As [`PodIndex::sets_to_examine`], without the workloads that this kind of selector is never meant for.
     fn sets_to_examine(&self, matcher: &Matcher) -> impl Iterator<Item = PodSetId> {
         let sets = self.index.sets_to_examine(matcher, &self.request.scope);
         sets.into_iter().filter(|set| self.request.may_target(&self.index[*set]))
     }
 
+    /// The candidate together with the terms that its context implies after the repair.
     fn in_context<'c>(&'c self, candidate: &'c Selector) -> Matcher<'c> {
         Matcher::within(candidate, &self.request.context.repaired, self.open_keys)
     }
 
+    /// Whether a running pod meets the term. A template that stands in for pods meets any term on a run-time label.
     fn holds_on(&self, term: Term, pod: &RunningPod) -> bool {
         term.holds_for(pod.labels) || (pod.is_template && self.meant.is_open(term))
     }
 
-    /// Whether a rendered term can stay: it holds for the targets' new pods and for their running ones.
+    /// Whether a term can stay in the selector, because both the targets' new pods and their running pods meet it.
     pub fn can_stay(&self, term: Term) -> bool {
         let holds_after = |set: &PodSet| set.repaired.is_some_and(|labels| term.holds_for(labels));
         self.meant.is_open(term)
             || (self.target_sets().all(holds_after)
                 && self.pods_to_keep.iter().all(|pod| self.holds_on(term, pod))
-                && self.survives_a_stall(term))
+                && self.holds_in_a_stalled_rollout(term))
     }
 
-    /// All that is sure of a stalled rollout's pods is that their workload's selector matches them, and
-    /// that one of the consumer's running ones does.
-    pub fn survives_a_stall(&self, term: Term) -> bool {
+    /// Whether the term is safe for pods that a stalled rollout may have left, and that the baseline does not show.
+    ///
+    /// Only two things are known about such pods: their workload's selector matches them, and so does the running
+    /// version of the selector that is being translated. So a required label is safe if one of those two implies
+    /// it.
+    pub fn holds_in_a_stalled_rollout(&self, term: Term) -> bool {
         let is_guaranteed = |set: &&PodSet| {
             set.owning_selectors().first().is_some_and(|pinned| pinned.implies(term))
                 || self.is_only_for_new_pods(set, term)
@@ -191,7 +225,8 @@ impl<'t, 'a> Translator<'t, 'a> {
             || self.may_have_stalled.iter().all(is_guaranteed)
     }
 
-    /// Whether it lets go of a running exclusion that an excluded workload's older pods may still need.
+    /// Whether the candidate drops an exclusion of the running selector that may still be needed. For example,
+    /// `app notin (web)` may be all that keeps out the pods that an excluded workload's stalled rollout has left.
     pub fn drops_a_needed_exclusion(&self, candidate: &Selector) -> bool {
         let may_need_it = |set: &PodSet| {
             let mut pinned = set.owners.iter().take(1).flat_map(|selector| &selector.match_labels);
@@ -206,6 +241,7 @@ impl<'t, 'a> Translator<'t, 'a> {
         self.excluded.iter().any(|set| may_need_it(&self.index[*set]))
     }
 
+    /// The `NotIn` and `DoesNotExist` terms of the running selector.
     pub fn running_exclusions(&self) -> impl Iterator<Item = Term<'t>> + use<'t> {
         self.request
             .running_selector()
@@ -214,24 +250,27 @@ impl<'t, 'a> Translator<'t, 'a> {
             .filter(|term| !term.is_positive())
     }
 
-    /// The workloads whose new pods it selects although the rendered selector was not meant to.
+    /// The workloads whose new pods the candidate selects, although the rendered selector was not meant for them.
     pub fn gained(&self, candidate: &Selector) -> PodSets {
-        self.differing(candidate, true)
+        self.differing_from_rendered(candidate, true)
     }
 
-    /// The workloads whose new pods it misses although the rendered selector was meant for them.
+    /// The workloads whose new pods the candidate misses, although the rendered selector was meant for them.
     pub fn lost(&self, candidate: &Selector) -> PodSets {
         let matcher = self.in_context(candidate);
         let mut lost = self.targets.clone();
         lost.retain(|set| !matcher.selects(&self.index[*set], Phase::Repaired));
-        // A new exclusion may hit workloads that the rendered ones had no bearing on.
+        // A selector that only excludes matches nearly every workload, and `targets` does not list them all. So
+        // check whether an exclusion that the candidate adds shuts out a workload that is not listed.
         if !matcher.selector.requires_a_label() {
-            lost.extend(self.differing(candidate, false));
+            lost.extend(self.differing_from_rendered(candidate, false));
         }
         lost
     }
 
-    fn differing(&self, candidate: &Selector, is_selected: bool) -> PodSets {
+    /// The workloads for which the candidate's answer on the repaired labels is `is_selected`, while the rendered
+    /// selector's answer on the rendered labels is the opposite.
+    fn differing_from_rendered(&self, candidate: &Selector, is_selected: bool) -> PodSets {
         let matcher = self.in_context(candidate);
         let differs = |set: &PodSet| {
             matcher.selects(set, Phase::Repaired) == is_selected
@@ -240,12 +279,13 @@ impl<'t, 'a> Translator<'t, 'a> {
         self.sets_to_examine(&matcher).filter(|set| differs(&self.index[*set])).collect()
     }
 
-    /// The pods to keep that it does not select.
+    /// The pods among [`pods_to_keep`](Self::pods_to_keep) that the candidate does not select.
     pub fn missed<'s>(&'s self, candidate: &'s Selector) -> impl Iterator<Item = &'s RunningPod<'t>> {
         self.pods_to_keep.iter().filter(|pod| !candidate.terms().all(|term| self.holds_on(term, pod)))
     }
 
-    /// The excluded workloads with a running pod that it selects, and that is not selected today.
+    /// The workloads that are meant to be excluded, but have a running pod that the candidate would begin to
+    /// select.
     pub fn not_excluded(&self, candidate: &Selector) -> PodSets {
         let matcher = self.in_context(candidate);
         let pods = self.excluded.iter().flat_map(|set| self.index[*set].running_pods(*set));
@@ -254,6 +294,7 @@ impl<'t, 'a> Translator<'t, 'a> {
             .collect()
     }
 
+    /// Whether the running selector matches this pod.
     pub fn is_selected_today(&self, pod: &RunningPod) -> bool {
         self.request.running.iter().any(|Selection { selector, scope, .. }| {
             Matcher::new(selector, self.open_keys).selects_pod(&self.index[pod.set], pod)
@@ -275,7 +316,8 @@ impl<'t, 'a> Translator<'t, 'a> {
         self.request.running.iter().chain(self.request.predecessors.iter()).any(may_select)
     }
 
-    /// The running pods of other workloads that it selects and the rendered selector does not.
+    /// The running pods that the candidate selects, although the rendered selector matches neither these pods nor
+    /// their workload's rendered template.
     pub fn extra_pods(&self, candidate: &Selector) -> Vec<RunningPod<'t>> {
         let matcher = self.in_context(candidate);
         let mut pods = self.index.running_to_examine(&matcher, &self.request.scope);
@@ -288,9 +330,10 @@ impl<'t, 'a> Translator<'t, 'a> {
         pods
     }
 
-    /// The workloads with a running pod that the rendered selector has and it does not, other than its
-    /// targets: those of other people, and those that an added exclusion would hit.
-    fn dropped_bystanders(&self, candidate: &Selector) -> PodSets {
+    /// The workloads other than the targets that have a running pod which the rendered selector matches and the
+    /// candidate does not. These are workloads outside the render, and workloads that an added exclusion would shut
+    /// out.
+    fn dropped_non_targets(&self, candidate: &Selector) -> PodSets {
         let matcher = self.in_context(candidate);
         let naming = if matcher.selector.requires_a_label() { &self.meant } else { &matcher };
         let must_stay = |pod: &RunningPod| {
@@ -300,7 +343,8 @@ impl<'t, 'a> Translator<'t, 'a> {
                     && self.meant.selects(set, Phase::Rendered)
                     && self.is_selected_today(pod))
         };
-        // Not with the benefit of the doubt: an open key is no reason to take a stranger for meant.
+        // Match the labels exactly here. That a pod might get a label such as `role=primary` at run time is no
+        // reason to think that the selector is meant for another workload's pod.
         let is_dropped = |pod: &&RunningPod| {
             self.meant.selector.matches(pod.labels) && !matcher.selector.matches(pod.labels) && must_stay(pod)
         };
@@ -308,10 +352,13 @@ impl<'t, 'a> Translator<'t, 'a> {
         pods.iter().filter(is_dropped).map(|pod| pod.set).collect()
     }
 
-    /// A Service that runs on `app=web,release=blue` must not fall back on its Deployment's `app=web`. Every such pod
-    /// would count as the Deployment's own, and yet the Service has `release` because another release has them too.
+    /// Whether the candidate would make a Service wider than both its running and its rendered selector.
     ///
-    /// A running selector with no pods is no such evidence: a failed upgrade has left it there.
+    /// A Service that runs on `app=web,release=blue` must not fall back on its Deployment's `app=web`. The proof
+    /// would allow that, since it counts every pod with `app=web` as the Deployment's. But the Service probably has
+    /// `release` because another release's pods have `app=web` too.
+    ///
+    /// This does not apply if the running selector matches no pods, since a failed upgrade may have left it there.
     fn widens_a_service(&self, candidate: &Selector) -> bool {
         let ConsumerRequest { rendered, role, .. } = self.request;
         let is_wider_than =
@@ -325,7 +372,8 @@ impl<'t, 'a> Translator<'t, 'a> {
                 .any(|pod| self.index[pod.set].is_pinned() && self.may_be_selected_today(pod))
     }
 
-    /// Tries it on the pods that the manifests show, and then proves it for all others.
+    /// Checks that the candidate may replace the rendered selector. The candidate is first tested on the pods that
+    /// the render and the baseline show, and then proved for every other pod that could exist.
     pub fn approve(&self, candidate: &Selector) -> Result<(), Objection> {
         if let Some(term) = self.index.dropped_term(&self.request.rendered, candidate) {
             return Err(Objection::DropsTerm(term.to_string()));
@@ -333,7 +381,7 @@ impl<'t, 'a> Translator<'t, 'a> {
         if self.widens_a_service(candidate) {
             return Err(Objection::WiderThanBoth);
         }
-        let missed = &self.lost(candidate) | &self.dropped_bystanders(candidate);
+        let missed = &self.lost(candidate) | &self.dropped_non_targets(candidate);
         if !missed.is_empty() {
             return Err(Objection::Misses(missed));
         }

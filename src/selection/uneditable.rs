@@ -1,7 +1,8 @@
-//! What a change of pod labels does to a selector that cannot be edited.
+//! Works out what a change of pod labels does to a selector that cannot be edited.
 //!
-//! Another team's NetworkPolicy admits `app=web`. It is not in the render, so it stays as it is, whatever happens
-//! to the pods. The filter, the webhook and `migrate` all ask here whether it will still have them.
+//! Say another team's NetworkPolicy admits `app=web`. The policy is not in the render, so it stays as it is,
+//! whatever happens to the pods' labels. The filter, the webhook and `migrate` all use this file to find out
+//! whether such a selector will still match the pods.
 
 use super::{OwnPods, Selection, Versions, prove};
 use crate::model::{Labels, Pods, Role, Scope, Selector, SetAtRunTime, labels};
@@ -14,27 +15,35 @@ pub struct Relabelling<'l> {
     pub pods: Option<&'l Pods>,
 }
 
+/// How the upgrade changes whether a selector matches one workload's pods, and whether the render or the pin is the
+/// cause.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Effect {
-    /// The render takes a label off the pods that the selector asks for.
+    /// The selector matches the pods today, and stops matching them because the render changes their labels.
     Loses,
-    /// The render gives the pods a label that it asks for.
+    /// The selector does not match the pods today, and starts to because the render changes their labels.
     Gains,
-    /// It has the pods today and as rendered, and the pin takes them away.
+    /// The selector matches the pods both today and as rendered, but not with the labels that the pin gives them.
     LosesThroughPin,
-    /// It has the pods neither today nor as rendered, and the pin gives them to it.
+    /// The selector matches the pods neither today nor as rendered, but does with the labels that the pin gives
+    /// them.
     GainsThroughPin,
-    /// It is already written for the rendered labels, which the pin keeps off the pods.
+    /// The selector is already written for the rendered labels, and the pin keeps those labels off the pods.
     NeverGetsNewLabels,
-    /// It excludes the old labels, and goes on leaving the pods out because the pin keeps those.
+    /// The selector excludes the old labels. It would match the rendered pods, but the pin keeps the old labels on
+    /// them.
     KeepsOut,
-    /// The render takes the pods out of it, and the pin keeps them in.
+    /// The selector would stop matching the pods as rendered, but goes on matching them because of the pin.
     KeepsIn,
 }
 
 impl Relabelling<'_> {
-    /// `alternatives` is one selector, or the peers of one rule: pods that one peer loses and another gains keep
-    /// their access. The position is that of the first selector that has a part in the effect.
+    /// Works out how this change of labels affects a selector. Returns `None` if the selector matches the same pods
+    /// throughout.
+    ///
+    /// `alternatives` is a single selector, or all the peers of one policy rule. Peers are judged together, because
+    /// pods that one peer loses and another gains keep their access. The number returned is the position of the
+    /// first alternative that is involved in the effect.
     pub fn effect_on(&self, alternatives: &[Selector]) -> Option<(usize, Effect)> {
         let [running, rendered, result] =
             [self.running, self.rendered, self.result].map(|labels| self.selected(alternatives, labels));
@@ -65,19 +74,21 @@ impl Relabelling<'_> {
         Some((alternatives.iter().position(|selector| self.may_select(selector, labels))?, effect))
     }
 
+    /// How strong the evidence is that the pods get this label while they run, and not from their template.
     pub fn gets_at_run_time(&self, key: &str) -> SetAtRunTime {
         SetAtRunTime::of(key, [self.running, self.rendered, self.result], self.pods)
     }
 
-    /// Whether it selects pods with these labels, given the benefit of the doubt on those that are set at run time.
+    /// Whether the selector may match pods that are made from this template. Terms on labels that could be set at
+    /// run time are assumed to hold, as long as the other terms still single out a workload.
     pub fn may_select(&self, selector: &Selector, template: &Labels) -> bool {
         let settled = selector.filtered(|key| self.gets_at_run_time(key) == SetAtRunTime::No);
         let identifies = settled.terms().any(|term| term.is_positive() && !labels::is_generic(term.key));
         selector.matches(template) || (identifies && settled.matches(template))
     }
 
-    /// Which of the pods with these labels the selectors have, by the labels that they may get at run time.
-    /// Of the pods with `app=db`, the selector `app=db,role=primary` has those with `role=primary`.
+    /// Describes which of this template's pods the selectors match, in terms of the labels that pods may get at run
+    /// time. For a template with `app=db`, the selector `app=db,role=primary` gives `role=primary`.
     fn selected(&self, selectors: &[Selector], template: &Labels) -> Vec<Selection> {
         let remainder = |selector: &Selector| Selection {
             selector: selector.filtered(|key| self.gets_at_run_time(key) != SetAtRunTime::No),
@@ -88,7 +99,8 @@ impl Relabelling<'_> {
     }
 }
 
-/// Whether every pod of the first is also a pod of the second. What cannot be proved counts as not.
+/// Whether every pod that `pods` selects is also selected by `cover`. Returns false if that is too complex to
+/// prove.
 fn is_covered(pods: &[Selection], cover: &[Selection]) -> bool {
     let versions = Versions {
         running: &[],
