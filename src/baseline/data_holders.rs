@@ -1,8 +1,8 @@
-//! The objects of a baseline that hold data, and whether they belong with the render.
+//! Finds the objects of a baseline that hold data, and decides which of them were applied with this render.
 //!
-//! A PersistentVolumeClaim that the render lacks is deleted only if the same release or application applied it.
-//! An earlier render shows that by having it. In a cluster, where everybody's PVCs lie side by side, the
-//! annotations of Helm, Argo CD or Flux show it.
+//! A PersistentVolumeClaim (PVC) that the render lacks is deleted only if the same release or application applied it.
+//! If the baseline is an earlier render, having the PVC is proof of that. A cluster has everybody's PVCs side by
+//! side, so there the labels and annotations of Helm, Argo CD or Flux tell whose each PVC is.
 
 use indexmap::{IndexMap, IndexSet};
 
@@ -12,27 +12,28 @@ use crate::model::{Id, Object};
 /// A PersistentVolumeClaim, a Namespace, or a StatefulSet with volume claim templates.
 #[derive(Clone)]
 pub struct DataHolder {
-    /// For one from a lock, this has only its id and its place in the file.
+    /// If the holder was read from a lock, this object has only its id and its place in the lock file.
     pub object: Object,
     pub membership: Membership,
 }
 
-/// What shows that an object was applied together with the render's workloads.
+/// The evidence that an object was applied together with the render's workloads.
 #[derive(Clone, PartialEq, Eq)]
 pub enum Membership {
-    /// Helm's own record of the running release has it.
+    /// The object is in Helm's own record of the running release.
     RunningRelease,
+    /// The object is in an earlier render that was given as a baseline.
     EarlierRender,
-    /// A lock has it. If the lock also has workloads that the render lacks, it may serve several applications.
-    Lock {
-        may_be_shared: bool,
-    },
-    /// It is in the cluster, with this [owner](Object::owner) if it has one.
+    /// The object is in a lock. `may_be_shared` is set if the lock also has workloads that the render lacks, because
+    /// the lock may then cover several applications.
+    Lock { may_be_shared: bool },
+    /// The object is in the cluster. The string is its [owner](Object::owner), such as a Helm release.
     Live(Option<String>),
 }
 
 impl DataHolder {
-    /// `None` for an object that holds no data, or is on its way out already.
+    /// Returns the object as a data holder. `None` if it holds no data, is a hook, is annotated to be ignored, or is
+    /// already being deleted.
     pub fn of(object: &Object) -> Option<Self> {
         let is_lasting =
             !object.is_hook() && !object.is_ignored() && !object.has("metadata.deletionTimestamp");
@@ -55,7 +56,10 @@ impl DataHolder {
     }
 }
 
-/// The snapshots come from the lowest rank to the highest, with the namespaces of their entries filled in.
+/// Returns the data holders that were applied together with the render's workloads, so that the upgrade may delete
+/// them if the render drops them.
+///
+/// `snapshots` must be sorted from the lowest rank to the highest, with the namespaces of their entries filled in.
 pub(super) fn belonging_to(
     rendered: &IndexMap<&Id, &Object>,
     snapshots: &[Snapshot],
@@ -71,7 +75,8 @@ pub(super) fn belonging_to(
             id.in_namespace(id.namespace.as_deref().or(default_namespace))
         };
         if snapshot.rank == Rank::Cluster && snapshot.has_every_claim {
-            // A file may be out of date. The cluster shows whether a PVC is still there, and whether it is marked to stay.
+            // A baseline file may be out of date. The cluster shows whether a PVC still exists, and whether it has an
+            // annotation such as `helm.sh/resource-policy: keep`.
             let live: IndexMap<_, _> =
                 snapshot.data_holders.iter().map(|holder| (placed(holder), holder)).collect();
             holders.retain(|id, holder| match live.get(id) {

@@ -1,4 +1,5 @@
-//! What a baseline knows of one object.
+//! [`Entry`]: what a baseline knows of one running object. A cluster shows everything, a lock less, and a pin the
+//! least, so most fields are optional.
 
 use indexmap::IndexMap;
 use serde_json::json;
@@ -11,35 +12,40 @@ use crate::yaml::Path;
 
 #[derive(Clone)]
 pub struct Entry {
+    /// A workload's selector, pod labels and other immutable fields. `None` for other kinds, such as a Service.
     pub record: Option<Record>,
-    /// Its consumers, by path. `None` where the baseline cannot tell, as a pin cannot.
+    /// The object's selectors over pods, such as a Service's or an affinity term's, by field path. `None` if the
+    /// baseline does not record these, as a pin does not.
     pub selectors: Option<IndexMap<String, RunningSelector>>,
-    /// Where the baseline shows its Pods.
+    /// The workload's running Pods, if the baseline is a cluster or a dump that includes Pods.
     pub pods: Option<Pods>,
-    /// It was seen in a cluster, as opposed to having been rendered once.
+    /// True if the object or its Pods were read from a cluster or a dump, and not only from a render, lock or pin.
     pub is_observed: bool,
-    /// The Helm release that it belongs to, where a cluster shows that.
+    /// The Helm release that the object belongs to, if its annotations in the cluster name one.
     pub release: Option<String>,
-    /// See [`Object::owner`].
+    /// The Helm release, Argo CD Application or the like that applied the object. See [`Object::owner`].
     pub owner: Option<String>,
-    /// The PersistentVolumeClaims that its pods mount by name. `None` in a lock.
+    /// The PersistentVolumeClaims that the pod template mounts by name. `None` in a lock.
     pub mounted_claims: Option<Box<[String]>>,
     pub is_scaled_to_zero: bool,
-    /// Its status counts a pod that is ready, and so gets traffic.
+    /// True if the workload's status counts at least one ready pod, which may be getting traffic.
     pub has_ready_pods: bool,
-    /// The selector that was asked for, where a mark says that it is pinned.
+    /// The selector that the manifest asked for, if the `selector-guard.dev/pinned` annotation says that the workload
+    /// runs with another.
     pub asked: Option<Box<Selector>>,
-    /// Those that its containers declare, or that a Service targets. `None` in a lock.
+    /// The port names that a workload's containers declare, or that a Service targets. `None` in a lock.
     pub port_names: Option<Box<[String]>>,
     /// A Service's own labels, which ServiceMonitors select on.
     pub labels: Option<Labels>,
-    /// Kept for a consumer that was seen in a cluster, since that stays there even if the render lacks it.
+    /// The whole object, kept only if it was read from a cluster and has selectors over pods. Such an object may go
+    /// on selecting pods after the upgrade even if the render does not have it.
     pub object: Option<Box<Object>>,
+    /// Where the entry was read, for findings to quote.
     pub citation: Citation,
 }
 
 impl Entry {
-    /// Knows only where it was read.
+    /// Returns an entry that records only where it was read.
     pub fn blank(origin: &Origin) -> Self {
         Self {
             record: None,
@@ -59,6 +65,7 @@ impl Entry {
         }
     }
 
+    /// Builds the entry for a whole object, from an earlier render, a dump or the cluster.
     pub fn of_object(object: &Object) -> Self {
         let selectors = Consumer::selectors_of(object);
         let is_observed = object.is_from_a_cluster();
@@ -81,7 +88,8 @@ impl Entry {
         }
     }
 
-    /// From a pin or a lock, which people write and edit.
+    /// Builds the entry for a workload that a pin or a lock lists. People write and edit those by hand, so an unknown
+    /// kind or an invalid selector is an error that points at the line.
     pub fn of_record(
         record: &Record,
         group: Option<&str>,
@@ -95,7 +103,7 @@ impl Entry {
                 .filter(|nearest| *nearest != record.kind);
             let guess = nearest.map(|nearest| format!("did you mean `{nearest}`? ")).unwrap_or_default();
             return Err(refuse(format!("`{}` is not a known workload kind", record.kind), "kind")
-                .with_help(guess + "`spec.kinds` adds further ones"));
+                .with_help(guess + "a custom workload kind must be declared in the config's `spec.kinds`"));
         };
         let fault = record.selector.as_ref().and_then(|selector| {
             Selector::fault_in(&json!(selector)).or(selector.is_empty().then(|| "it is empty".into()))
@@ -110,11 +118,13 @@ impl Entry {
         Ok((id, Self { record: Some(record.clone()), ..Self::blank(origin) }))
     }
 
+    /// Returns the workload's running `spec.selector`, if the baseline knows it.
     pub fn selector(&self) -> Option<&Selector> {
         self.record.as_ref()?.selector.as_ref()
     }
 
-    /// Takes from an entry of a lower rank what this one leaves unknown.
+    /// Fills in what this entry does not know from an entry of lower rank for the same object. For example, a pin
+    /// that gives only a selector gets its pod labels from a lock.
     pub fn complete_from(&mut self, lower: Self) {
         match (&mut self.record, lower.record) {
             (Some(record), Some(other)) => record.complete_from(other),

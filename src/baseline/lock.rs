@@ -1,4 +1,5 @@
-//! The `SelectorLock` file: a small baseline to commit.
+//! Reads, builds and writes the `SelectorLock` file. A lock is a small baseline that is committed to Git: it records
+//! the selectors and other immutable fields that are running, without the rest of the manifests.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -30,11 +31,12 @@ pub struct Lock {
     _metadata: IgnoredAny,
     workloads: Vec<Record>,
     consumers: Vec<Consumers>,
-    /// `None` in a lock that does not record these.
+    /// The immutable fields other than selectors. `None` if the lock file has no `objects` list.
     objects: Option<Vec<Immutables>>,
 }
 
-/// The other immutable fields of one object, by path. One that is left out is not set, or has its default.
+/// An item of `objects`: one object's immutable fields other than its selector, by field path. A field that is left
+/// out is not set, or has its default value.
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 struct Immutables {
@@ -48,7 +50,8 @@ struct Immutables {
     immutable: BTreeMap<String, Value>,
 }
 
-/// The selectors over pods that one object has, by path. A Service may have none.
+/// An item of `consumers`: one object's selectors over pods, by field path. The map is empty for a Service that has
+/// no selector.
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 struct Consumers {
@@ -60,34 +63,37 @@ struct Consumers {
     namespace: Option<String>,
     #[serde(default)]
     selectors: BTreeMap<String, Selector>,
-    /// For those that reach beyond the object's own namespace, how far.
+    /// For each selector that reaches beyond the object's own namespace, the namespaces that it reaches.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     namespaces: BTreeMap<String, Scope>,
-    /// For those in a list, a hash of their rule's other fields, such as its ports.
+    /// For each selector in a list of rules, such as a NetworkPolicy peer, a hash of the rule's other fields, such as
+    /// its ports. The hash identifies the rule if the list is reordered.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     rules: BTreeMap<String, String>,
 }
 
 impl Lock {
+    /// Parses a `SelectorLock` document. A lock of another `apiVersion` is an error.
     pub fn read(origin: &Origin, kinds: &Kinds) -> Result<Self> {
         let version = origin.node.get("apiVersion").map(Node::value).unwrap_or_default();
         if version != API_VERSION {
             return Err(Error::new(format!(
-                "this lock has the version {}, and this release reads only {API_VERSION}",
+                "this lock has the apiVersion {}, and this release reads only {API_VERSION}",
                 version
             ))
             .at(origin.locate(&Path::dotted("apiVersion")))
-            .with_help("a newer release wrote it: upgrade selector-guard"));
+            .with_help("if a newer release of selector-guard wrote the lock, upgrade selector-guard"));
         }
         let mut lock: Self = own_files::read(origin)?;
         lock.resolve_groups(kinds);
         Ok(lock)
     }
 
-    /// An entry with no group is of the built-in kind of that name, whatever `spec.kinds` adds.
+    /// Normalizes the API group of each entry, so that no group always means the built-in kind of that name. This
+    /// matters when `spec.kinds` adds a kind with a built-in name, such as another project's `StatefulSet`.
     ///
-    /// A stored lock may have it the other way round: no group for the kind that the config adds, and the
-    /// built-in one spelled out. That shows in its having both forms of one kind.
+    /// A stored lock may have it the other way round: no group for the added kind, and `apps` spelled out for the
+    /// built-in kind. Such a lock is recognized by the built-in group being spelled out.
     fn resolve_groups(&mut self, kinds: &Kinds) {
         let workloads = self.workloads.iter_mut().map(|record| (&record.kind, &mut record.group));
         let entries: Vec<_> = workloads
@@ -108,6 +114,8 @@ impl Lock {
         }
     }
 
+    /// Returns the baseline entries for the lock's `workloads` and `consumers`. An object that is in both lists gets
+    /// two entries, which `Baseline::merge` combines.
     pub fn entries(&self, origin: &Origin, kinds: &Kinds) -> Result<Vec<(Id, Entry)>> {
         let workloads = self.workloads.iter().zip(origins_of_items(origin, "workloads"));
         let mut entries: Vec<_> = workloads
@@ -120,8 +128,11 @@ impl Lock {
                 )
             })
             .collect::<Result<_>>()?;
-        // Unlike a pin, a lock lists every consumer; a workload that it lists none for has none.
-        entries.iter_mut().for_each(|(_, entry)| entry.selectors = Some(IndexMap::new()));
+        // Unlike a pin, a lock records every selector over pods. So a workload that is not under `consumers` is known
+        // to have no affinity or topology spread term.
+        for (_, entry) in &mut entries {
+            entry.selectors = Some(IndexMap::new());
+        }
         for (listed, origin) in self.consumers.iter().zip(origins_of_items(origin, "consumers")) {
             let Some(kind) = listed.row(kinds) else { continue };
             let entry = Entry { selectors: Some(listed.running_selectors()), ..Entry::blank(&origin) };
@@ -130,6 +141,7 @@ impl Lock {
         Ok(entries)
     }
 
+    /// Returns the immutable fields in the lock's `objects` list. Items of unknown kinds are skipped.
     pub fn immutable(&self, origin: &Origin, kinds: &Kinds) -> Vec<RunningObject> {
         let running = |(listed, origin): (&Immutables, Origin)| {
             let row = immutable::row_of(kinds, Some(&listed.group), &listed.kind)?;
@@ -143,7 +155,7 @@ impl Lock {
         self.objects.iter().flatten().zip(origins_of_items(origin, "objects")).filter_map(running).collect()
     }
 
-    /// Its PersistentVolumeClaims, and its StatefulSets that have volume claim templates.
+    /// Returns the lock's PersistentVolumeClaims, and its StatefulSets that have volume claim templates.
     pub(super) fn data_holders(&self, origin: &Origin) -> Vec<DataHolder> {
         let holder = |kind: Kind, api_version, name: &String, namespace: &Option<String>, origin| {
             let id = Id::of(&kind, name.clone(), namespace.clone());
@@ -176,7 +188,8 @@ impl Lock {
         holders
     }
 
-    /// Of these objects, whose ids have their namespaces filled in.
+    /// Builds the lock for these objects, whose ids must have their namespaces filled in. It leaves out hooks,
+    /// objects with no name, and objects that a workload created, such as a Deployment's ReplicaSets.
     pub fn of(objects: &[Object], kinds: &Kinds) -> Self {
         let mut lock = Self::default();
         let mut immutables = Vec::new();
@@ -187,8 +200,9 @@ impl Lock {
             immutables.extend(Immutables::of(object, kinds));
             let Id { kind, name, namespace, group } = object.id.clone();
             let group = (kinds.built_in_group(&kind) != Some(&group)).then_some(group);
-            lock.workloads
-                .extend(Record::for_lock(object).map(|record| Record { group: group.clone(), ..record }));
+            if let Some(record) = Record::for_lock(object) {
+                lock.workloads.push(Record { group: group.clone(), ..record });
+            }
             let running = Consumer::selectors_of(object);
             let namespaces = running
                 .iter()
@@ -207,8 +221,13 @@ impl Lock {
         lock
     }
 
-    /// Keeps what `earlier` has and this lacks, since it may still be running, and every selector that it has.
-    /// `place` gives the namespace of one of its entries. The `recreated` take their new selectors.
+    /// Merges the `earlier` lock into this fresh one, as `lock` does without `--update`.
+    ///
+    /// An object that only `earlier` has is kept, since it may still be running. A workload whose selector differs
+    /// keeps its earlier record, since a running selector cannot change. The exception is the workloads in
+    /// `recreated`, which are deleted and created again, and so take their new selectors.
+    ///
+    /// `place` takes a kind and a name, and returns the namespace for an earlier entry that has none.
     pub fn refreshing(
         mut self,
         mut earlier: Self,
@@ -244,7 +263,7 @@ impl Lock {
         self
     }
 
-    /// Of entries for the same object, the first stays.
+    /// Sorts each list and removes duplicates. Of several entries for the same object, the first is kept.
     fn sort(&mut self) {
         self.workloads.sort_by_cached_key(record_key);
         self.workloads.dedup_by_key(|record| record_key(record));
@@ -260,7 +279,7 @@ impl Lock {
         json!({"apiVersion": API_VERSION, "kind": "SelectorLock", "workloads": self.workloads, "consumers": self.consumers, "objects": self.objects})
     }
 
-    /// The label keys that a workload's selector, or a consumer, asks about.
+    /// Returns the label keys that any selector in the lock uses.
     pub(super) fn selected_keys(&self) -> impl Iterator<Item = &str> {
         let of_consumers = self.consumers.iter().flat_map(|listed| listed.selectors.values());
         self.workloads.iter().flat_map(|record| &record.selector).chain(of_consumers).flat_map(Selector::keys)
@@ -271,13 +290,16 @@ impl Lock {
     }
 }
 
-type Key = (Option<String>, String, String, Option<String>);
+/// The namespace, kind, name and group, by which a lock's entries are sorted and told apart.
+type SortKey = (Option<String>, String, String, Option<String>);
 
-fn record_key(record: &Record) -> Key {
+fn record_key(record: &Record) -> SortKey {
     (record.namespace.clone(), record.kind.clone(), record.name.clone(), record.group.clone())
 }
 
 impl Immutables {
+    /// Returns the lock's item for this object. `None` if its kind has no immutable field that can be compared
+    /// without a cluster.
     fn of(object: &Object, kinds: &Kinds) -> Option<Self> {
         let row = immutable::row_of(kinds, Some(&object.id.group), &object.id.kind)?;
         let Id { kind, group, name, namespace } = object.id.clone();
@@ -290,12 +312,13 @@ impl Immutables {
         })
     }
 
-    fn key(&self) -> Key {
+    fn key(&self) -> SortKey {
         (self.namespace.clone(), self.kind.clone(), self.name.clone(), Some(self.group.clone()))
     }
 }
 
 impl Consumers {
+    /// Looks this item's kind up in the table of known kinds.
     fn row<'k>(&self, kinds: &'k Kinds) -> Option<&'k Arc<Kind>> {
         kinds.find(self.group.as_deref().or(kinds.built_in_group(&self.kind)), &self.kind)
     }
@@ -309,7 +332,7 @@ impl Consumers {
         self.selectors.iter().map(|(path, written)| (path.clone(), running(path, written))).collect()
     }
 
-    fn key(&self) -> Key {
+    fn key(&self) -> SortKey {
         (self.namespace.clone(), self.kind.clone(), self.name.clone(), self.group.clone())
     }
 }

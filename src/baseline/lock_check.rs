@@ -1,4 +1,5 @@
-//! `lock --check`: the differences between two locks that could change a repair or a refusal.
+//! Compares a freshly made lock with the committed one, for `lock --check`. Only differences that could change a
+//! repair or a refusal count.
 
 use indexmap::{IndexMap, IndexSet};
 use serde_json::Value;
@@ -8,9 +9,11 @@ use crate::immutable::FieldValues;
 use crate::model::difference::first_difference;
 
 impl Lock {
-    /// Each is an object and a field, such as ``Deployment web: `podLabels.tier` ``. A pod label that nothing
-    /// selects on does not count, so a version bump is no difference. Nor does a field that `stored` leaves
-    /// out, since such a field is not compared.
+    /// Lists how this lock differs from `stored`. Each item names an object and a field, such as ``Deployment web:
+    /// `podLabels.tier` ``.
+    ///
+    /// A pod label that no selector uses does not count, so a new version label is no difference. A field that
+    /// `stored` leaves out does not count either, except for `immutable`, since the guard does not compare it.
     pub fn differences_from(&self, stored: &Self) -> IndexSet<String> {
         let selected: IndexSet<_> = self.selected_keys().chain(stored.selected_keys()).collect();
         let (fresh, stored) = (self.to_json(), stored.to_json());
@@ -25,18 +28,22 @@ impl Lock {
                     (Some(_), None) => says_anything(entry).then(|| "not in the lock".into()),
                     (None, _) => Some("not in the render".into()),
                 };
-                differences.extend(difference.map(|difference| format!("{kind} {name}: {difference}")));
+                if let Some(difference) = difference {
+                    differences.insert(format!("{kind} {name}: {difference}"));
+                }
             }
         }
         differences
     }
 }
 
+/// Indexes one list of a lock by kind, group, namespace and name, and drops the pod labels that no selector uses.
 fn by_object<'e>(entries: &'e Value, selected_keys: &IndexSet<&str>) -> IndexMap<[&'e str; 4], Value> {
     let keyed = |entry: &'e Value| {
         let mut relevant = entry.clone();
-        // All of a Job's pod labels are immutable.
-        if let Some(Value::Object(labels)) = relevant.get_mut("podLabels").filter(|_| entry["kind"] != "Job")
+        // A Job keeps all of its pod labels here, because none of them may change.
+        if entry["kind"] != "Job"
+            && let Some(Value::Object(labels)) = relevant.get_mut("podLabels")
         {
             labels.retain(|key, _| selected_keys.contains(key.as_str()));
         }
@@ -48,11 +55,13 @@ fn by_object<'e>(entries: &'e Value, selected_keys: &IndexSet<&str>) -> IndexMap
     entries.as_array().into_iter().flatten().map(keyed).collect()
 }
 
-/// A plain Secret's entry has only its name.
+/// Whether a lock's entry records anything besides the object's name. The entry of an ordinary Secret does not, so
+/// adding such a Secret does not make the lock out of date.
 fn says_anything(entry: &Value) -> bool {
     ["selector", "podLabels", "selectors", "immutable"].iter().any(|field| !entry[field].is_null())
 }
 
+/// Returns the path of the first field that differs between two entries for the same object.
 fn differing_field(fresh: &Value, stored: &Value) -> Option<String> {
     let mut fields = stored.as_object()?.keys().map(String::as_str).chain(["immutable"]);
     let field = fields.find(|field| !FieldValues::is_same_in_a_lock(&fresh[field], &stored[field]))?;

@@ -1,21 +1,25 @@
-//! What could not be read from the cluster, and whether that matters to this run.
+//! Reports what could not be read from the cluster, where that matters to this run.
 //!
-//! A CI account may often not list NetworkPolicies in other namespaces. That is worth saying when a pin keeps
-//! old labels on some pods, since such a policy may select on them. On an ordinary upgrade it is only noise.
+//! A CI account is often not allowed to list NetworkPolicies in other namespaces. That is worth saying when a pin
+//! keeps old labels on some pods, since such a policy may select on those labels. On an ordinary upgrade the same
+//! message would only be noise.
 
 use indexmap::IndexSet;
 
 use crate::problem::{Error, Harm, Problem, Risk, Rule};
 
+/// Objects that the guard asked the cluster for and did not get.
 #[derive(Clone)]
 pub struct Missing {
-    /// Such as "NetworkPolicy in other namespaces".
+    /// Names the objects for a message, such as "NetworkPolicy in other namespaces".
     pub what: String,
-    /// Why the request failed. `None` if the account may not read it, which is an answer of its own.
+    /// Why the request failed, such as an HTTP 503. `None` if the account is not allowed to read the objects, which
+    /// is less serious: trying again would not help, so it never stops a run.
     pub failure: Option<String>,
     pub needed_for: NeededFor,
 }
 
+/// Why the guard wanted to read the objects.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum NeededFor {
     /// To be sure that a repair harms nothing else.
@@ -25,6 +29,9 @@ pub enum NeededFor {
 }
 
 impl Missing {
+    /// Turns the reads that failed or were forbidden into problems. A failed read is an error if this run repairs a
+    /// selector and needs those objects to check the repair, and otherwise a warning. A forbidden read is only an
+    /// info.
     pub fn problems(all: &[Self], repairs_a_selector: bool) -> Vec<Problem> {
         let mut problems = Vec::new();
         let forbidden = |needed_for| {
@@ -34,23 +41,27 @@ impl Missing {
         let (for_a_repair, for_fields) =
             (forbidden(NeededFor::Repair), forbidden(NeededFor::ImmutableFields));
         if repairs_a_selector && !for_a_repair.is_empty() {
-            let what = format!("not compared, since this account may not list them: {for_a_repair}");
-            let help = "the repair may bear on one of them; `list` on it lets that be checked";
+            let what = format!(
+                "some objects are not compared, since this account may not list them: {for_a_repair}"
+            );
+            let help = "the repair may affect one of these objects; to have that checked, give this account the `list` permission on them";
             problems.push(Problem::new(Rule::NotCompared, what).with_help(help));
         }
         if !for_fields.is_empty() {
             let what = format!(
                 "immutable fields are not compared, since this account may not read them: {for_fields}"
             );
-            let help =
-                "`get` or `list` on a kind lets its immutable fields be checked before anything is applied";
+            let help = "give this account the `get` or `list` permission on these kinds, so that their immutable fields are checked before anything is applied";
             problems.push(Problem::new(Rule::NotCompared, what).with_help(help));
         }
 
-        // One API server that is down makes all of its kinds fail in the same words.
+        // When an API server is down, every kind that it serves fails with the same text. Report that text once.
         let mut told = IndexSet::new();
         for Self { what, failure, needed_for } in all {
-            let Some(failure) = failure.as_ref().filter(|failure| told.insert(*failure)) else { continue };
+            let Some(failure) = failure else { continue };
+            if !told.insert(failure) {
+                continue;
+            }
             problems.push(if repairs_a_selector && *needed_for == NeededFor::Repair {
                 let error = Error::new(format!("the repair cannot be checked against {what}: {failure}"));
                 error.with_help("nothing was changed; try again once the API server answers").into()

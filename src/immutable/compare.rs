@@ -5,7 +5,7 @@ use std::borrow::Cow;
 use indexmap::{IndexMap, IndexSet};
 
 use super::running::Ambiguous;
-use super::{Change, Row, RunningObject, RunningObjects, ServerAnswer, Unparsed, row_of};
+use super::{FieldChange, Row, RunningObject, RunningObjects, ServerAnswer, Unparsed, row_of};
 use crate::input::Render;
 use crate::model::{Id, Object};
 use crate::problem::{Problem, Rule};
@@ -15,19 +15,26 @@ use crate::yaml::{Path, to_flow};
 pub struct Comparison {
     /// The changes that the API server will or may refuse.
     pub refusals: Vec<Problem>,
-    /// The Jobs among them that a cluster shows, so that their whole pod template was compared.
+    /// The Jobs in `refusals` that were read from a cluster or a dump, so that their whole pod template was compared
+    /// and not only its hash.
     pub changed_jobs: IndexSet<Id>,
+    /// The fields and objects that could not be compared, each with the reason.
     pub not_compared: Vec<Problem>,
 }
 
-/// `as_applied` gives the object at a position of the render as it will be handed on, or `None` if it is exempt.
+/// Compares the immutable fields of every rendered object with their running values.
+///
+/// `as_applied` takes an object and its position in the render, and returns the object with its repairs made. It
+/// returns `None` for an object that is exempt from the comparison, such as a hook.
 pub fn compare(
     render: &Render,
     running: &RunningObjects,
     as_applied: impl Fn(usize, &Object) -> Option<Cow<'_, Object>>,
 ) -> Comparison {
     let mut unparsed = Unparsed::read(render.streams, render.kinds, &|kind| running.has_kind(kind));
-    unparsed.objects.iter_mut().for_each(|object| object.host = render.host);
+    for object in &mut unparsed.objects {
+        object.host = render.host;
+    }
     let mut namesakes = IndexMap::<_, usize>::new();
     for object in render.objects.iter().chain(&unparsed.objects) {
         *namesakes.entry((&object.id.kind, &object.id.name)).or_default() += 1;
@@ -35,10 +42,10 @@ pub fn compare(
     let mut comparison = Comparison::default();
     for (position, object) in render.objects.iter().chain(&unparsed.objects).enumerate() {
         let Id { kind, group, name, .. } = &object.id;
-        let Some(row) = running.has_kind(kind).then(|| row_of(render.kinds, Some(group), kind)).flatten()
-        else {
+        if !running.has_kind(kind) {
             continue;
-        };
+        }
+        let Some(row) = row_of(render.kinds, Some(group), kind) else { continue };
         let Some(applied) = as_applied(position, object) else { continue };
         let mut known = match running.id_of(&object.id, row.kind.is_cluster_wide) {
             Ok(id) => running.get(&id),
@@ -47,7 +54,8 @@ pub fn compare(
                 continue;
             }
         };
-        // The baseline may be the one to leave the namespace out.
+        // The render may name a namespace where the baseline names none. Match the two if the render has only one
+        // object of this kind and name.
         if known.is_empty() && namesakes[&(kind, name)] == 1 {
             known = running.get(&object.id.in_namespace(None));
         }
@@ -70,16 +78,17 @@ pub fn compare(
     comparison
 }
 
-fn problem(object: &Object, row: &Row, change: &Change, running: &RunningObject) -> Problem {
-    let Change { answer, path, values } = change;
-    // A finished Job is often gone by the next upgrade, and only a cluster can say that it is not.
+/// Words the finding for one changed field, according to how sure the refusal is.
+fn problem(object: &Object, row: &Row, change: &FieldChange, running: &RunningObject) -> Problem {
+    let FieldChange { answer, path, values } = change;
+    // A finished Job has often been deleted by the next upgrade, and only a cluster can show that it still exists.
     let may_be_gone = row.kind.is_job() && running.values.as_ref().is_some_and(|values| !values.is_observed);
     let (rule, what) = match answer {
         ServerAnswer::Unknown => {
             let what = format!("`{path}` cannot change, and the baseline does not show its running value");
             return Problem::about(Rule::NotCompared, object, path, what)
                 .note("baseline", &running.citation)
-                .with_help("`--live`, or a dump as the baseline, shows what is running");
+                .with_help("to compare it, use `--live`, or pass the output of `kubectl get -o yaml` as the baseline");
         }
         _ if may_be_gone => (
             Rule::JobTemplateChanged,
@@ -107,8 +116,7 @@ fn problem(object: &Object, row: &Row, change: &Change, running: &RunningObject)
 }
 
 fn ambiguous(object: &Object) -> Problem {
-    let what =
-        "its immutable fields are not compared: it has no namespace, and the baseline has it in several";
+    let what = "its immutable fields are not compared: it names no namespace, and the baseline has an object of this kind and name in several namespaces";
     Problem::about(Rule::NotCompared, object, &Path::dotted("metadata.name"), what)
-        .with_help("say which with `--namespace`, or `spec.namespace`")
+        .with_help("choose the namespace with `--namespace`, or with `spec.namespace` in the config")
 }

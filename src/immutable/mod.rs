@@ -1,7 +1,11 @@
-//! Fields other than selectors that the API server refuses to change, judged without asking it.
+//! Predicts, without asking the API server, whether it will refuse a change to an immutable field other than a
+//! workload's selector, such as a Service's `clusterIP` or a RoleBinding's `roleRef`.
 //!
-//! A change is refused only where that is sure. Where a default, a conversion or an admission webhook could
-//! explain a difference, it is a warning.
+//! A change is an error only where the refusal is sure. Where a default, a conversion between API versions or an
+//! admission webhook could explain the difference, it is a warning.
+//!
+//! `table` lists the fields of each kind, and `exceptions` the changes that are allowed all the same. This file
+//! compares one object's fields, and `compare` does so for a whole render.
 
 mod compare;
 mod exceptions;
@@ -30,49 +34,53 @@ pub use unparsed::Unparsed;
 pub use values::FieldValues;
 pub use workload::{WorkloadChange, workload_changes};
 
-/// What cannot change about a kind.
+/// One row of the table: a kind, and those of its fields that cannot change.
 #[derive(Clone)]
 pub struct Row {
     pub kind: Arc<Kind>,
-    pub fields: Vec<Field>,
-    /// Further paths that the exceptions depend on, such as a claim's `status.phase`.
+    pub fields: Vec<ImmutableField>,
+    /// Other fields that the exceptions need to read, such as a PersistentVolumeClaim's `status.phase`.
     pub context: &'static [&'static str],
-    /// The API's documented defaults, by the last key or keys of their path.
+    /// The API's documented defaults. Each pair is the end of a field path and its value, such as
+    /// `("volumeMode", "Filesystem")`.
     defaults: &'static [(&'static str, &'static str)],
-    /// What to do about a refusal.
+    /// The help line of the finding, which tells the user what to do about a refused change.
     pub remedy: &'static str,
 }
 
+/// One immutable field of a kind.
 #[derive(Clone)]
-pub struct Field {
+pub struct ImmutableField {
     pub path: Cow<'static, str>,
     pub shape: Shape,
-    /// The cluster may give it a value by itself, which a render that leaves it out does not take away.
+    /// True if the cluster may fill the field in by itself, as it does `clusterIP`. A render that leaves such a field
+    /// out does not remove the value.
     is_assigned: bool,
-    /// Only an object from a cluster tells enough to judge it.
+    /// True if the field can be compared only with an object from a cluster or a dump, not with a render or a lock.
     needs_cluster: bool,
-    /// Asked only when the value differs.
-    answer: fn(&Update) -> ServerAnswer,
+    /// Predicts what the API server says to a change of this field. It is not called if the value stays the same.
+    answer: fn(&FieldUpdate) -> ServerAnswer,
 }
 
 /// How a field's value is kept and compared.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Shape {
-    /// After the documented defaults, and quantities by value.
+    /// An ordinary value. A default counts as not set, and quantities are compared by value: `1Gi` is `1024Mi`.
     Plain,
-    /// The same for a field of a custom kind. A lock has only a hash of it, if it is a mapping.
+    /// A field of a custom kind, compared like `Plain`. If it is a mapping, a lock has only a hash of its keys.
     FreeForm,
-    /// A map of strings, in which even an empty value counts. A lock has only its hash.
+    /// A map of strings, such as a StorageClass's `parameters`, in which even an empty value counts. A lock has only
+    /// a hash of its keys.
     Strings,
-    /// A list whose order does not count.
+    /// A list whose order does not count, such as a ResourceQuota's `scopes`.
     Set,
-    /// A list of which only the first item counts.
+    /// A list of which only the first item is immutable, such as a Service's `ipFamilies`.
     FirstItem,
-    /// A pod's spec or template. A lock has only its hash.
+    /// A Pod's spec or a Job's pod template. A lock has only a hash, which leaves out values that could be secret.
     Pod,
     /// The contents of an immutable ConfigMap, as one hash.
     Contents,
-    /// The contents of an immutable Secret, as a hash for each key. They never leave memory.
+    /// The contents of an immutable Secret, as a hash for each key. These hashes are never written to a lock.
     SecretContents,
 }
 
@@ -81,13 +89,15 @@ pub enum Shape {
 enum ServerAnswer {
     Accepts,
     Refuses,
+    /// The values differ, but a default, an earlier release or an admission webhook could explain that.
     MayRefuse,
-    /// It depends on a value that the cluster assigned, and the baseline does not show that.
+    /// The answer depends on a value that the baseline does not show, such as the `clusterIP` that was assigned.
     Unknown,
 }
 
-/// One field of one object, as it runs and as it is rendered.
-struct Update<'u> {
+/// One field of one object: `before` is its running value and `after` its rendered value. `running` and `rendered`
+/// have the object's other fields, for the exceptions that depend on them.
+struct FieldUpdate<'u> {
     path: &'u str,
     running: &'u FieldValues,
     rendered: &'u FieldValues,
@@ -96,36 +106,38 @@ struct Update<'u> {
 }
 
 /// A field that the API server would not, or might not, let change.
-struct Change {
+struct FieldChange {
     answer: ServerAnswer,
-    /// Down to the value that differs.
+    /// The path down to the value that differs, such as `roleRef.name`.
     path: Path,
-    /// The running and the rendered value, unless they may be secret.
+    /// The running and the rendered value, for the finding to quote. `None` if they may be secret.
     values: Option<(Value, Value)>,
 }
 
 impl Row {
-    /// Whether a render or a lock is enough to judge any of its fields.
+    /// Whether any field of this kind can be compared when the baseline is only a render or a lock.
     pub fn works_without_cluster(&self) -> bool {
         self.fields.iter().any(|field| !field.needs_cluster)
     }
 
-    fn changes(&self, object: &Object, running: &FieldValues) -> Vec<Change> {
+    /// Returns the changes from `running` to the rendered `object` that the API server is not known to accept.
+    fn changes(&self, object: &Object, running: &FieldValues) -> Vec<FieldChange> {
         let rendered = FieldValues::as_rendered(object, self);
-        let change = |field: &Field| {
+        let change = |field: &ImmutableField| {
             let before = running.get(&field.path);
             let after = &values::hashed_like(
                 before,
                 with_pending_values_from(before, rendered.comparable_with(before, field), object),
                 field.shape.outline(),
             );
-            // The server stores no empty mapping, and then takes one in a render for a change.
+            // The API server does not store an empty map such as `parameters: {}`. It may then take the same empty
+            // map in the next apply for a change.
             let is_empty =
                 field.shape == Shape::Strings && object.field(&field.path) == serde_json::json!({});
             if field.shape.is_same(before, after) && !is_empty {
                 return None;
             }
-            let update = Update { path: &field.path, running, rendered: &rendered, before, after };
+            let update = FieldUpdate { path: &field.path, running, rendered: &rendered, before, after };
             let answer = match (field.answer)(&update) {
                 ServerAnswer::Refuses if is_empty => ServerAnswer::MayRefuse,
                 ServerAnswer::Refuses if running.is_observed => {
@@ -142,13 +154,21 @@ impl Row {
             .collect()
     }
 
-    /// A stored object has what the server and its webhooks added, and lacks what they dropped. So only a
-    /// value that both sides have is sure to be a change.
-    fn against_a_cluster(&self, field: &Field, object: &Object, update: &Update) -> ServerAnswer {
-        let Update { before, after, .. } = update;
+    /// Takes a second look at a predicted refusal when the running object came from a cluster or a dump.
+    ///
+    /// A stored object has the fields that the API server and its webhooks added, and lacks those that they dropped.
+    /// So a change is sure only if both sides have a value, and the two values differ.
+    fn against_a_cluster(
+        &self,
+        field: &ImmutableField,
+        object: &Object,
+        update: &FieldUpdate,
+    ) -> ServerAnswer {
+        let FieldUpdate { before, after, .. } = update;
         let written = object.field(&field.path);
         let is_sure = match field.shape {
-            // An apply takes away only what the last one wrote.
+            // The render leaves out a field that the cluster filled in. An apply removes only the fields that the
+            // previous apply wrote, so the value stays.
             _ if written.is_null()
                 && field.is_assigned
                 && !update.running.applied_paths.iter().any(|path| *path == field.path) =>
@@ -168,10 +188,19 @@ impl Row {
         if is_sure { ServerAnswer::Refuses } else { ServerAnswer::MayRefuse }
     }
 
-    fn change(&self, field: &Field, answer: ServerAnswer, before: &Value, after: &Value) -> Change {
+    /// Describes a change for its finding: the exact path that differs, and the two values if they are safe to quote.
+    /// A whole mapping, a pod spec, the data of a Secret or ConfigMap, and a driver's options are never quoted.
+    fn change(
+        &self,
+        field: &ImmutableField,
+        answer: ServerAnswer,
+        before: &Value,
+        after: &Value,
+    ) -> FieldChange {
         let within = match field.shape {
             Shape::Contents | Shape::SecretContents => Path::default(),
-            // A Job's labels alone would be repaired, so they are not the reason if anything else differs.
+            // Look in the pod's `spec` first. A change to a Job's pod labels alone would be repaired, so the labels
+            // are not the reason for the refusal if anything else differs.
             Shape::Pod => first_contradiction(&serde_json::json!({"spec": after["spec"]}), before)
                 .or_else(|| first_contradiction(after, before))
                 .unwrap_or_default(),
@@ -191,9 +220,10 @@ impl Row {
             }
             _ => true,
         };
-        Change { answer, path, values: (!may_be_secret).then_some(values) }
+        FieldChange { answer, path, values: (!may_be_secret).then_some(values) }
     }
 
+    /// Returns the documented default of the field at `path`, if the table has one.
     fn default_at(&self, path: &str) -> Option<&'static str> {
         let ends_with =
             |keys: &str| path.strip_suffix(keys).is_some_and(|rest| rest.is_empty() || rest.ends_with('.'));
@@ -202,6 +232,7 @@ impl Row {
 }
 
 impl Shape {
+    /// Says which parts of a value of this shape go into the hash that a lock keeps.
     fn outline(self) -> Outline {
         if self == Self::Pod { Outline::Pod } else { Outline::Keys }
     }
@@ -212,9 +243,9 @@ impl Shape {
     }
 }
 
-/// A field that can never change.
-fn field(path: impl Into<Cow<'static, str>>) -> Field {
-    Field {
+/// Starts the description of a field that can never change. The methods below refine it.
+fn field(path: impl Into<Cow<'static, str>>) -> ImmutableField {
+    ImmutableField {
         path: path.into(),
         shape: Shape::Plain,
         is_assigned: false,
@@ -223,20 +254,23 @@ fn field(path: impl Into<Cow<'static, str>>) -> Field {
     }
 }
 
-impl Field {
+impl ImmutableField {
     fn shaped(self, shape: Shape) -> Self {
         Self { shape, ..self }
     }
 
+    /// Marks a field that the cluster may fill in by itself.
     fn assigned(self) -> Self {
         Self { is_assigned: true, ..self }
     }
 
+    /// Marks a field that is compared only if the running object came from a cluster or a dump.
     fn only_in_a_dump(self) -> Self {
         Self { needs_cluster: true, ..self }
     }
 
-    fn except(self, answer: fn(&Update) -> ServerAnswer) -> Self {
+    /// Lets `answer` decide which changes are allowed, instead of refusing them all.
+    fn except(self, answer: fn(&FieldUpdate) -> ServerAnswer) -> Self {
         Self { answer, ..self }
     }
 }

@@ -1,4 +1,5 @@
-//! The immutable fields that the baselines know of, apart from workloads' records.
+//! Indexes the running values of immutable fields, from all baselines, by object. A workload's selector and a
+//! StatefulSet's immutable fields are not here: they are in the workload's `Record`.
 
 use std::sync::Arc;
 
@@ -11,13 +12,15 @@ use crate::model::{Citation, Id, Kinds, Object};
 pub struct RunningObject {
     pub id: Id,
     pub is_cluster_wide: bool,
-    /// `None` for an object that the cluster was asked for and does not have. Any render of it is a first install.
+    /// `None` if the cluster was asked for the object and does not have it. The render then creates the object, and
+    /// may give its fields any values.
     pub values: Option<FieldValues>,
     pub citation: Citation,
 }
 
 impl RunningObject {
-    /// `None` where there is nothing to compare.
+    /// Reads the immutable fields of a baseline's object. `None` if there is nothing to compare: the kind is not in
+    /// the table or needs a cluster, or the object has no name, is a rendered hook, or was created by a workload.
     pub fn of(object: &Object, kinds: &Kinds) -> Option<Self> {
         let row = row_of(kinds, Some(&object.id.group), &object.id.kind)?;
         let is_observed = object.is_from_a_cluster();
@@ -34,19 +37,19 @@ impl RunningObject {
 
 #[derive(Default)]
 pub struct RunningObjects {
-    /// For each object, what the baselines of the highest rank that has it say.
+    /// For each object, the highest rank of any baseline that has it, and what each baseline of that rank says.
     by_id: IndexMap<Id, (usize, Vec<Arc<RunningObject>>)>,
-    /// The namespaces that have an object of a kind and name. Only needed where no default namespace is given.
+    /// For each kind and name, the namespaces that have such an object. Empty if there is a default namespace.
     namespaces: IndexMap<Id, IndexSet<Option<String>>>,
     default_namespace: Option<String>,
     kinds: IndexSet<String>,
 }
 
-/// Several namespaces of the baseline have an object that the render names none for.
+/// The rendered object names no namespace, and the baseline has an object of its kind and name in several.
 pub struct Ambiguous;
 
 impl RunningObjects {
-    /// Each source comes with its rank, from the lowest to the highest.
+    /// Builds the index. Each source is a baseline's rank and its objects, and the lowest rank must come first.
     pub fn new<'s>(
         sources: impl Iterator<Item = (usize, &'s [Arc<RunningObject>])>,
         default_namespace: Option<&str>,
@@ -69,21 +72,27 @@ impl RunningObjects {
         index
     }
 
+    /// Returns the id with the default namespace filled in, or with no namespace if the kind is cluster-scoped.
     fn placed(&self, id: &Id, is_cluster_wide: bool) -> Id {
-        id.in_namespace(
-            id.namespace.as_deref().or(self.default_namespace.as_deref()).filter(|_| !is_cluster_wide),
-        )
+        if is_cluster_wide {
+            return id.in_namespace(None);
+        }
+        id.in_namespace(id.namespace.as_deref().or(self.default_namespace.as_deref()))
     }
 
     pub fn has_kind(&self, kind: &str) -> bool {
         self.kinds.contains(kind)
     }
 
-    /// The id under which the baselines have a rendered object, or would have it.
+    /// Returns the id under which the baselines have a rendered object, or would have it. If the object names no
+    /// namespace and there is no default, it takes the namespace of the baseline's object of that kind and name.
     pub fn id_of(&self, rendered: &Id, is_cluster_wide: bool) -> Result<Id, Ambiguous> {
         let id = self.placed(rendered, is_cluster_wide);
-        // The keys have no namespace, so an id that has one finds nothing and stays as it is.
-        match self.namespaces.get(&id).filter(|_| !self.by_id.contains_key(&id)) {
+        if self.by_id.contains_key(&id) {
+            return Ok(id);
+        }
+        // The keys of `namespaces` have no namespace, so an id that has one matches no key and stays as it is.
+        match self.namespaces.get(&id) {
             None => Ok(id),
             Some(only) if only.len() == 1 => Ok(id.in_namespace(only[0].as_deref())),
             Some(_) => Err(Ambiguous),

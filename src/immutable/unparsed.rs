@@ -1,6 +1,7 @@
-//! Reads the objects of which only the immutable fields matter, such as bindings and CRDs.
+//! Parses the objects of which only the immutable fields matter, such as RoleBindings and CRDs.
 //!
-//! They are most of a large render, so they stay unparsed until there is something to compare them with.
+//! Such objects are most of a large render. So the first pass over the input skips them, and they are parsed here
+//! only if there is something to compare them with.
 
 use memchr::memmem;
 
@@ -10,15 +11,18 @@ use crate::problem::{Problem, Rule};
 
 const CRD: &str = "CustomResourceDefinition";
 
+/// The objects that the first pass over the input left unparsed, once they have been read.
 #[derive(Default)]
 pub struct Unparsed {
     pub objects: Vec<Object>,
-    /// One for each document that cannot be read. That is left for the API server to refuse.
+    /// One `not-compared` problem for each document that cannot be parsed. Refusing such a document is left to the
+    /// API server.
     pub problems: Vec<Problem>,
 }
 
 impl Unparsed {
-    /// Those of the kinds that `is_needed`.
+    /// Parses the skipped objects of the kinds for which `is_needed` returns true. A CRD is parsed without its
+    /// `openAPIV3Schema`, which is large and has no immutable field.
     pub fn read(streams: &[Stream], kinds: &Kinds, is_needed: &dyn Fn(&str) -> bool) -> Self {
         let mut unparsed = Self::default();
         unparsed.add(streams, kinds, &|kind| kind != CRD && is_needed(kind), &|_| true, None);
@@ -32,7 +36,8 @@ impl Unparsed {
         unparsed
     }
 
-    /// All that hold an update to something, for a baseline. A ConfigMap does so only if it is `immutable`.
+    /// Parses every skipped object of a baseline that has immutable fields. A ConfigMap has such fields only if it
+    /// sets `immutable: true`, so a ConfigMap whose text lacks that word is not even parsed.
     pub fn as_running(streams: &[Stream], kinds: &Kinds) -> Self {
         let mut unparsed = Self::read(streams, kinds, &|kind| kind != "ConfigMap");
         let has_the_word = |text: &str| memmem::find(text.as_bytes(), b"immutable").is_some();
@@ -41,6 +46,8 @@ impl Unparsed {
         unparsed
     }
 
+    /// Parses and keeps the skipped documents whose kind passes `is_needed` and whose text passes `may_matter`.
+    /// `without` names a key whose contents need not be parsed.
     fn add(
         &mut self,
         streams: &[Stream],
@@ -51,7 +58,10 @@ impl Unparsed {
     ) {
         let row_of = |group: Option<&str>, kind: &str| {
             let is_unparsed = is_needed(kind) && kinds.find(group, kind).is_none();
-            is_unparsed.then(|| Some(super::row_of(kinds, group, kind)?.kind.clone())).flatten()
+            if !is_unparsed {
+                return None;
+            }
+            Some(super::row_of(kinds, group, kind)?.kind.clone())
         };
         let is_of_interest = |kind: &str| row_of(None, kind).is_some();
         let wanted = Wanted { row_of: &row_of, is_of_interest: &is_of_interest, may_matter, without };

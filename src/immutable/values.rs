@@ -1,4 +1,5 @@
-//! What is kept of an object to compare its immutable fields.
+//! Extracts the values of an object's immutable fields, in a normal form that can be compared. It also decides which
+//! of those values a lock may spell out, and which it has only as a hash.
 
 use std::collections::BTreeMap;
 
@@ -6,45 +7,50 @@ use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use serde_json::{Map, Value};
 
-use super::{Field, Row, Shape};
+use super::{ImmutableField, Row, Shape};
 use crate::model::digest::{self, Outline, is_free_form};
 use crate::model::{Applied, Object, defaults, labels, short_hash};
 use crate::yaml::{Node, Path};
 
-/// By path. A field that is not set, or is set to its default, is left out.
+/// Values by field path, such as `spec.clusterIP`. A field that is not set, or is set to its default, is left out.
 type ByPath = BTreeMap<String, Value>;
 
-/// Marks the values of a Secret that has `stringData`.
+/// The key under which an immutable Secret's values record whether the Secret uses `stringData`.
 pub const STRING_DATA: &str = "stringData";
 
-/// After the path of a ConfigMap's contents, for the hash of their keys, which is all that a lock has of them.
+/// Appended to the path of a ConfigMap's contents, as in `data keys`, to store the hash of the keys alone. That hash
+/// is all that a lock has of the contents.
 const KEYS: &str = " keys";
 
+/// The values of one object's immutable fields, and of the other fields that the exceptions read.
 #[derive(Clone, Default)]
 pub struct FieldValues {
     values: ByPath,
-    /// Empty in a lock.
+    /// The object's `apiVersion`. Empty if the values came from a lock.
     pub(super) api_version: String,
-    /// They were seen in a cluster, as opposed to having been rendered once.
+    /// True if the values were read from a cluster or a dump, and not from a render or a lock.
     pub(super) is_observed: bool,
     pub(super) is_server_side_applied: bool,
-    /// Of the fields that a cluster may assign, those that the last apply seems to have written.
+    /// The fields that a cluster may fill in, such as `spec.clusterIP`, but that the last apply seems to have
+    /// written.
     pub(super) applied_paths: Vec<String>,
 }
 
 impl FieldValues {
+    /// Reads the values of an object in the render.
     pub(super) fn as_rendered(object: &Object, row: &Row) -> Self {
         let values = read(&object.origin.node, row, true);
         Self { values, api_version: object.api_version.clone(), ..Self::default() }
     }
 
-    /// Of an object in a baseline.
+    /// Reads the values of an object in a baseline. For an object from a cluster, it also records how the object was
+    /// last applied.
     pub(super) fn as_running(object: &Object, row: &Row) -> Self {
         let is_observed = object.is_from_a_cluster();
         let managers = object.field("metadata.managedFields");
         let assigned: Vec<_> =
             row.fields.iter().filter(|field| field.is_assigned && object.has(&field.path)).collect();
-        let applied = (is_observed && !assigned.is_empty()).then(|| Applied::of(object)).flatten();
+        let applied = if is_observed && !assigned.is_empty() { Applied::of(object) } else { None };
         let was_applied = |path: &String| {
             applied.as_ref().is_some_and(|applied| !Path::dotted(path).get(&applied.body).is_null())
         };
@@ -62,13 +68,14 @@ impl FieldValues {
         Self { values, ..Self::default() }
     }
 
-    /// What a render of this object would say, with a hash for all that may be secret.
+    /// Returns the values to write into a lock: those that a render of this object would have, with a hash in place
+    /// of anything that may be secret. A Secret's data is left out altogether.
     pub fn for_lock(object: &Object, row: &Row) -> ByPath {
         let running = Self::as_running(object, row);
-        // What the cluster filled in would pass for the author's in a lock.
-        let applied =
-            Applied::of(object).filter(|_| running.is_observed).map(|applied| Node::from(&applied.body));
-        let written = applied.map(|applied| read(&applied, row, false));
+        // For an object from a cluster, use what was last applied. Otherwise a value that the cluster filled in, such
+        // as `clusterIP`, would look in the lock as if the manifest had it.
+        let applied = if running.is_observed { Applied::of(object) } else { None };
+        let written = applied.map(|applied| read(&Node::from(&applied.body), row, false));
         let mut locked = ByPath::new();
         for field in row.fields.iter().filter(|field| !field.needs_cluster) {
             let value =
@@ -76,7 +83,7 @@ impl FieldValues {
             let value = match field.shape {
                 Shape::SecretContents => continue,
                 _ if running.is_observed && written.is_none() && field.is_assigned => continue,
-                // A cluster has added so much to it that no render would have the same hash.
+                // A cluster adds so much to a Pod's spec that no render would have the same hash.
                 Shape::Pod if running.is_observed => continue,
                 Shape::Contents => running.get(&format!("{}{KEYS}", field.path)).clone(),
                 Shape::Pod | Shape::Strings | Shape::FreeForm if value.is_object() => {
@@ -97,16 +104,20 @@ impl FieldValues {
         self.values.get(path).unwrap_or(&Value::Null)
     }
 
-    /// The value at `path`, in the form that can be compared with what a baseline has there.
-    pub(super) fn comparable_with(&self, running: &Value, field: &Field) -> &Value {
+    /// Returns this object's value of `field`, in the form that can be compared with the `running` value. If a lock
+    /// has only the hash of a ConfigMap's keys, this returns the hash of the keys too.
+    pub(super) fn comparable_with(&self, running: &Value, field: &ImmutableField) -> &Value {
         if field.shape == Shape::Contents && running.as_str().is_some_and(digest::is_of_outline) {
             return self.get(&format!("{}{KEYS}", field.path));
         }
         self.get(&field.path)
     }
 
-    /// Whether a fresh record agrees with a stored one. Where the fresh one has the hash of an outline, a stored
-    /// lock may have the map itself or the hash of all of it. Two such hashes cannot be compared, and count as equal.
+    /// Whether a value in a freshly made lock agrees with the value in the committed lock.
+    ///
+    /// Where the fresh lock has the hash of a map's outline (see [`digest`]), the committed lock may have the map
+    /// itself, which is then hashed the same way. Or it may have a hash of the whole map. The two kinds of hash
+    /// cannot be compared, so they count as equal.
     pub fn is_same_in_a_lock(fresh: &Value, stored: &Value) -> bool {
         match (fresh, stored) {
             (Value::String(hash), Value::String(other)) if digest::is_of_outline(hash) => {
@@ -120,6 +131,8 @@ impl FieldValues {
     }
 }
 
+/// Replaces each map of driver settings, such as `volumeAttributes`, with a hash of its keys, since the values may be
+/// credentials.
 fn with_free_form_maps_hashed(value: Value) -> Value {
     let entry = |(key, value): (String, Value)| {
         let value = if is_free_form(&key) && value.is_object() {
@@ -136,7 +149,7 @@ fn with_free_form_maps_hashed(value: Value) -> Value {
     }
 }
 
-/// `value` with a hash wherever `locked` has one.
+/// Returns `value` with a map replaced by its hash wherever `locked` has a hash, so that the two can be compared.
 pub(super) fn hashed_like(locked: &Value, value: Value, outline: Outline) -> Value {
     match value {
         Value::Object(_) if locked.is_string() => {
@@ -155,7 +168,8 @@ pub(super) fn hashed_like(locked: &Value, value: Value, outline: Outline) -> Val
     }
 }
 
-/// The server leaves out a `false` or a `0` when it stores an object.
+/// Returns `value` without the fields that are `false` or `0`, which the API server usually omits when it stores an
+/// object.
 pub(super) fn without_zeroes(value: &Value) -> Value {
     match value {
         Value::Object(map) => {
@@ -167,13 +181,16 @@ pub(super) fn without_zeroes(value: &Value) -> Value {
     }
 }
 
-/// What becomes of a blank value depends on who applies it, and the server joins the lines of base64.
+/// Whether the API server stores this map of strings exactly as it is written. It may not if a value is null, which
+/// clients treat in different ways, or if base64 in `binaryData` has line breaks, which the server removes.
 pub(super) fn is_stored_as_written(path: &str, map: &Value) -> bool {
     let is_wrapped =
         |value: &Value| path == "binaryData" && value.as_str().is_some_and(|text| text.contains('\n'));
     map.as_object().into_iter().flat_map(Map::values).all(|value| !value.is_null() && !is_wrapped(value))
 }
 
+/// Reads the row's fields from an object, each in the normal form of its [`Shape`]. The fields that can be compared
+/// only with a cluster are read only if `with_cluster_fields` is set.
 fn read(body: &Node, row: &Row, with_cluster_fields: bool) -> ByPath {
     let mut values = ByPath::new();
     let mut keep = |path: &str, value: Value| {
@@ -208,7 +225,8 @@ fn read(body: &Node, row: &Row, with_cluster_fields: bool) -> ByPath {
                 secret_contents(&at(path), &at(STRING_DATA))
             }
         };
-        // An empty class asks for no class, where none asks for the default one.
+        // An empty string counts as not set, except in `storageClassName`. There `""` asks for no StorageClass,
+        // whereas leaving the field out asks for the default class.
         if value != "" || path.ends_with("storageClassName") {
             keep(path, value);
         }
@@ -225,6 +243,7 @@ fn is_unset(value: &Value) -> bool {
         || value.as_array().is_some_and(Vec::is_empty)
 }
 
+/// Returns `value`, which is at `path`, without the fields that have their documented default.
 fn without_defaults(path: &str, value: Value, row: &Row) -> Value {
     let is_default = |default: &str| match &value {
         Value::Array(items) => *items == [default],
@@ -235,9 +254,9 @@ fn without_defaults(path: &str, value: Value, row: &Row) -> Value {
     }
     match value {
         Value::Object(mut map) => {
-            map.iter_mut().for_each(|(key, value)| {
-                *value = without_defaults(&format!("{path}.{key}"), value.take(), row)
-            });
+            for (key, value) in &mut map {
+                *value = without_defaults(&format!("{path}.{key}"), value.take(), row);
+            }
             map.retain(|_, value| !value.is_null());
             map.into()
         }
@@ -248,13 +267,14 @@ fn without_defaults(path: &str, value: Value, row: &Row) -> Value {
     }
 }
 
-/// With its keys sorted, and each value as the string that the server stores.
+/// Returns the map with its keys sorted, and with each value as the string that the API server stores.
 fn strings(map: &Value) -> Map<String, Value> {
     let labels = labels::read(map).unwrap_or_default();
     labels.into_iter().map(|(key, text)| (key, text.into())).collect()
 }
 
-/// The server encodes `stringData` and writes it over `data`.
+/// Returns a hash for each key of a Secret as it will be stored. The API server encodes `stringData` as base64 and
+/// writes it over `data`, so this does the same first.
 fn secret_contents(data: &Value, string_data: &Value) -> Value {
     let mut encoded = labels::read(data).unwrap_or_default();
     for (key, text) in labels::read(string_data).unwrap_or_default() {
@@ -264,12 +284,13 @@ fn secret_contents(data: &Value, string_data: &Value) -> Value {
     encoded.into_iter().map(|(key, text)| (key, hash(text))).collect()
 }
 
-/// A Job's template, or the spec of a Pod without the parts that a Pod may change.
+/// Prepares a Job's pod template or a Pod's spec for comparison. A Pod's spec loses the fields that may change on a
+/// running Pod, such as images and tolerations. A Job's template keeps them.
 fn comparable_pod(mut pod: Value) -> Value {
     let is_template = pod.get("spec").is_some();
     let spec = if is_template { &mut pod["spec"] } else { &mut pod };
     let Some(spec) = spec.as_object_mut() else { return pod };
-    // The server mirrors the deprecated field into the current one.
+    // The API server copies the deprecated `serviceAccount` into `serviceAccountName`.
     if let Some(account) = spec.shift_remove("serviceAccount") {
         spec.insert("serviceAccountName".into(), account);
     }
@@ -278,7 +299,8 @@ fn comparable_pod(mut pod: Value) -> Value {
         for list in ["containers", "initContainers"] {
             let containers = spec.get_mut(list).and_then(Value::as_array_mut).into_iter().flatten();
             for container in containers.filter_map(Value::as_object_mut) {
-                // The default pull policy follows from the image, so it cannot be compared without it.
+                // The default `imagePullPolicy` depends on the image's tag, so the policy is left out along with the
+                // image.
                 container.retain(|key, _| key != "image" && key != "imagePullPolicy");
             }
         }

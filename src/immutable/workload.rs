@@ -1,7 +1,7 @@
-//! Which of a workload's immutable fields differ from those that are running.
+//! Finds which of a workload's immutable fields differ between the render and what is running.
 //!
-//! A pin restores some of these and refuses the others, `migrate` carries some over, and `audit` reports them as
-//! drift. The table of [`row_of`](super::row_of) has the immutable fields of every other kind.
+//! The repair pins some of these differences and refuses the others, `migrate` can carry some out, and `audit`
+//! reports them as drift. The immutable fields of other kinds are in the table behind [`row_of`](super::row_of).
 
 use serde_json::{Value, json};
 
@@ -9,27 +9,29 @@ use crate::model::difference::{first_difference, with_pending_values_from};
 use crate::model::{Claim, Labels, Object, Record, defaults};
 use crate::yaml::{Path, Step};
 
+/// One immutable part of a workload that the render changes.
 pub enum WorkloadChange<'r> {
     Selector,
-    /// Such as a StatefulSet's `spec.serviceName`.
+    /// Another immutable field differs. `keys` is its path, such as a StatefulSet's `spec.serviceName`.
     Field {
         keys: &'r str,
         running: &'r Value,
         rendered: Value,
     },
-    /// A volume claim template was added, removed or renamed. These are the lists of names.
+    /// A volume claim template was added, removed, renamed or moved. The values are the two lists of names.
     ClaimNames {
         running: Value,
         rendered: Value,
     },
-    /// `within` leads to the first value that differs.
+    /// The spec of the volume claim template at `position` differs. `within` is the path in that spec to the first
+    /// value that differs, such as `resources.requests.storage`.
     ClaimSpec {
         position: usize,
         running: &'r Claim,
         rendered: Claim,
         within: Path,
     },
-    /// `part` is `labels` or `annotations`.
+    /// The metadata of the volume claim template at `position` differs. `part` is `labels` or `annotations`.
     ClaimMetadata {
         position: usize,
         name: &'r str,
@@ -39,8 +41,11 @@ pub enum WorkloadChange<'r> {
     },
 }
 
-/// What `running` leaves unknown is not compared. `object` is the rendered workload, where a kustomize build may
-/// still have values to fill in.
+/// Lists the immutable fields in which `rendered` differs from `running`. A field that `running` does not record is
+/// not compared.
+///
+/// `object` is the rendered workload. If it is inside a kustomize build, a value that kustomize has yet to fill in,
+/// such as `$(NAME)`, is assumed to become the running value.
 pub fn workload_changes<'r>(
     running: &'r Record,
     rendered: &'r Record,
@@ -99,7 +104,7 @@ pub fn workload_changes<'r>(
 }
 
 impl WorkloadChange<'_> {
-    /// The field that differs, in this workload.
+    /// Returns the path of the changed field in `workload`.
     pub fn path(&self, workload: &Object) -> Path {
         let claims = Path::dotted(workload.kind.claims.as_deref().unwrap_or_default());
         match self {

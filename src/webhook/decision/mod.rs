@@ -1,7 +1,10 @@
-//! Decides what becomes of one object as the API server admits it. `webhook::server` serves that.
+//! Decides what becomes of one object as the API server admits it. `webhook::server` calls this for each request.
 //!
-//! A workload is pinned to the stored one. A Service or a budget is held while its new selector would lose
-//! its pods. An access policy is never edited: a request that would defeat one is denied.
+//! - A workload is pinned: it keeps the selector that the stored workload has.
+//! - A Service or a PodDisruptionBudget is held on a selector that keeps its pods, for as long as its new selector
+//!   would lose them.
+//! - An access policy, such as a NetworkPolicy, is never edited. If a pin would make the policy select the wrong
+//!   pods, the request is denied.
 
 mod holds;
 mod policies;
@@ -22,51 +25,57 @@ use crate::problem::{Problem, Result};
 use crate::yaml::{Path, Step};
 
 pub use holds::{JUST_ENDED, PATCH_IN_FLIGHT};
-pub use policies::Pinned;
+pub use policies::PinnedLabels;
 pub use writer::{CONTROLLER, Writer};
 
 /// The label that turns the webhook on for a namespace.
 pub const GUARD_LABEL: &str = "selector-guard.dev/guard";
 /// The kinds in `apps` that are pinned, and whose pods a hold can follow.
 pub const WORKLOADS: [&str; 3] = ["Deployment", "StatefulSet", "DaemonSet"];
-/// The groups and kinds that are held.
+/// The API group and kind of the objects whose selector the webhook can hold.
 pub const HELD: [(&str, &str); 2] = [("", "Service"), ("policy", "PodDisruptionBudget")];
 
-/// A creation or an update.
+/// One request to create or update an object, with the settings that the decision needs.
 pub struct Arrival<'a> {
+    /// The object as the request would store it.
     pub object: Object,
+    /// The object as it is stored at present. `None` if the request creates it.
     pub stored: Option<Object>,
     pub writer: Writer,
     pub kinds: &'a Kinds,
     pub now: SystemTime,
-    /// How long a hold waits for a workload's change. With `None`, for as long as it keeps the Service's pods.
+    /// The value of `--hold-for`: how long a hold waits for pods that match the new selector. With `None`, it waits
+    /// for as long as the new selector would lose the pods.
     pub longest_wait: Option<Duration>,
-    /// False where a namespace is set to `warn`, and a hold from before that is only seen to its end.
+    /// False for a held object whose namespace has since been set to `warn`. That hold runs to its end, but a new
+    /// selector is let through instead of starting another hold.
     pub may_begin_a_hold: bool,
 }
 
-/// The rest of the cluster, as it is at this moment. It is asked only when a selector changes.
+/// Reads the other objects that a decision depends on. An ordinary update, such as a new image, reads nothing. The
+/// server implements this with requests to the API server, and the tests with objects in memory.
 pub trait ClusterReader {
-    /// With no namespace, those of all.
+    /// Lists the workloads that are marked as pinned, in one namespace or, with `None`, in all namespaces.
     fn pinned_workloads(&self, namespace: Option<&str>) -> Result<Vec<Object>>;
     fn workload(&self, id: &Id) -> Result<Option<Object>>;
-    /// Those that have not ended, with their conditions.
+    /// Lists the Pods that match the selector and have not finished, with their `Ready` condition.
     fn pods(&self, namespace: &str, selector: &Selector) -> Result<Vec<Object>>;
-    /// Every access policy that could select pods in the namespace.
+    /// Lists every access policy that could select pods in the namespace, including policies elsewhere.
     fn policies(&self, namespace: &str) -> Result<Vec<Object>>;
     fn namespace(&self, name: &str) -> Result<Option<Object>>;
 }
 
 #[derive(Default)]
 pub struct Decision {
-    /// What to store. `None` lets the object through as it came.
+    /// The object to store. `None` lets the object through as it came.
     pub object: Option<Value>,
-    /// What the client is told. An error among these denies nothing, because it is one for which the API server
-    /// refuses the object by itself. If the guard is wrong about that, the request still gets through.
+    /// Problems that the client gets as warnings. Even an error here does not deny the request, because the API
+    /// server will refuse the object by itself. So if the guard's prediction is wrong, the request still succeeds.
     pub problems: Vec<Problem>,
-    /// What only the webhook can prevent. An error among these denies the request.
+    /// Harm that the API server would not prevent, such as losing data. An error here denies the request.
     pub objections: Vec<Problem>,
-    /// It only repeats what was decided before, as when an operator applies in a loop.
+    /// True if this decision only repeats an earlier one, as when an operator applies the same object in a loop. The
+    /// server then records no Event.
     pub is_repeated: bool,
 }
 
@@ -80,13 +89,14 @@ impl Decision {
     }
 }
 
-/// An error means that the cluster could not be read.
+/// Decides whether to change, deny or let through the arriving object. An `Err` means that the cluster could not be
+/// read.
 pub fn decide(arrival: &Arrival, cluster: &dyn ClusterReader) -> Result<Decision> {
     let kind = &arrival.object.kind;
     // The API server lets a suspended Job's pod labels change, and queues such as Kueue rely on that.
     let is_suspended = arrival.stored.as_ref().is_some_and(|stored| stored.field("spec.suspend") == true);
     if arrival.object.is_ignored() {
-        // A mark that stayed would go on blocking the object whenever the webhook is down.
+        // Remove any hold mark. While an object has that mark, it cannot be updated whenever the webhook is down.
         let unmarked = with_mark(arrival.object.body(), HoldMark::KEY, None::<&HoldMark>);
         Ok(Decision { object: Some(unmarked), ..Decision::default() })
     } else if is_suspended {
@@ -102,6 +112,7 @@ pub fn decide(arrival: &Arrival, cluster: &dyn ClusterReader) -> Result<Decision
     }
 }
 
+/// Whether objects of this kind decide access by selecting pods, as a NetworkPolicy does.
 pub fn is_access_policy(kind: &Kind) -> bool {
     kind.consumers.iter().any(|field| matches!(field.role, Role::Policy | Role::Grant | Role::Peer))
 }
@@ -112,7 +123,8 @@ impl Arrival<'_> {
     }
 }
 
-/// Whatever mark the object came with is replaced, since that may be a stale copy.
+/// Writes a mark on the object: an annotation under `key` with the mark as JSON, and a label of the same key. With
+/// `None`, both are removed. A mark that came with the request is always replaced, since it may be a stale copy.
 fn with_mark(mut body: Value, key: &str, mark: Option<&impl Serialize>) -> Value {
     let annotation = json!(mark.map(|mark| json!(mark).to_string()));
     for (map, value) in [("annotations", annotation), ("labels", json!(mark.map(|_| "true")))] {

@@ -1,7 +1,10 @@
-//! Whether a pin makes an access policy treat a workload's pods otherwise than their author meant.
+//! Checks whether a pin makes an access policy, such as a NetworkPolicy, select other pods than its author meant.
 //!
-//! A policy is never edited here. For each of its selectors, the proof compares the pods that it selects
-//! with the labels that they have today, those that were asked for, and those that the pin leaves them.
+//! Say a release renames `app=web` to `app=shop` in a Deployment and in its NetworkPolicy. The pin keeps `app=web` on
+//! the pods, so the new policy would not cover them. The webhook never edits a policy, so it denies the request.
+//!
+//! Each selector of a policy is tested against three sets of pod labels: those that the pods have today, those that
+//! the manifest asks for, and those that the pods get with the pin.
 
 use indexmap::IndexMap;
 
@@ -12,37 +15,45 @@ use crate::problem::{Problem, Result, Risk, Rule};
 use crate::selection::{Effect, Relabelling};
 use crate::yaml::Path;
 
-/// A workload whose pods get other labels than were asked for.
-pub struct Pinned {
+/// The pod labels of a pinned workload, which may differ from the labels that its manifest asks for.
+pub struct PinnedLabels {
     pub id: Id,
+    /// The labels in the stored pod template, before this request.
     pub today: Labels,
+    /// The labels that the manifest asks for.
     pub asked: Labels,
+    /// The labels that the pods get with the pin.
     pub kept: Labels,
 }
 
-/// A selector that tells the kept labels from those that were asked for.
-struct Difference {
+/// A selector that treats the pods differently with the pinned labels than with the labels that were asked for.
+struct AffectedSelector {
     path: Path,
     selector: Selector,
     effect: Effect,
 }
 
-impl Pinned {
+impl PinnedLabels {
+    /// Reads the labels from a stored workload and its pin mark. `None` if the workload is not pinned.
     pub fn of(workload: &Object) -> Option<Self> {
         let kept = workload.pod_labels()?;
         let asked = PinMark::of(workload)?.asked_labels(&kept);
         Some(Self { id: workload.id.clone(), today: kept.clone(), asked, kept })
     }
 
-    /// Whether a Service or a budget in its namespace is written for labels that the pods will not get.
+    /// Whether a Service, PodDisruptionBudget or policy would select this workload's pods with the labels that were
+    /// asked for, but misses them because of the pin.
     pub fn misleads(&self, consumer: &Object) -> bool {
         let differences = self.differences(consumer, None);
         differences.iter().any(|one| matches!(one.effect, Effect::NeverGetsNewLabels | Effect::KeepsOut))
     }
 
-    fn differences(&self, policy: &Object, namespace_labels: Option<&Labels>) -> Vec<Difference> {
+    /// Returns the selectors of `policy` whose result the pin changes. `namespace_labels` are the labels of the
+    /// workload's namespace, if they are known.
+    fn differences(&self, policy: &Object, namespace_labels: Option<&Labels>) -> Vec<AffectedSelector> {
         let home = policy.id.namespace.as_deref();
-        // The peers of one list are alternatives, so it is the list that selects a pod or does not.
+        // The peers of one rule are alternatives: a pod is admitted if any peer selects it. So they are judged
+        // together.
         let mut lists = IndexMap::<_, Vec<_>>::new();
         for consumer in Consumer::readable_in(policy) {
             if consumer.scope(home).reaches(self.id.namespace.as_deref(), namespace_labels) {
@@ -55,8 +66,9 @@ impl Pinned {
         lists.values().filter_map(|list| self.difference(list)).collect()
     }
 
-    /// What the render itself does to the policy is not the pin's doing, and so none of the webhook's business.
-    fn difference(&self, list: &[Consumer]) -> Option<Difference> {
+    /// Says how the pin changes what one selector, or one rule's list of peers, selects. `None` if the pin changes
+    /// nothing that matters. A change that the manifests would make without any pin is not reported.
+    fn difference(&self, list: &[Consumer]) -> Option<AffectedSelector> {
         let relabelling =
             Relabelling { running: &self.today, rendered: &self.asked, result: &self.kept, pods: None };
         let (position, effect) =
@@ -65,14 +77,21 @@ impl Pinned {
         let effect = match effect {
             Effect::Loses | Effect::Gains => return None,
             Effect::KeepsIn if !matches!(role, Role::Peer | Role::Grant) => return None,
-            // Once a pin is in place the first turns into the second, and it is still the same difference.
+            // Once the pinned workload is stored, `LosesThroughPin` shows up as `NeverGetsNewLabels`. Treat them as
+            // one, so that the next request does not see a new difference.
             Effect::LosesThroughPin => Effect::NeverGetsNewLabels,
             other => other,
         };
-        Some(Difference { path: path.clone(), selector: written.clone(), effect })
+        Some(AffectedSelector { path: path.clone(), selector: written.clone(), effect })
     }
 
-    fn problem(&self, policy: &Object, Difference { path, selector, effect }: &Difference) -> Problem {
+    /// Words the `policy-defeated` problem. It is an error if the pin takes pods out of the selector or adds pods to
+    /// it, and a warning if the selector only goes on doing what it does today.
+    fn problem(
+        &self,
+        policy: &Object,
+        AffectedSelector { path, selector, effect }: &AffectedSelector,
+    ) -> Problem {
         let mut pinned = self.kept.clone();
         pinned.retain(|key, value| self.asked.get(key) != Some(value));
         let (verb, is_certain) = match effect {
@@ -80,7 +99,7 @@ impl Pinned {
                 ("would not select", true)
             }
             Effect::Gains | Effect::GainsThroughPin => ("would begin to select", true),
-            // It does the same today, and Helm may be about to delete it.
+            // These two are only warnings: the policy does the same today, and Helm may be about to delete it.
             Effect::KeepsOut => ("goes on leaving out", false),
             Effect::KeepsIn => ("goes on selecting", false),
         };
@@ -89,35 +108,37 @@ impl Pinned {
             self.id,
             Selector::from(pinned)
         );
-        let help = "make the policy treat the old and the new labels alike; or `selector-guard migrate` the workload";
+        let help = "make the policy treat the old and the new labels alike; or end the pin by running `selector-guard migrate` on the workload";
         let risk = Risk { is_certain, ..Rule::PolicyDefeated.usual_risk() };
         Problem::about(Rule::PolicyDefeated, policy, path, what).risking(risk).with_help(help)
     }
 
-    /// For a Calico expression that says more than a label selector can.
-    fn doubt(&self, policy: &Object, path: &Path) -> Option<Problem> {
+    /// Warns of a selector that cannot be read as a label selector, such as a complex Calico expression, if its text
+    /// mentions a label key that the pin affects.
+    fn warning_for_unreadable(&self, policy: &Object, path: &Path) -> Option<Problem> {
         let text = policy.get(path).to_string();
         let mut keys = self.asked.keys().chain(self.kept.keys());
         let key =
             keys.find(|key| self.asked.get(*key) != self.kept.get(*key) && text.contains(key.as_str()))?;
         let what = format!(
-            "`{path}` cannot be read here, and may select on `{key}`, which is pinned on {}",
+            "the webhook cannot read `{path}` as a label selector, and it may select on the label `{key}`, which a pin keeps from changing on the pods of {}",
             self.id
         );
         Some(Problem::about(Rule::ConsumerUncertain, policy, path, what))
     }
 }
 
-impl Difference {
+impl AffectedSelector {
     fn is_among(&self, others: &[Self]) -> bool {
         others.iter().any(|other| other.selector == self.selector && other.effect == self.effect)
     }
 }
 
-/// For an arriving workload. What its earlier pin did already is no reason to stop this request.
+/// Checks an arriving workload against the stored policies, and returns a problem for each selector that its pin
+/// defeats. `before` is the workload's earlier pin. What that pin did already is no reason to deny this request.
 pub fn defeated_by(
-    pinned: &Pinned,
-    before: Option<&Pinned>,
+    pinned: &PinnedLabels,
+    before: Option<&PinnedLabels>,
     cluster: &dyn ClusterReader,
 ) -> Result<Vec<Problem>> {
     let policies = cluster.policies(pinned.id.namespace.as_deref().unwrap_or_default())?;
@@ -132,13 +153,14 @@ pub fn defeated_by(
         let new = differences.iter().filter(|difference| !difference.is_among(&known));
         problems.extend(new.map(|difference| pinned.problem(policy, difference)));
         for Unreadable { path, .. } in Consumer::all_in(policy).into_iter().filter_map(|read| read.err()) {
-            problems.extend(pinned.doubt(policy, &path));
+            problems.extend(pinned.warning_for_unreadable(policy, &path));
         }
     }
     Ok(problems)
 }
 
-/// For an arriving policy. One that is written for the labels that the pods really have means just that.
+/// Checks an arriving policy against the pinned workloads, and objects if it selects on labels that a pin keeps off
+/// their pods. A policy that selects the labels which the pods really have is taken to be deliberate.
 pub fn decide(arrival: &Arrival, cluster: &dyn ClusterReader) -> Result<Decision> {
     let Arrival { object: policy, stored, writer, .. } = arrival;
     let is_unchanged = stored.as_ref().map(Consumer::selectors_of) == Some(Consumer::selectors_of(policy));
@@ -146,13 +168,15 @@ pub fn decide(arrival: &Arrival, cluster: &dyn ClusterReader) -> Result<Decision
         return Ok(Decision::default());
     }
     let mut problems = Vec::new();
-    for pinned in cluster.pinned_workloads(None)?.iter().filter_map(Pinned::of) {
-        // Its namespace's labels cost a request, and most pins have nothing to do with this policy.
+    for pinned in cluster.pinned_workloads(None)?.iter().filter_map(PinnedLabels::of) {
+        // Test this first, since reading the namespace's labels costs a request and most pins do not affect this
+        // policy.
         if !pinned.misleads(policy) {
             continue;
         }
         let its_labels = labels_of_namespace(&pinned, cluster)?;
-        // Elsewhere the webhook keeps no pin up, and anybody may have written the mark.
+        // Skip namespaces that are not guarded. The webhook pins nothing there, so anybody could have written the
+        // mark in order to block this policy.
         if its_labels.get(GUARD_LABEL).is_none() {
             continue;
         }
@@ -165,7 +189,7 @@ pub fn decide(arrival: &Arrival, cluster: &dyn ClusterReader) -> Result<Decision
     Ok(Decision::objecting(problems))
 }
 
-fn labels_of_namespace(pinned: &Pinned, cluster: &dyn ClusterReader) -> Result<Labels> {
+fn labels_of_namespace(pinned: &PinnedLabels, cluster: &dyn ClusterReader) -> Result<Labels> {
     let namespace = cluster.namespace(pinned.id.namespace.as_deref().unwrap_or_default())?;
     Ok(namespace_labels(namespace.iter()).into_values().next().unwrap_or_default())
 }

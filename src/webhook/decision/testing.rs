@@ -1,4 +1,5 @@
-//! A namespace that is kept in memory, behind an API server that calls the decision.
+//! A fake cluster for the decision's tests: the namespace `shop`, kept in memory. Each write goes through [`decide`],
+//! as it would on an API server with the webhook installed.
 
 use std::time::{Duration, SystemTime};
 
@@ -11,14 +12,15 @@ use crate::yaml::Node;
 
 pub const WAIT: Duration = Duration::from_secs(300);
 
+/// The objects in the namespace `shop`, with the clock and the webhook's settings.
 pub struct Shop {
     pub kinds: Kinds,
     pub objects: Vec<Object>,
     pub now: SystemTime,
     pub is_set_to_warn: bool,
-    /// As `--hold-for`.
+    /// The value of `--hold-for`.
     pub hold_for: Option<Duration>,
-    /// The rule of every problem so far.
+    /// The rule name of every problem that has been reported so far.
     pub said: Vec<&'static str>,
 }
 
@@ -26,6 +28,7 @@ pub fn manifest(api_version: &str, kind: &str, name: &str, spec: Value) -> Value
     json!({"apiVersion": api_version, "kind": kind, "metadata": {"name": name, "namespace": "shop"}, "spec": spec})
 }
 
+/// Builds a Deployment whose selector is `own`, and whose pods have the labels `own` and `more`.
 pub fn deployment(name: &str, own: &str, more: &str) -> Value {
     let template = json!({"metadata": {"labels": labels(&format!("{own},{more}"))}});
     manifest("apps/v1", "Deployment", name, json!({"selector": selector(own), "template": template}))
@@ -35,6 +38,7 @@ pub fn service(own: &str) -> Value {
     manifest("v1", "Service", "web", json!({"selector": labels(own)}))
 }
 
+/// Builds a NetworkPolicy that applies to the pods of `subject`, and admits traffic from `peers`.
 pub fn policy(subject: &str, peers: &[&str]) -> Value {
     let peers: Vec<_> = peers.iter().map(|peer| json!({"podSelector": selector(peer)})).collect();
     let spec = json!({"podSelector": selector(subject), "ingress": [{"from": peers}]});
@@ -42,7 +46,7 @@ pub fn policy(subject: &str, peers: &[&str]) -> Value {
 }
 
 impl Shop {
-    /// The Deployment `web` with one ready pod, and its Service.
+    /// Starts with the Deployment `web`, one ready pod and a Service. `own` and `more` are as for [`deployment`].
     pub fn running(own: &str, more: &str) -> Self {
         let mut shop = Self {
             kinds: Kinds::with(&[]),
@@ -69,6 +73,7 @@ impl Shop {
         self.objects.iter().find(|object| object.id.kind == kind && object.id.name == name).unwrap()
     }
 
+    /// Stores an object without calling the webhook.
     pub fn store(&mut self, body: &Value) {
         let object = self.read(body);
         self.objects.retain(|other| other.id != object.id);
@@ -89,7 +94,8 @@ impl Shop {
         self.objects.retain(|object| object.id.name != name);
     }
 
-    /// Gives the rules of the problems.
+    /// Sends an object through the webhook as the field manager `writer`, and stores the result unless the request is
+    /// denied. Returns the rule names of the problems.
     pub fn send(&mut self, writer: &str, body: Value) -> Vec<&'static str> {
         let object = self.read(&body);
         let stored = self.objects.iter().find(|stored| stored.id == object.id).cloned();
@@ -118,7 +124,7 @@ impl Shop {
         rules
     }
 
-    /// As Helm 3, whose patch leaves the marks in place.
+    /// Sends an object as Helm 3 does, with a patch that leaves the webhook's marks in place.
     pub fn apply(&mut self, mut body: Value) -> Vec<&'static str> {
         let id = self.read(&body).id;
         if let Some(stored) = self.objects.iter().find(|stored| stored.id == id) {
@@ -129,7 +135,7 @@ impl Shop {
         self.send("helm", body)
     }
 
-    /// The Service's selector, with a mark of its state if it is held.
+    /// Returns the Service's selector, followed by ` waiting` or ` following` if the Service is held.
     pub fn selector(&self) -> String {
         let service = self.get("Service", "web");
         let state = HoldMark::of(service)
@@ -140,7 +146,7 @@ impl Shop {
         )
     }
 
-    /// The same, after the controller's empty patch.
+    /// Sends the controller's empty patch to the Service, and then returns its [`selector`](Self::selector).
     pub fn touched(&mut self) -> String {
         self.send(CONTROLLER, self.get("Service", "web").body());
         self.selector()

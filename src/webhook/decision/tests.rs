@@ -1,4 +1,4 @@
-//! One request at a time. `holds::histories` has long runs of them.
+//! Tests of the webhook's decisions, each with a few requests. `holds::histories` tests long random sequences.
 
 use serde_json::{Value, json};
 
@@ -254,7 +254,7 @@ fn a_policy_that_comes_after_the_pin_is_denied_unless_it_is_written_for_the_real
 }
 
 #[test]
-fn a_placement_term_follows_another_workloads_pin() {
+fn an_affinity_term_follows_another_workloads_pin() {
     let mut shop = Shop::running("app=web", "");
     shop.apply(deployment("web", "app=shop", ""));
     let mut cache = deployment("cache", "app=cache", "");
@@ -299,7 +299,7 @@ fn no_value_in_any_field_makes_a_decision_fail() {
             for odd in [json!(null), json!(7), json!("\u{1b}{"), json!([{}]), json!({"a": []})] {
                 let mut body = sound.clone();
                 *body.pointer_mut(&pointer).unwrap() = odd;
-                // As the arriving object, and then as the stored one.
+                // Try the damaged object first as the arriving object, and then as the stored object.
                 shop.objects = objects.clone();
                 shop.apply(body.clone());
                 shop.store(&body);
@@ -310,7 +310,7 @@ fn no_value_in_any_field_makes_a_decision_fail() {
 }
 
 #[test]
-fn a_pin_that_would_move_a_workload_off_its_claim_is_denied() {
+fn a_pin_that_would_move_a_workload_off_its_pvc_is_denied() {
     let mounting = |own: &str, claim: &str| {
         let mut body = deployment("web", own, "");
         body["spec"]["template"]["spec"] =

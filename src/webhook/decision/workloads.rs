@@ -1,6 +1,6 @@
-//! Pins an arriving workload to the stored one, with the repair that the filter makes.
+//! Pins an arriving workload to the selector of the stored workload, with the same repair that the filter makes.
 
-use super::policies::{self, Pinned};
+use super::policies::{self, PinnedLabels};
 use super::{Arrival, ClusterReader, Decision, with_mark};
 use crate::baseline::{Baseline, Rank, Snapshot};
 use crate::input::Render;
@@ -9,10 +9,12 @@ use crate::problem::{Harm, Problem, Result};
 use crate::repair::{PinnedField, Purpose, Strippable, plan};
 use crate::yaml::Path;
 
+/// Repairs the arriving workload, and records in its pin mark what the client asked for. It objects if the pin would
+/// put data at risk, or would make an access policy select the wrong pods.
 pub fn decide(arrival: &Arrival, cluster: &dyn ClusterReader) -> Result<Decision> {
     let Arrival { object, stored, .. } = arrival;
     let Repaired { object: repaired, problems, has_pinned_claims } = repair(arrival, cluster)?;
-    // The API server knows nothing of the data that the pin puts at risk, so only the webhook can prevent that.
+    // The API server would accept a pinned workload that loses its data, so the webhook has to deny that itself.
     let (mut objections, problems): (Vec<_>, Vec<_>) = problems
         .into_iter()
         .partition(|problem| matches!(problem.risk.harm, Harm::DataDeleted | Harm::DataLeftBehind));
@@ -26,8 +28,8 @@ pub fn decide(arrival: &Arrival, cluster: &dyn ClusterReader) -> Result<Decision
         mark == earlier && stored.as_ref().and_then(Object::pod_labels).as_ref() == Some(&kept_labels);
     if !is_repeated && asked_labels != kept_labels {
         let today = stored.as_ref().and_then(Object::pod_labels).unwrap_or_else(|| asked_labels.clone());
-        let pinned = Pinned { id: object.id.clone(), today, asked: asked_labels, kept: kept_labels };
-        let before = stored.as_ref().and_then(Pinned::of);
+        let pinned = PinnedLabels { id: object.id.clone(), today, asked: asked_labels, kept: kept_labels };
+        let before = stored.as_ref().and_then(PinnedLabels::of);
         objections.extend(policies::defeated_by(&pinned, before.as_ref(), cluster)?);
     }
     Ok(Decision {
@@ -41,14 +43,16 @@ pub fn decide(arrival: &Arrival, cluster: &dyn ClusterReader) -> Result<Decision
 struct Repaired {
     object: Object,
     problems: Vec<Problem>,
+    /// True if the labels or annotations of a StatefulSet's volume claim template were pinned.
     has_pinned_claims: bool,
 }
 
-/// The arriving workload is the render, and the stored one its baseline.
+/// Runs the filter's repair, with the arriving workload as the render and the stored workload as the baseline.
 fn repair(arrival: &Arrival, cluster: &dyn ClusterReader) -> Result<Repaired> {
     let Arrival { object, stored, kinds, .. } = arrival;
     let (mut objects, mut running) = (vec![object.clone()], Vec::from_iter(stored.clone()));
-    // A new placement term may be about another workload's pods, which a pin keeps from getting its labels.
+    // A new affinity or topology spread term may select another workload by labels that a pin keeps off that
+    // workload's pods. Add the namespace's pinned workloads, so that the repair can adjust the term.
     if Consumer::selectors_of(object) != stored.as_ref().map(Consumer::selectors_of).unwrap_or_default() {
         let mut others = cluster.pinned_workloads(Some(arrival.namespace()))?;
         others.retain(|other| other.id != object.id);
@@ -60,7 +64,8 @@ fn repair(arrival: &Arrival, cluster: &dyn ClusterReader) -> Result<Repaired> {
     let render = Render::of_objects(objects, kinds, Host::default().run_by(Program::ApiServer));
     let mut plan = plan(&render, &baseline, &Strippable::default(), Purpose::Repair);
     let repaired = plan.edited(0, object).into_owned();
-    // What is so already, such as a version in the selector, was said when the workload was created.
+    // Warn only when the workload is created or edited here. Otherwise a standing warning, such as one about a
+    // version label in the selector, would be repeated on every update.
     let is_news = stored.is_none() || plan.edits.contains_key(&0);
     let has_pinned_claims =
         plan.pins.iter().any(|pin| pin.position == 0 && pin.field == PinnedField::ClaimMetadata);
@@ -69,7 +74,8 @@ fn repair(arrival: &Arrival, cluster: &dyn ClusterReader) -> Result<Repaired> {
     Ok(Repaired { object: repaired, problems, has_pinned_claims })
 }
 
-/// The pod labels that were asked for, and the mark if anything was pinned.
+/// Returns the pod labels that the client asked for, and the pin mark to store if anything is pinned. `earlier` is
+/// the stored workload's mark, and `claim_templates` says that volume claim template metadata was pinned.
 fn what_was_asked(
     arrival: &Arrival,
     repaired: &Object,
@@ -77,10 +83,13 @@ fn what_was_asked(
     claim_templates: bool,
 ) -> (Labels, Option<PinMark>) {
     let Arrival { object, stored, writer, .. } = arrival;
-    let ((mut selector, mut labels), (kept_selector, kept_labels)) = (identity(object), identity(repaired));
+    let ((mut selector, mut labels), (kept_selector, kept_labels)) =
+        (selector_and_pod_labels(object), selector_and_pod_labels(repaired));
 
     if let (Some(earlier), Some(stored)) = (earlier, stored) {
         let needed_no_pin = selector == kept_selector && labels == kept_labels && !claim_templates;
+        // Another client, such as an autoscaler, sends the pinned values back unchanged. That is no rollback, so the
+        // mark stays.
         if needed_no_pin && writer.name != earlier.by {
             return (earlier.asked_labels(&labels), Some(earlier.clone()));
         }
@@ -100,7 +109,7 @@ fn what_was_asked(
     (labels, is_pinned.then_some(mark))
 }
 
-fn identity(workload: &Object) -> (Selector, Labels) {
+fn selector_and_pod_labels(workload: &Object) -> (Selector, Labels) {
     let selector = Record::of(workload).and_then(|record| record.selector);
     (selector.unwrap_or_default(), workload.pod_labels().unwrap_or_default())
 }

@@ -1,8 +1,8 @@
-//! Who sent a request, and what they asked of a pinned workload.
+//! Works out who sent a request, and which selector and pod labels they asked a pinned workload to have.
 //!
-//! That is not always what arrives. A workload runs with `app=web`, and its manifest says `name=web`. On a
-//! second apply, kubectl and Helm 3 patch the stored object, so `app=web,name=web` arrives. And an update of
-//! some other field arrives with `app=web`, just as a rollback does.
+//! That is not always what arrives. Say a workload is pinned to `app=web`, and its manifest says `name=web`. On a
+//! second apply, kubectl and Helm 3 patch the stored object, so `app=web,name=web` arrives. And an update of some
+//! other field arrives with `app=web`, just as a rollback does.
 
 use serde_json::Value;
 
@@ -11,13 +11,15 @@ use crate::model::Applied;
 use crate::model::{Labels, Object, Selector};
 use crate::yaml::Path;
 
-/// The field manager of the empty patches by which the controller has a hold rechecked.
+/// The field manager of the webhook's own controller, which sends an empty patch to have a hold checked again.
 pub const CONTROLLER: &str = "selector-guard-controller";
 
+/// The client that sent a request.
 pub struct Writer {
-    /// Its field manager, or else its user.
+    /// The request's field manager, such as `helm`, or else its user name.
     pub name: String,
-    /// The manifest, as far as the object shows it.
+    /// The client's manifest, as far as `managedFields` or kubectl's last-applied annotation shows it. Null if
+    /// neither does.
     manifest: Value,
 }
 
@@ -31,11 +33,13 @@ impl Writer {
         self.name == CONTROLLER
     }
 
+    /// Whether the request comes from `selector-guard migrate`.
     pub fn is_migration(&self) -> bool {
         self.name == FIELD_MANAGER
     }
 
-    /// The labels that arrived at `path`, less those that are only there because the webhook kept them.
+    /// Returns the labels that the client means: those that `arrived`, without those that are there only because the
+    /// webhook kept them in the stored object. A kept label does count if the client's manifest has it at `path`.
     pub fn asked_labels(
         &self,
         path: &Path,
@@ -51,8 +55,11 @@ impl Writer {
         asked
     }
 
-    /// The same for a selector, whose equalities are at `path`. One that arrives just as it is stored, and
-    /// is not the earlier request merged into that, is asked for again: a rollback.
+    /// Returns the selector that the client means, as [`asked_labels`](Self::asked_labels) does for labels. `path`
+    /// leads to its `matchLabels`.
+    ///
+    /// A selector that arrives exactly as it is stored is a rollback, unless merging the earlier request into the
+    /// stored selector would give the same result.
     pub fn asked_selector(
         &self,
         path: &Path,

@@ -1,32 +1,34 @@
-//! When to make a certificate, and which one to serve.
+//! Decides when to make a new TLS certificate, and which certificate to serve.
 //!
-//! Each is self-signed, and so is its own entry in the CA bundle. A successor is made when a third of the
-//! lifetime is left, and is served when a sixth is. By then every API server trusts it, and every replica has it.
+//! Each certificate is self-signed, and so is its own entry in the CA bundle. A successor is made when a third of the
+//! lifetime is left, and is served when a sixth is left: with 90 days, that is 30 and 15 days before expiry. By then
+//! every API server trusts the successor, and every replica has it.
 
 use std::time::{Duration, SystemTime};
 
 use rcgen::{CertificateParams, DnType, ExtendedKeyUsagePurpose, KeyPair};
 use serde::{Deserialize, Serialize};
 
-/// Allowed between this clock and the API server's.
+/// A new certificate is backdated by this much, in case the API server's clock is behind.
 const CLOCK_SKEW: Duration = Duration::from_secs(3600);
 
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 pub struct Certificate {
-    /// PEM.
+    /// The certificate in PEM format. `key` is its private key, also in PEM format.
     pub certificate: String,
     pub key: String,
     hosts: Vec<String>,
-    /// In seconds since 1970.
+    /// When the certificate expires, in seconds since 1970.
     pub expires: u64,
 }
 
-/// From the oldest to the newest.
+/// The certificates that are in the CA bundle, from the oldest to the newest.
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct Certificates(Vec<Certificate>);
 
 impl Certificates {
-    /// Without those that are of no more use, and with a new one if that is due.
+    /// Drops the certificates that have expired or are for other hosts, and adds a new certificate if none is left or
+    /// the newest is in the last third of its lifetime.
     pub fn renewed(mut self, hosts: &[String], now: SystemTime, lifetime: Duration) -> anyhow::Result<Self> {
         self.0.retain(|one| one.hosts == hosts && !one.time_left(now).is_zero());
         if self.0.last().is_none_or(|newest| newest.time_left(now) < lifetime / 3) {
@@ -35,10 +37,12 @@ impl Certificates {
         Ok(self)
     }
 
+    /// Returns the oldest certificate that has more than a sixth of its lifetime left.
     pub fn to_serve(&self, now: SystemTime, lifetime: Duration) -> Option<&Certificate> {
         self.0.iter().find(|one| one.time_left(now) > lifetime / 6)
     }
 
+    /// Returns all the certificates as one PEM text, for the webhook configuration's `caBundle`.
     pub fn bundle(&self) -> String {
         self.0.iter().map(|one| one.certificate.as_str()).collect()
     }
@@ -48,7 +52,7 @@ impl Certificate {
     fn new(hosts: &[String], now: SystemTime, lifetime: Duration) -> anyhow::Result<Self> {
         let (mut parameters, key) = (CertificateParams::new(hosts)?, KeyPair::generate()?);
         let expires = seconds(now + lifetime);
-        // A client looks an issuer up by name, so two in one bundle must not share theirs.
+        // A client looks an issuer up by name, so two certificates in one bundle need different names.
         parameters.distinguished_name.push(DnType::CommonName, format!("{} {expires}", super::NAME));
         parameters.extended_key_usages = vec![ExtendedKeyUsagePurpose::ServerAuth];
         (parameters.not_before, parameters.not_after) = ((now - CLOCK_SKEW).into(), (now + lifetime).into());

@@ -1,4 +1,5 @@
-//! Keeps the certificates and the path's secret in their Secret, and both in the webhook configuration.
+//! Keeps the TLS certificates and the secret part of the admission URL in the webhook's Secret, and copies the CA
+//! bundle and the URL path into the MutatingWebhookConfiguration.
 
 use std::sync::{Arc, PoisonError};
 use std::time::{Duration, SystemTime};
@@ -20,7 +21,9 @@ use crate::webhook::decision::CONTROLLER;
 
 const CERTIFICATES_KEY: &str = "certificates.json";
 const PATH_KEY: &str = "path";
+/// The credentials are checked at least this often.
 const LONGEST_INTERVAL: Duration = Duration::from_secs(10);
+/// How many times to try when another replica's write conflicts with this one's.
 const ATTEMPTS: usize = 5;
 
 pub struct Credentials {
@@ -36,9 +39,11 @@ impl Credentials {
         Self { secrets, configurations: Api::all(client.clone()), server }
     }
 
-    /// Never ends. After a failure the present certificate goes on being served.
+    /// Keeps the credentials up to date, and switches `tls` to a new certificate when one is due. It never returns.
+    /// After a failure it logs the error, and the present certificate goes on being served.
     pub async fn renew(&self, mut served: Certificate, tls: RustlsConfig) {
-        // Somebody's apply may wipe out the bundle or the path, and until they are back no request arrives.
+        // Watch the webhook configuration. Somebody's apply may wipe out the CA bundle or the path, and no request
+        // reaches the webhook until they are back.
         let only_its_own = watcher::Config::default().fields(&format!("metadata.name={NAME}"));
         let mut changes = watcher(self.configurations.clone(), only_its_own).default_backoff().boxed();
         loop {
@@ -54,17 +59,21 @@ impl Credentials {
                 anyhow::Ok(())
             };
             if let Err(error) = attempt.await {
-                tracing::error!(error = format!("{error:#}"), "cannot look after the certificate");
+                tracing::error!(
+                    error = format!("{error:#}"),
+                    "cannot check or renew the TLS certificate; the current one is still served"
+                );
             }
         }
     }
 
-    /// The one to serve now, which is in the bundle.
+    /// Brings the Secret and the webhook configuration up to date, and returns the certificate to serve, which is in
+    /// the CA bundle.
     pub async fn certificate(&self) -> anyhow::Result<Certificate> {
         let is_conflict = |error: &anyhow::Error| matches!(error.downcast_ref(), Some(kube::Error::Api(status)) if status.code == 409);
         for _ in 1..ATTEMPTS {
             match self.attempt().await {
-                // Another replica was quicker, and what it wrote will do.
+                // Another replica wrote first. Try again, which reads and uses what that replica wrote.
                 Err(error) if is_conflict(&error) => {}
                 outcome => return outcome,
             }
@@ -72,11 +81,15 @@ impl Credentials {
         self.attempt().await
     }
 
-    /// The configuration is read before the Secret, and each write names the version that was read. So no
-    /// replica can put an older bundle over a newer one.
+    /// Makes one attempt at what [`certificate`](Self::certificate) does. The configuration is read before the
+    /// Secret, and each write names the `resourceVersion` that was read. So no replica can put an older CA bundle
+    /// over a newer one.
     async fn attempt(&self) -> anyhow::Result<Certificate> {
-        let missing =
-            |what| format!("cannot read the {what} {NAME}, which `selector-guard webhook manifests` prints");
+        let missing = |what| {
+            format!(
+                "cannot read the {what} {NAME}, which applying the output of `selector-guard webhook manifests` creates"
+            )
+        };
         let mut configuration =
             self.configurations.get(NAME).await.with_context(|| missing("MutatingWebhookConfiguration"))?;
         let mut secret = self.secrets.get(NAME).await.with_context(|| missing("Secret"))?;
@@ -117,7 +130,7 @@ impl Credentials {
     }
 }
 
-/// The name that the API server will look for in the certificate.
+/// Returns the host name that the API server will look for in the certificate.
 fn host_of(client: &WebhookClientConfig) -> Option<String> {
     if let Some(service) = &client.service {
         return Some(format!("{}.{}.svc", service.name, service.namespace));
@@ -126,6 +139,7 @@ fn host_of(client: &WebhookClientConfig) -> Option<String> {
     Some(url.host()?.trim_matches(['[', ']']).to_owned())
 }
 
+/// Sets the path that the API server calls, whether the entry names a Service or a URL.
 fn set_path(client: &mut WebhookClientConfig, path: String) {
     let url = client.url.as_ref().and_then(|url| url.parse::<http::Uri>().ok());
     if let Some(service) = &mut client.service {

@@ -1,4 +1,4 @@
-//! `webhook manifests`: all that is needed to install it.
+//! `webhook manifests`: builds the objects that install the webhook, from its RBAC rules to its Deployment.
 
 use indexmap::IndexMap;
 use serde_json::{Value, json};
@@ -17,14 +17,16 @@ pub enum Host<'h> {
     Elsewhere { url: &'h str },
 }
 
+/// Returns the manifests as one YAML stream, in the order in which they should be applied.
 pub fn render(host: &Host, namespace: &str) -> String {
     let mut objects = Vec::new();
-    // Any other namespace may have other people's objects, which `kubectl delete` of these manifests would take with it.
+    // Include the Namespace only if it is the default one. Any other namespace may have other people's objects, and
+    // `kubectl delete` of these manifests would delete those along with it.
     if namespace == NAME {
         objects.push(json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": namespace}}));
     }
-    objects.extend(identity(namespace));
-    // The server reads this as it starts.
+    objects.extend(account_and_permissions(namespace));
+    // The webhook configuration comes before the Deployment, because the server reads it as it starts.
     objects.push(configuration(host, namespace));
     if let Host::Pods { image } = host {
         objects.extend(server(image, namespace));
@@ -36,6 +38,7 @@ fn own_labels() -> Value {
     json!({"app.kubernetes.io/name": NAME})
 }
 
+/// Builds an object with the webhook's name and labels, and merges the fields of `rest` into it.
 fn object(api_version: &str, kind: &str, namespace: Option<&str>, rest: Value) -> Value {
     let mut object = json!({"apiVersion": api_version, "kind": kind, "metadata": {"name": NAME}});
     if let Some(namespace) = namespace {
@@ -46,7 +49,7 @@ fn object(api_version: &str, kind: &str, namespace: Option<&str>, rest: Value) -
     object
 }
 
-/// The plurals of the access policies, by group.
+/// Returns the resource names of the access policy kinds, such as `networkpolicies`, by API group.
 fn policies() -> IndexMap<String, Vec<String>> {
     let mut groups = IndexMap::<_, Vec<_>>::new();
     for kind in Kinds::with(&[]).rows().filter(|kind| is_access_policy(kind)) {
@@ -58,7 +61,8 @@ fn policies() -> IndexMap<String, Vec<String>> {
     groups
 }
 
-fn identity(namespace: &str) -> Vec<Value> {
+/// Builds the ServiceAccount, its RBAC objects, and the empty Secret for the server's credentials.
+fn account_and_permissions(namespace: &str) -> Vec<Value> {
     const RBAC: &str = "rbac.authorization.k8s.io";
     let rule = |group: &str, resources: Value, verbs: &[&str]| json!({"apiGroups": [group], "resources": resources, "verbs": verbs});
     let only_its_own = |group, resource, verbs| {
@@ -89,7 +93,7 @@ fn identity(namespace: &str) -> Vec<Value> {
     };
     vec![
         object("v1", "ServiceAccount", Some(namespace), json!({})),
-        // Made here and filled in by the server, since the right to create Secrets cannot be limited to one name.
+        // The Secret is created here and filled in by the server, since RBAC cannot limit `create` to one name.
         object("v1", "Secret", Some(namespace), json!({})),
         rbac("Role", Some(namespace), json!({"rules": [only_its_own("", "secrets", &["get", "update"])]})),
         rbac("RoleBinding", Some(namespace), binding("Role")),
@@ -98,6 +102,8 @@ fn identity(namespace: &str) -> Vec<Value> {
     ]
 }
 
+/// Builds the MutatingWebhookConfiguration. Each mode has an entry for held objects, which fails closed, and an entry
+/// for all other objects, which fails open.
 fn configuration(host: &Host, namespace: &str) -> Value {
     let rule = |group: &str, resources: Value, operations: &[&str]| json!({"apiGroups": [group], "apiVersions": ["*"], "resources": resources, "operations": operations, "scope": "Namespaced"});
     let both = &["CREATE", "UPDATE"];
@@ -112,7 +118,8 @@ fn configuration(host: &Host, namespace: &str) -> Value {
         rule("", json!(["services"]), &["UPDATE"]),
         rule("policy", json!(["poddisruptionbudgets"]), &["UPDATE"]),
     ];
-    // One that is being deleted is let alone, since its finalizers are removed by updates.
+    // An object that is being deleted does not count as held. Removing its finalizers takes updates, and those must
+    // succeed while the webhook is down.
     let is_held = format!(
         "oldObject != null && oldObject.kind in ['Service', 'PodDisruptionBudget'] && has(oldObject.metadata.labels) \
          && '{}' in oldObject.metadata.labels && !has(oldObject.metadata.deletionTimestamp)",
@@ -133,14 +140,16 @@ fn configuration(host: &Host, namespace: &str) -> Value {
         json_patch::merge(&mut entry, &particular);
         entry
     };
-    // A request goes to exactly one of the two. A second call would take the first one's hold for a rollback.
+    // A request must go to exactly one of a mode's two entries. A second call would see the held selector that the
+    // first call wrote, and take it for a rollback.
     let entries = |mode: Mode| {
         let any_other = json!({
             "failurePolicy": "Ignore",
             "matchConditions": [{"name": "is-not-held", "expression": format!("!({is_held})")}],
             "rules": rules,
         });
-        // An apply that the webhook does not see would cut a held Service off from its pods.
+        // This entry fails closed, because an apply that the webhook does not see would cut a held Service off from
+        // its pods.
         let held = json!({
             "name": format!("held.{}", mode.entry()),
             "failurePolicy": "Fail",
@@ -158,7 +167,7 @@ fn configuration(host: &Host, namespace: &str) -> Value {
     )
 }
 
-/// With no path, the server fills in its secret one.
+/// Builds an entry's `clientConfig`. If `path` is `None`, the server fills in its secret path when it starts.
 fn client_config(host: &Host, namespace: &str, path: Option<String>) -> Value {
     match (host, path) {
         (Host::Pods { .. }, None) => json!({"service": {"name": NAME, "namespace": namespace, "port": 443}}),
@@ -171,6 +180,7 @@ fn client_config(host: &Host, namespace: &str, path: Option<String>) -> Value {
     }
 }
 
+/// Builds the Service, the Deployment and the PodDisruptionBudget that run the server in the cluster.
 fn server(image: &str, namespace: &str) -> [Value; 3] {
     let selector = json!({"matchLabels": own_labels()});
     let probe =
@@ -187,7 +197,7 @@ fn server(image: &str, namespace: &str) -> [Value; 3] {
     });
     let pod = json!({
         "serviceAccountName": NAME,
-        // The user is the image's, or on OpenShift one from the namespace's range.
+        // There is no `runAsUser`, so the image's user applies, or on OpenShift a user from the namespace's range.
         "securityContext": {"runAsNonRoot": true, "seccompProfile": {"type": "RuntimeDefault"}},
         "topologySpreadConstraints": [
             {"maxSkew": 1, "topologyKey": "kubernetes.io/hostname", "whenUnsatisfiable": "ScheduleAnyway", "labelSelector": selector},

@@ -1,7 +1,8 @@
-//! `webhook serve`: the server that the API server calls, and the loops that run beside it.
+//! `webhook serve`: the HTTPS server that the API server calls, and the background loops that renew its certificate
+//! and recheck holds.
 //!
-//! Any number of replicas can run, with no leader. All that they share is in the cluster: the credentials in
-//! a Secret, and the state of each pin and hold on its object.
+//! Any number of replicas can run, with no leader. All that they share is in the cluster: the credentials are in a
+//! Secret, and the state of each pin and hold is in an annotation on its object.
 
 mod access;
 mod certificates;
@@ -29,25 +30,29 @@ use self::telemetry::Telemetry;
 use crate::cluster::{Cluster, Target};
 use crate::input::Accept;
 
-/// Of the Secret, the webhook configuration and all else that is installed, and by default of their namespace.
+/// The name of the Secret, the webhook configuration and every other installed object, and their default namespace.
 pub const NAME: &str = "selector-guard";
-/// Requests go on arriving until the API server has seen the pod leave its Service.
+/// How long to keep serving after SIGTERM. Requests go on arriving until the API server has seen the pod leave its
+/// Service.
 const DRAIN: Duration = Duration::from_secs(2);
-/// The API server waits this long for an answer, and then goes on without one.
+/// The webhook's `timeoutSeconds`. After this long the API server lets a request through unchanged, or refuses it if
+/// the object is held.
 const TIMEOUT: Duration = Duration::from_secs(5);
 
 pub struct Options {
     pub listen: SocketAddr,
-    /// Its own.
+    /// The namespace that the webhook is installed in, which has its Secret.
     pub namespace: String,
-    /// Requests are not denied for the sake of these objects.
+    /// The objects named by `--accept`. An error about one of them is only a warning, and denies no request.
     pub accepted: Vec<Accept>,
+    /// The value of `--hold-for`.
     pub longest_wait: Option<Duration>,
     pub certificate_lifetime: Duration,
     pub is_verbose: bool,
 }
 
-/// What a namespace's label asks for. The configuration has two entries for each: one for held objects.
+/// The value of a namespace's `selector-guard.dev/guard` label. The webhook configuration has two entries for each
+/// mode: one for held objects, and one for everything else.
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Mode {
     Repair,
@@ -64,7 +69,7 @@ impl Mode {
         }
     }
 
-    /// The name of its entry for everything but held objects.
+    /// Returns the name of this mode's entry in the webhook configuration for objects that are not held.
     fn entry(self) -> String {
         format!("{}.selector-guard.dev", self.name())
     }
@@ -75,11 +80,11 @@ struct Server {
     reader: Reader,
     telemetry: Telemetry,
     is_ready: AtomicBool,
-    /// `None` until it has been read from the Secret.
+    /// The secret part of the admission URL. `None` until it has been read from the Secret.
     path_secret: RwLock<Option<PathSecret>>,
 }
 
-/// Until SIGTERM or SIGINT.
+/// Runs the webhook server until it gets SIGTERM or SIGINT.
 pub fn serve(target: &Target, options: Options) -> anyhow::Result<()> {
     telemetry::log_to_stderr(options.is_verbose);
     let mut runtime = tokio::runtime::Builder::new_multi_thread();
@@ -116,12 +121,13 @@ async fn run(server: Arc<Server>) -> anyhow::Result<()> {
     tracing::info!(%address, "listening");
     tokio::select! {
         ended = serving => Ok(ended?),
-        _ = beside => anyhow::bail!("its controllers have stopped"),
+        _ = beside => anyhow::bail!("the webhook's controllers have stopped"),
     }
 }
 
 impl Server {
-    /// The configuration leaves these out too, but somebody may have edited it.
+    /// Whether the webhook may change objects in this namespace. It never does in `kube-system` or in its own
+    /// namespace. The webhook configuration excludes both too, but somebody may have edited it.
     fn may_act_in(&self, namespace: &str) -> bool {
         !["", "kube-system", &self.options.namespace].contains(&namespace)
     }

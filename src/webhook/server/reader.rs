@@ -1,4 +1,5 @@
-//! What the webhook reads for a decision. It keeps no copy of the cluster, and asks the API server each time.
+//! Reads the pods, workloads and policies that a decision needs. The webhook keeps no copy of them, and asks the API
+//! server each time.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -14,15 +15,17 @@ use crate::model::{Id, Kind, Kinds, Object, Selector};
 use crate::problem::{Error, Result};
 use crate::webhook::decision::{ClusterReader, HELD, is_access_policy};
 
+/// The server's connection to the cluster, which all requests share.
 pub struct Reader {
     pub cluster: Cluster,
     pub kinds: Kinds,
 }
 
+/// The reads for one request, which must all finish by one deadline.
 pub struct Reading<'r> {
     cluster: Cluster,
     kinds: &'r Kinds,
-    /// What lists of pods and pinned workloads are made with.
+    /// The options for listing pods and pinned workloads. See [`cached`](Self::cached).
     parameters: ListParams,
 }
 
@@ -31,6 +34,7 @@ impl Reader {
         Self { cluster, kinds: Kinds::with(&[]) }
     }
 
+    /// Starts the reads for one request. A read that has not finished by `deadline` fails.
     pub fn until(&self, deadline: Instant) -> Reading<'_> {
         Reading {
             cluster: self.cluster.until(deadline),
@@ -39,10 +43,13 @@ impl Reader {
         }
     }
 
-    /// That of the Service or budget which a request names. `None` for any other kind.
+    /// Reads the UID of the Service or PodDisruptionBudget that a request names. `None` if the object does not exist,
+    /// or is of another kind.
     pub async fn uid_of(&self, request: &Request) -> kube::Result<Option<String>> {
-        let is_held_kind = HELD.contains(&(&request.kind.group, &request.kind.kind));
-        let Some(namespace) = request.namespace.as_deref().filter(|_| is_held_kind) else { return Ok(None) };
+        if !HELD.contains(&(&request.kind.group, &request.kind.kind)) {
+            return Ok(None);
+        }
+        let Some(namespace) = request.namespace.as_deref() else { return Ok(None) };
         let url = Resource::built_in(&request.kind.group, &request.kind.kind)
             .url_of(Some(namespace), &request.name);
         let get = http::Request::get(url).body(Vec::new()).map_err(kube::Error::HttpError)?;
@@ -54,18 +61,22 @@ impl Reader {
 }
 
 impl Reading<'_> {
-    /// Pods and pins then come from the API server's cache as it stands, which is a few milliseconds old. To
-    /// prove that cache current, the server waits for etcd's next progress notice, which takes up to 100 ms.
+    /// Lets the API server answer lists of pods and pinned workloads from its cache, which may be a few milliseconds
+    /// old. A consistent list is slower, because the API server first waits up to 100 ms for etcd to confirm that the
+    /// cache is current.
     pub fn cached(self) -> Self {
         Self { parameters: ListParams::default().match_any(), ..self }
     }
 
+    /// Lists every object of a kind in a namespace.
     pub fn all(&self, group: &str, kind: &str, namespace: &str) -> Result<Vec<Object>> {
         self.cluster.read(&[Want::new(self.row(group, kind)?, Which::only_in(Some(namespace)))]).whole()
     }
 
     fn row(&self, group: &str, kind: &str) -> Result<&Arc<Kind>> {
-        self.kinds.find(Some(group), kind).ok_or_else(|| Error::new(format!("{kind} is in no table")))
+        self.kinds
+            .find(Some(group), kind)
+            .ok_or_else(|| Error::new(format!("{kind} is not a kind that the webhook knows")))
     }
 }
 
@@ -79,7 +90,7 @@ impl ClusterReader for Reading<'_> {
     }
 
     fn pods(&self, namespace: &str, selector: &Selector) -> Result<Vec<Object>> {
-        // Only what a hold asks about is kept, since a Service may have thousands of pods.
+        // Keep only the fields that a hold needs, since a Service may have thousands of pods.
         let pare = |pod: Value| {
             let kept = ["name", "namespace", "uid", "labels", "ownerReferences", "deletionTimestamp"];
             let present = |field| Some((field, pod["metadata"].get(field)?.clone()));

@@ -1,4 +1,5 @@
-//! From an admission request to its response.
+//! Turns an admission request into its response: it calls the decision, and words the result as a JSON patch with
+//! warnings, or as a denial.
 
 use std::sync::Arc;
 use std::time::{Duration, Instant, SystemTime};
@@ -16,12 +17,13 @@ use crate::problem::{Harm, Problem, Rule};
 use crate::webhook::decision::{Arrival, Decision, HELD, Writer, decide};
 use crate::yaml::Node;
 
-/// Of the API server's timeout, kept back so that it still gets the warning when the reads take too long.
+/// Reads from the cluster stop this long before the API server's timeout, so that there is still time to answer that
+/// they took too long.
 const TIME_TO_ANSWER: Duration = Duration::from_secs(1);
 
 pub type Request = AdmissionRequest<DynamicObject>;
 
-/// What came of a request.
+/// The outcome of one request, from which both the response and the telemetry are made.
 #[derive(Default)]
 pub struct Reviewed {
     pub patch: json_patch::Patch,
@@ -30,14 +32,17 @@ pub struct Reviewed {
     pub is_repeated: bool,
 }
 
+/// Decides on a request, records the outcome, and returns the response for the API server.
 pub async fn answer(server: Arc<Server>, mode: Mode, request: Request) -> AdmissionResponse {
     let (start, request) = (Instant::now(), Arc::new(request));
-    let judging = {
+    let reviewing = {
         let (server, request) = (server.clone(), request.clone());
-        // The core is not async, and may wait for the API server.
-        tokio::task::spawn_blocking(move || judge(&server, mode, &request, start + TIMEOUT - TIME_TO_ANSWER))
+        // The decision is not async and may block on reads from the API server, so it gets its own thread.
+        tokio::task::spawn_blocking(move || {
+            review_request(&server, mode, &request, start + TIMEOUT - TIME_TO_ANSWER)
+        })
     };
-    let reviewed = judging.await.ok().flatten().unwrap_or_default();
+    let reviewed = reviewing.await.ok().flatten().unwrap_or_default();
     server.telemetry.record(&request, &reviewed, start.elapsed());
 
     let unchanged = AdmissionResponse::from(&*request);
@@ -50,13 +55,15 @@ pub async fn answer(server: Arc<Server>, mode: Mode, request: Request) -> Admiss
     response
 }
 
-/// `None` for a request that is none of its business.
-fn judge(server: &Server, mode: Mode, request: &Request, deadline: Instant) -> Option<Reviewed> {
+/// Runs the decision on a request, and applies the namespace's mode and `--accept` to the result. `None` for a
+/// request that the webhook leaves alone: one in an excluded namespace, for an unknown kind, or for a subresource.
+fn review_request(server: &Server, mode: Mode, request: &Request, deadline: Instant) -> Option<Reviewed> {
     let namespace = request.namespace.as_deref().filter(|namespace| server.may_act_in(namespace))?;
     let kinds = &server.reader.kinds;
-    let kind = kinds
-        .find(Some(&request.kind.group), &request.kind.kind)
-        .filter(|_| request.sub_resource.is_none())?;
+    let kind = kinds.find(Some(&request.kind.group), &request.kind.kind)?;
+    if request.sub_resource.is_some() {
+        return None;
+    }
     let object = |body: &Value| {
         let origin =
             Origin { node: Node::from(body), place: Place::Cluster { kubectl_options: Arc::default() } };
@@ -68,11 +75,12 @@ fn judge(server: &Server, mode: Mode, request: &Request, deadline: Instant) -> O
     let (arriving, stored) =
         (object(&body), request.old_object.as_ref().map(|stored| object(&json!(stored))));
     let writer = Writer::new(writer_of(request), &arriving);
-    // A hold from before the namespace was set to `warn` is still seen to its end.
+    // A hold that began before the namespace was set to `warn` still runs to its end.
     let is_held = stored.as_ref().is_some_and(|stored| stored.label(HoldMark::KEY).is_some());
     let acts = mode == Mode::Repair || is_held;
     let mut reading = server.reader.until(deadline);
-    // A hold that begins on an old view is put right by the next recheck, which reads the current one.
+    // A client's request uses the faster, cached lists. If a hold begins on stale data, the controller's next recheck
+    // reads current data and corrects it.
     if HELD.contains(&(&kind.group, &kind.kind)) && !writer.is_controller() {
         reading = reading.cached();
     }
@@ -82,18 +90,24 @@ fn judge(server: &Server, mode: Mode, request: &Request, deadline: Instant) -> O
     let mut decision = match decide(&arrival, &reading) {
         Ok(decision) => decision,
         Err(error) if is_held => {
-            let denial =
-                format!("{} is held, and its pods could not be read; try again: {error}", arrival.object.id);
+            let denial = format!(
+                "{}: the webhook is holding its selector, and could not read its pods to check this request; try again: {error}",
+                arrival.object.id
+            );
             return Some(Reviewed { denial: Some(inert(&denial)), ..Reviewed::default() });
         }
         Err(error) => {
-            let what = format!("{}: let through unchecked: {error}", arrival.object.id);
+            let what = format!(
+                "{}: let through unchecked, because the webhook could not read the cluster: {error}",
+                arrival.object.id
+            );
             Decision { problems: vec![Problem::new(Rule::NotCompared, what)], ..Decision::default() }
         }
     };
 
     if request.dry_run {
-        // A dry run is compared with what is stored, and the rest of its release may put the policy right.
+        // A dry run only warns about a policy. It is compared with the stored objects, and the rest of its release,
+        // which a dry run does not store, may correct the policy.
         for objection in decision.objections.iter_mut().filter(|one| one.risk.harm == Harm::PolicyChanges) {
             objection.risk.is_certain = false;
         }
@@ -126,12 +140,14 @@ fn judge(server: &Server, mode: Mode, request: &Request, deadline: Instant) -> O
     Some(reviewed)
 }
 
-/// A client that names no field manager gets one from its user agent, which a webhook is not told.
+/// Returns the request's field manager, or else its user name. For a client that names no field manager, the API
+/// server derives one from the user agent, but a webhook is not told the user agent.
 fn writer_of(request: &Request) -> String {
     let manager = request.options.as_ref().and_then(|options| options.0["fieldManager"].as_str());
     manager.or(request.user_info.username.as_deref()).unwrap_or_default().to_owned()
 }
 
+/// Formats a finding as one line for an admission warning or a denial: `[rule] message; notes; help`.
 fn line(finding: &Finding) -> String {
     let facts = finding.notes.iter().filter(|(label, _)| !["baseline", "since", ACCEPT_NOTE].contains(label));
     let facts = facts.map(|(label, fact)| format!("{label}: {fact}"));

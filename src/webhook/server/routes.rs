@@ -1,4 +1,4 @@
-//! The HTTP routes.
+//! The server's HTTP routes: the two admission endpoints of each mode, the health probes and the metrics.
 
 use std::sync::atomic::Ordering;
 use std::sync::{Arc, PoisonError};
@@ -14,7 +14,7 @@ use kube::core::admission::AdmissionReview;
 
 use super::{Mode, Server, review};
 
-/// A review holds two objects, and the API server takes none above 3 MiB.
+/// An AdmissionReview has the old and the new object, and the API server accepts no object above 3 MiB.
 const LARGEST_BODY: usize = 7 << 20;
 const OPEN_METRICS: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
 
@@ -34,12 +34,13 @@ pub fn router(server: Arc<Server>) -> Router {
             )
             .route(&format!("/held/{name}"), post(move |server, review| admit_held(server, mode, review)));
     }
-    // An answer that comes before the body has been read resets the stream, and the caller may never see it.
+    // Read the body even for a 404. An answer that comes earlier resets the stream, and the caller may never see it.
     let router = router.fallback(async |_body: Bytes| StatusCode::NOT_FOUND);
     router.layer(DefaultBodyLimit::max(LARGEST_BODY)).with_state(server)
 }
 
-/// On an HTTP error, the API server goes on as if this were not installed.
+/// Answers a review of an object that is not held, if the URL has the right secret. This entry has
+/// `failurePolicy: Ignore`, so on an HTTP error the API server goes on as if the webhook were not installed.
 async fn admit(
     State(server): State<Arc<Server>>,
     mode: Mode,
@@ -54,7 +55,8 @@ async fn admit(
     Ok(Json(review::answer(server, mode, request).await.into_review()))
 }
 
-/// On an HTTP error, the API server refuses the request.
+/// Answers a review of a held object, if the review has the object's real UID (see `access`). This entry has
+/// `failurePolicy: Fail`, so on an HTTP error the API server refuses the request.
 async fn admit_held(
     State(server): State<Arc<Server>>,
     mode: Mode,

@@ -1,4 +1,4 @@
-//! Logs, metrics and Events.
+//! Records what the webhook does, as JSON logs, Prometheus metrics and Kubernetes Events.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -19,7 +19,7 @@ use crate::problem::{Rule, Severity};
 
 /// The API server refuses an Event with a longer note.
 const LONGEST_NOTE: usize = 1024;
-/// Past this many waiting to be written, Events are dropped rather than piled up.
+/// If this many Events are waiting to be written, further Events are dropped so that they do not pile up.
 const MAX_QUEUED_EVENTS: usize = 256;
 
 type CounterBy = Family<[(&'static str, &'static str); 1], Counter>;
@@ -30,13 +30,13 @@ pub struct Telemetry {
     findings: CounterBy,
     duration: Histogram,
     pub certificate_expiry: Gauge,
-    /// An Event costs the API server as much as the update that it records. They are written one at a time,
-    /// so that a busy server gets fewer of them and has its time for the updates.
+    /// Writing an Event costs the API server as much as the update that it records. The mutex has Events written one
+    /// at a time, so that a busy API server gets fewer of them and has time for the updates.
     recorder: Arc<Mutex<Recorder>>,
     event_slots: Arc<Semaphore>,
 }
 
-/// A JSON object on each line.
+/// Sends the log to stderr, as one JSON object on each line.
 pub fn log_to_stderr(is_verbose: bool) {
     let level = if is_verbose { Level::DEBUG } else { Level::INFO };
     tracing_subscriber::fmt()
@@ -76,6 +76,7 @@ impl Telemetry {
         }
     }
 
+    /// Returns the metrics in the OpenMetrics text format.
     pub fn metrics(&self) -> String {
         let mut text = String::new();
         // Writing to a string cannot fail.
@@ -83,6 +84,8 @@ impl Telemetry {
         text
     }
 
+    /// Counts a request, and logs each of its findings and publishes it as an Event. The findings of a dry run or of
+    /// a repeated decision are skipped.
     pub fn record(&self, request: &Request, reviewed: &Reviewed, took: Duration) {
         let outcome = match reviewed {
             Reviewed { denial: Some(_), .. } => "denied",
@@ -103,10 +106,12 @@ impl Telemetry {
         }
     }
 
+    /// Writes an Event about the request's object in the background, or drops the Event if the queue is full.
     fn publish(&self, request: &Request, rule: Rule, line: &str) {
         let Ok(slot) = self.event_slots.clone().try_acquire_owned() else { return };
         let metadata = request.old_object.as_ref().map(|stored| stored.metadata.clone()).unwrap_or_default();
-        // With the version in it, only Events about the same stored object are folded into a series.
+        // The recorder folds similar Events into a series. With the `resourceVersion` in the reference, it does so
+        // only for Events about the same version of the object.
         let regarding = ObjectReference {
             api_version: Some(request.kind.api_version()),
             kind: Some(request.kind.kind.clone()),

@@ -1,4 +1,5 @@
-//! Seeded random histories of one Service and its workloads. The rules in `state` are checked after each step.
+//! A property test of holds. It plays seeded random histories of one Service and its workloads, with releases,
+//! rollouts and different clients, and checks the four rules at the top of `state` after each request to the Service.
 
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
@@ -17,17 +18,19 @@ enum Client {
     ServerSideApply,
     KubectlApply,
     Helm3,
-    /// It reads the object, sets the selector, and writes the whole object back.
+    /// An operator reads the object, sets the selector, and writes the whole object back.
     Operator,
 }
 
-/// The labels in a release's workload selectors, and its other pod labels. Its Service asks for both.
+/// One version of a release: the labels in its workloads' selectors, and its other pod labels. The release's Service
+/// selects on both.
 type Version = (&'static str, &'static str);
 
-/// A rollback is a release of an earlier version, and a stall is a history with no `NewPodIsReady`.
+/// One step of a history. A rollback needs no step of its own, since it is a release of an earlier version. A stalled
+/// rollout is a history with no `NewPodIsReady`.
 #[derive(Clone, Debug)]
-enum Event {
-    /// The Service first. The controller may or may not get to it before the workloads arrive.
+enum HistoryStep {
+    /// Applies the Service and then the workloads. The flag says whether the controller rechecks in between.
     Release(Version, bool),
     SomebodyAnnotates,
     NewPodStarts(usize),
@@ -35,7 +38,7 @@ enum Event {
     OldPodsEnd(usize),
     JobStarts,
     JobEnds,
-    /// After a restart, too: there is no state but the marks.
+    /// This also stands for a restart of the webhook, which keeps no state but the marks on the objects.
     ControllerRechecks,
     TimePasses,
     SetToWarn,
@@ -46,13 +49,15 @@ struct History {
     client: Client,
     version: Version,
     workloads: usize,
-    /// Makes every request differ from the last, as a chart's version label does.
+    /// Counts the releases, so that the pods of each release get a name of their own.
     revision: usize,
     /// The Service's selector in the last manifest, which is what it would have with no webhook.
     manifest: Labels,
     was_ever_pinned: bool,
-    /// The webhook cannot know what the last manifest has, and so may end on another selector. It must have pods.
+    /// True once a Helm 3 release has left the webhook unable to know the manifest's selector. The Service may then
+    /// end on another selector than the manifest's, but must still have pods.
     was_ambiguous: bool,
+    /// True if the client sent no request for the Service in the last release, because it saw nothing to patch.
     has_sent_nothing: bool,
 }
 
@@ -76,7 +81,7 @@ impl History {
             was_ambiguous: false,
             has_sent_nothing: false,
         };
-        history.take(&Event::Release(version, false));
+        history.take(&HistoryStep::Release(version, false));
         history.finish_rollouts();
         history
     }
@@ -93,7 +98,8 @@ impl History {
         HoldMark::of(self.service()).map_or_else(|| self.stored(), |mark| mark.asked)
     }
 
-    /// The object as the API server shows it to a webhook, once it has applied this client's request.
+    /// Sends the Service with the `wanted` selector, in the form that a webhook sees after the API server has applied
+    /// this client's request.
     fn send_service(&mut self, wanted: Labels) {
         let stored = self.shop.objects.iter().find(|object| object.id.kind == "Service");
         let mut body = stored.map_or_else(|| service(""), Object::body);
@@ -105,10 +111,9 @@ impl History {
         };
         if matches!(self.client, Client::KubectlApply | Client::Helm3) {
             let mut patch = json!(wanted);
-            self.manifest
-                .keys()
-                .filter(|key| !wanted.contains_key(*key))
-                .for_each(|key| patch[key] = Value::Null);
+            for key in self.manifest.keys().filter(|key| !wanted.contains_key(*key)) {
+                patch[key] = Value::Null;
+            }
             json_patch::merge(&mut body["spec"]["selector"], &patch);
         } else {
             body["spec"]["selector"] = json!(wanted);
@@ -144,11 +149,11 @@ impl History {
         pods.filter(serves).map(|pod| pod.id.name.clone()).collect()
     }
 
-    fn take(&mut self, step: &Event) {
+    fn take(&mut self, step: &HistoryStep) {
         let workload = |number: &usize| WORKLOADS[number % self.workloads];
         let newest = |workload: &str| format!("{workload}{}", self.revision);
         match step {
-            Event::Release(version, is_rechecked) => {
+            HistoryStep::Release(version, is_rechecked) => {
                 // With no webhook to pin it, the API server would refuse another selector.
                 let running =
                     || Selector::read(&self.shop.get("Deployment", "web").field("spec.selector")).unwrap();
@@ -164,29 +169,30 @@ impl History {
                 (self.version, self.revision) = (*version, self.revision + 1);
                 self.checked(step, |history| history.send_service(labels(&pod_labels(*version))));
                 if *is_rechecked {
-                    self.take(&Event::ControllerRechecks);
+                    self.take(&HistoryStep::ControllerRechecks);
                 }
                 for name in &WORKLOADS[..self.workloads] {
                     self.shop.apply(deployment(name, &format!("{},part={name}", version.0), version.1));
                     self.was_ever_pinned |= PinMark::of(self.shop.get("Deployment", name)).is_some();
                 }
             }
-            Event::SomebodyAnnotates => self.checked(step, |history| {
+            HistoryStep::SomebodyAnnotates => self.checked(step, |history| {
                 let mut body = history.service().body();
                 body["metadata"]["annotations"]["note"] =
                     format!("{}.", history.service().annotation("note").unwrap_or("")).into();
                 history.shop.send("kubectl-annotate", body);
             }),
-            Event::ControllerRechecks => self.checked(step, |history| {
+            HistoryStep::ControllerRechecks => self.checked(step, |history| {
                 history.shop.send(CONTROLLER, history.service().body());
             }),
-            Event::NewPodStarts(number) | Event::NewPodIsReady(number) => {
-                let (name, is_ready) = (newest(workload(number)), matches!(step, Event::NewPodIsReady(_)));
+            HistoryStep::NewPodStarts(number) | HistoryStep::NewPodIsReady(number) => {
+                let (name, is_ready) =
+                    (newest(workload(number)), matches!(step, HistoryStep::NewPodIsReady(_)));
                 if !self.ready_pods(&Selector::default()).contains(&name) {
                     self.shop.start_pod(workload(number), &name, is_ready);
                 }
             }
-            Event::OldPodsEnd(number) => {
+            HistoryStep::OldPodsEnd(number) => {
                 let (workload, name) = (workload(number), newest(workload(number)));
                 if self.ready_pods(&Selector::default()).contains(&name) {
                     self.shop.objects.retain(|pod| {
@@ -194,7 +200,7 @@ impl History {
                     });
                 }
             }
-            Event::JobStarts => {
+            HistoryStep::JobStarts => {
                 let mut pod = manifest("v1", "Pod", "job", json!({}));
                 pod["metadata"]["labels"] = json!(labels(&pod_labels(self.version)));
                 pod["metadata"]["ownerReferences"] =
@@ -202,21 +208,21 @@ impl History {
                 pod["status"] = json!({"conditions": [{"type": "Ready", "status": "True"}]});
                 self.shop.store(&pod);
             }
-            Event::JobEnds => self.shop.end_pod("job"),
-            Event::TimePasses => self.shop.now += WAIT,
-            Event::SetToWarn => self.shop.is_set_to_warn = true,
+            HistoryStep::JobEnds => self.shop.end_pod("job"),
+            HistoryStep::TimePasses => self.shop.now += WAIT,
+            HistoryStep::SetToWarn => self.shop.is_set_to_warn = true,
         }
     }
 
-    /// Sends one request to the Service, and checks the four rules.
-    fn checked(&mut self, step: &Event, request: impl FnOnce(&mut Self)) {
+    /// Sends one request to the Service, and checks the four rules at the top of `state`.
+    fn checked(&mut self, step: &HistoryStep, request: impl FnOnce(&mut Self)) {
         if self.shop.objects.is_empty() {
             return request(self);
         }
         let (stored, asked, mark) = (self.stored(), self.asked(), HoldMark::of(self.service()));
         request(self);
         let now = HoldMark::of(self.service());
-        let is_release = matches!(step, Event::Release(..));
+        let is_release = matches!(step, HistoryStep::Release(..));
 
         if !is_release {
             // After a rollback that Helm 3 has not sent, the workload's own rollback is what ends the hold.
@@ -263,7 +269,7 @@ impl History {
 
         let is_overdue =
             |mark: &HoldMark| humantime::parse_rfc3339(&mark.since).unwrap() + WAIT <= self.shop.now;
-        if let Some(mark) = mark.filter(|_| !is_release) {
+        if !is_release && let Some(mark) = mark {
             let (had, has) = (self.ready_pods(&stored), self.ready_pods(&self.stored()));
             assert!(
                 had.is_empty() || !has.is_empty(),
@@ -287,26 +293,26 @@ impl History {
 
     fn finish_rollouts(&mut self) {
         for number in 0..self.workloads {
-            self.take(&Event::NewPodIsReady(number));
-            self.take(&Event::OldPodsEnd(number));
+            self.take(&HistoryStep::NewPodIsReady(number));
+            self.take(&HistoryStep::OldPodsEnd(number));
         }
-        self.take(&Event::ControllerRechecks);
+        self.take(&HistoryStep::ControllerRechecks);
     }
 }
 
-fn steps(selectors: &'static [&'static str]) -> impl Strategy<Value = Vec<Event>> {
+fn steps(selectors: &'static [&'static str]) -> impl Strategy<Value = Vec<HistoryStep>> {
     let version = (prop::sample::select(selectors), prop::sample::select(&["", "tier=a", "tier=b"][..]));
     let step = prop_oneof![
-        5 => (version, any::<bool>()).prop_map(|(version, is_rechecked)| Event::Release(version, is_rechecked)),
-        2 => Just(Event::SomebodyAnnotates),
-        2 => (0..2_usize).prop_map(Event::NewPodStarts),
-        4 => (0..2_usize).prop_map(Event::NewPodIsReady),
-        4 => (0..2_usize).prop_map(Event::OldPodsEnd),
-        2 => Just(Event::JobStarts),
-        1 => Just(Event::JobEnds),
-        8 => Just(Event::ControllerRechecks),
-        2 => Just(Event::TimePasses),
-        1 => Just(Event::SetToWarn),
+        5 => (version, any::<bool>()).prop_map(|(version, is_rechecked)| HistoryStep::Release(version, is_rechecked)),
+        2 => Just(HistoryStep::SomebodyAnnotates),
+        2 => (0..2_usize).prop_map(HistoryStep::NewPodStarts),
+        4 => (0..2_usize).prop_map(HistoryStep::NewPodIsReady),
+        4 => (0..2_usize).prop_map(HistoryStep::OldPodsEnd),
+        2 => Just(HistoryStep::JobStarts),
+        1 => Just(HistoryStep::JobEnds),
+        8 => Just(HistoryStep::ControllerRechecks),
+        2 => Just(HistoryStep::TimePasses),
+        1 => Just(HistoryStep::SetToWarn),
     ];
     prop::collection::vec(step, 1..25)
 }
@@ -321,7 +327,9 @@ proptest! {
         steps in prop_oneof![steps(&["app=web"]), steps(&["app=web", "app=shop", "name=web", "app=web,team=a"])],
     ) {
         let mut history = History::new(client, workloads);
-        steps.iter().for_each(|step| history.take(step));
+        for step in &steps {
+            history.take(step);
+        }
         history.finish_rollouts();
 
         let was_warned = history.shop.is_set_to_warn || history.shop.said.contains(&"consumer-conflict");

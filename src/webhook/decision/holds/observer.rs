@@ -1,28 +1,32 @@
-//! Reads the pods and workloads that bear on one Service or budget, and translates its selector for them.
+//! Reads the pods and workloads that matter to one Service or PodDisruptionBudget. It also translates the new
+//! selector, such as `app=web,team=a`, into one that still matches the running pods, such as `app=web`.
 
 use indexmap::{IndexMap, IndexSet};
 
-use super::state::{Backing, Hold, Pods, Translation, WorkloadFacts};
+use super::state::{BestPod, Hold, HoldTranslation, PodFacts, WorkloadFacts};
 use crate::baseline::{Namespaces, Rank, Snapshot, workload_of};
 use crate::model::{Id, Kinds, Labels, Object, PinMark, Selector};
 use crate::problem::Result;
 use crate::selection::{Change, ConsumerRequest, PodIndex, PodSet, translate};
-use crate::webhook::decision::{ClusterReader, Pinned, WORKLOADS};
+use crate::webhook::decision::{ClusterReader, PinnedLabels, WORKLOADS};
 
+/// Collects what one request has read from the cluster, so that nothing is read twice.
 pub struct Observer<'o> {
     cluster: &'o dyn ClusterReader,
     kinds: &'o Kinds,
     namespace: &'o str,
-    /// `None` for one that was looked for and is not there.
+    /// The workloads read so far. `None` for a workload that was looked up and does not exist.
     workloads: IndexMap<Id, Option<Object>>,
     pods: IndexMap<Id, Object>,
+    /// The selectors whose pods have been listed already.
     searched: IndexSet<Selector>,
-    /// Pinned workloads whose pods no selector can pick out.
+    /// The pinned workloads whose pods no selector can match without also matching other pods.
     pub conflicts: Vec<Id>,
 }
 
 impl<'o> Observer<'o> {
-    /// It begins with the pinned workloads, since no search by the labels that they asked for finds their pods.
+    /// Starts by reading the namespace's pinned workloads. Their pods may lack the labels that their manifests ask
+    /// for, so listing pods by the new selector would not find them.
     pub fn new(cluster: &'o dyn ClusterReader, kinds: &'o Kinds, namespace: &'o str) -> Result<Self> {
         let pinned = cluster.pinned_workloads(Some(namespace))?;
         let workloads = pinned.into_iter().map(|workload| (workload.id.clone(), Some(workload))).collect();
@@ -30,12 +34,14 @@ impl<'o> Observer<'o> {
         Ok(Self { cluster, kinds, namespace, workloads, pods, searched, conflicts })
     }
 
-    pub fn pins(&self) -> impl Iterator<Item = Pinned> {
-        self.workloads.values().flatten().filter_map(Pinned::of)
+    /// Returns the pod labels of each pinned workload that has been read.
+    pub fn pins(&self) -> impl Iterator<Item = PinnedLabels> {
+        self.workloads.values().flatten().filter_map(PinnedLabels::of)
     }
 
-    /// `request` has the selector that is asked for.
-    pub fn observe(&mut self, hold: &Hold, request: &ConsumerRequest) -> Result<Pods> {
+    /// Reads the pods of the new and the stored selector, and returns the facts that `transition` needs. The new
+    /// selector is `request.rendered`.
+    pub fn observe(&mut self, hold: &Hold, request: &ConsumerRequest) -> Result<PodFacts> {
         let (asked, stored) = (&request.rendered, hold.stored());
         self.read_pods(asked)?;
         self.read_pods(stored)?;
@@ -43,15 +49,16 @@ impl<'o> Observer<'o> {
         for id in followed.iter().flatten() {
             self.read_workload(id)?;
         }
-        // A translation may select pods that have not been read, and those may change it.
+        // A translation may match pods that have not been read yet, and those pods may change the translation. So
+        // repeat until there is nothing new to read.
         let mut translated = self.translate(request);
         while let Some((selector, _)) = &translated
             && self.read_pods(selector)?
         {
             translated = self.translate(request);
         }
-        let translation = translated.map(|(selector, targets)| Translation {
-            backing: self.backing(&selector),
+        let translation = translated.map(|(selector, targets)| HoldTranslation {
+            best_pod: self.best_pod(&selector),
             workloads: targets.iter().filter_map(|id| self.describe(id, asked, &selector)).collect(),
             selector,
         });
@@ -61,16 +68,17 @@ impl<'o> Observer<'o> {
                     && !workload.is_denied_the_labels
                     && workload.has_unselected_ready_pods
             });
-        Ok(Pods {
+        Ok(PodFacts {
             is_rolling_out,
-            of_asked: self.backing(asked),
-            of_stored: self.backing(stored),
+            of_asked: self.best_pod(asked),
+            of_stored: self.best_pod(stored),
             translation: translation.filter(|to| !to.workloads.is_empty()),
             followed: followed.iter().map(|id| self.describe(id.as_ref()?, asked, stored)).collect(),
         })
     }
 
-    /// With their workloads. False if there is nothing new to read.
+    /// Reads the pods that the selector matches, and their workloads, but skips the pods of Jobs and hooks. Returns
+    /// false without reading if the selector requires no label, or if an earlier search has covered it.
     fn read_pods(&mut self, selector: &Selector) -> Result<bool> {
         if !selector.requires_a_label() || self.searched.iter().any(|wider| selector.is_within(wider)) {
             return Ok(false);
@@ -96,16 +104,19 @@ impl<'o> Observer<'o> {
         Ok(())
     }
 
-    /// From a name such as `Deployment/web`.
+    /// Turns a name such as `Deployment/web`, as a hold mark has it, into an id in this namespace.
     fn id_of(&self, workload: &str) -> Option<Id> {
         let (kind, name) = workload.split_once('/').filter(|(kind, _)| WORKLOADS.contains(kind))?;
         let namespace = Some(self.namespace.into());
         Some(Id { kind: kind.into(), group: "apps".into(), name: name.into(), namespace })
     }
 
+    /// Says how a workload and its pods relate to the `asked` selector while the object has the `held` selector.
+    /// `None` if the workload does not exist.
     fn describe(&self, id: &Id, asked: &Selector, held: &Selector) -> Option<WorkloadFacts> {
         let workload = self.workloads.get(id)?.as_ref()?;
-        // The other terms may be on labels that no template has, such as `role=primary`.
+        // Test the template only against the terms that the new selector adds. The terms that both selectors share
+        // may use labels that are set at run time, such as `role=primary`, which no template has.
         let awaited = asked.retaining(|term| !held.implies(term));
         let asks_for_the_labels = awaited.matches(&asked_labels(workload)?);
         let is_left_out = |pod: &&Object| held.matches(&pod.labels()) && !asked.matches(&pod.labels());
@@ -116,18 +127,20 @@ impl<'o> Observer<'o> {
             asks_for_the_labels,
             is_denied_the_labels: asks_for_the_labels && !awaited.matches(&workload.pod_labels()?),
             has_unselected_ready_pods: left_out.any(|pod| {
-                backing_of(pod) == Backing::ReadyPod && workload_of(pod, self.kinds).as_ref() == Some(id)
+                readiness_of(pod) == BestPod::ReadyPod && workload_of(pod, self.kinds).as_ref() == Some(id)
             }),
         })
     }
 
-    fn backing(&self, selector: &Selector) -> Backing {
+    /// Returns the best of the pods read so far that the selector matches.
+    fn best_pod(&self, selector: &Selector) -> BestPod {
         let selected =
             self.pods.values().filter(|pod| selector.requires_a_label() && selector.matches(&pod.labels()));
-        selected.map(backing_of).max().unwrap_or_default()
+        selected.map(readiness_of).max().unwrap_or_default()
     }
 
-    /// The selector to store, and the workloads that it is for.
+    /// Returns a selector to store in place of the one that was asked for, and the workloads whose pods it keeps.
+    /// `None` if no translation is needed or none is possible. In the latter case it fills in `conflicts`.
     fn translate(&mut self, request: &ConsumerRequest) -> Option<(Selector, Vec<Id>)> {
         let workloads = || self.workloads.values().flatten();
         let objects: Vec<_> = workloads().chain(self.pods.values()).cloned().collect();
@@ -135,13 +148,16 @@ impl<'o> Observer<'o> {
         let asked: IndexMap<_, _> = workloads()
             .filter_map(|workload| Some((&workload.id, (asked_labels(workload)?, PinMark::of(workload)))))
             .collect();
-        // Each template counts as repaired, since its running pods may be a revision behind it.
+        // Treat every workload as repaired, even without a pin. In a rollout its running pods may lack the labels of
+        // its template, and the translation has to keep those pods too.
         let sets = snapshot.entries.iter().map(|(id, entry)| {
             let mut set = PodSet::running(id, Some(entry));
             if let Some((labels, mark)) = asked.get(id) {
                 set.rendered = Some(labels);
                 set.repaired = entry.record.as_ref().and_then(|record| record.pod_labels.as_ref());
-                set.owners.extend(mark.as_ref().map(|mark| &mark.selector));
+                if let Some(mark) = mark {
+                    set.owners.push(&mark.selector);
+                }
                 set.is_repaired = true;
             }
             set
@@ -164,19 +180,20 @@ impl<'o> Observer<'o> {
     }
 }
 
-/// A pod that is terminating gets no traffic.
-fn backing_of(pod: &Object) -> Backing {
+/// Says whether a pod is ready. A terminating pod counts as no pod, since it gets no new traffic.
+fn readiness_of(pod: &Object) -> BestPod {
     let conditions = pod.field("status.conditions");
     let mut conditions = conditions.as_array().into_iter().flatten();
     if pod.has("metadata.deletionTimestamp") {
-        Backing::Nothing
+        BestPod::Nothing
     } else if conditions.any(|condition| condition["type"] == "Ready" && condition["status"] == "True") {
-        Backing::ReadyPod
+        BestPod::ReadyPod
     } else {
-        Backing::UnreadyPod
+        BestPod::UnreadyPod
     }
 }
 
+/// Returns the pod labels that the workload's manifest asks for: from its pin mark, or else from its template.
 fn asked_labels(workload: &Object) -> Option<Labels> {
-    Pinned::of(workload).map(|pinned| pinned.asked).or_else(|| workload.pod_labels())
+    PinnedLabels::of(workload).map(|pinned| pinned.asked).or_else(|| workload.pod_labels())
 }

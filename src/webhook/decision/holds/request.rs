@@ -1,4 +1,4 @@
-//! What a request to a Service or a budget asks for.
+//! Works out which selector an update to a Service or a PodDisruptionBudget asks for.
 //!
 //! The API server shows a webhook the object after the patch, and never the patch. While a Service is held
 //! on `app=web` and `name=web` was asked for, these arrive:
@@ -17,27 +17,34 @@ use serde_json::Value;
 use crate::model::{Applied, Form, HoldMark, Labels, Object, Selector, labels};
 use crate::webhook::decision::Writer;
 
+/// What the client meant to do to the selector.
 #[derive(Debug, PartialEq)]
 pub enum Meaning {
+    /// The client wants this selector.
     Asks(Selector),
+    /// The request is about other fields, so what was asked for earlier still stands.
     LeavesTheSelector,
-    /// It changes nothing, and comes from a client that has written both the selector and other fields.
+    /// The request changes nothing, and its client has written both the selector and other fields before. So it could
+    /// be a rollback to the held selector, or a repeat of an unrelated patch.
     RollbackOrNothing,
-    /// It may have been computed against this selector, which the object had until a moment ago.
+    /// The patch may have been computed against this held selector, which the object had until a moment ago.
     MadeAgainst(Selector),
 }
 
-pub struct Update<'u> {
+/// An update as the webhook sees it: the object after the client's patch, and the stored object.
+pub struct SelectorUpdate<'u> {
     pub object: &'u Object,
     pub stored: &'u Object,
     pub writer: &'u Writer,
+    /// Whether the selector is a plain map of labels, as in a Service, or has `matchLabels`.
     pub form: Form,
-    /// Empty if the object arrives with none.
+    /// The selector of `object`. Empty if the object arrives with no selector.
     pub arriving: &'u Selector,
 }
 
-impl Update<'_> {
-    /// `just_held` is the selector of a hold that ended moments ago.
+impl SelectorUpdate<'_> {
+    /// Works out what the request asks for, from the kind of client and from what changed. `stored` is the stored
+    /// selector, and `just_held` is the selector of a hold that ended moments ago.
     pub fn meaning(
         &self,
         stored: &Selector,
@@ -49,19 +56,20 @@ impl Update<'_> {
             return Meaning::Asks(arriving.clone());
         }
         let Some(HoldMark { asked, held, added, by: asker, .. }) = mark else {
-            return match just_held.filter(|earlier| is_half_a_rollback(arriving, stored, earlier)) {
+            return match just_held.filter(|earlier| is_a_late_rollback_patch(arriving, stored, earlier)) {
                 Some(earlier) => Meaning::MadeAgainst(earlier.clone()),
                 None => Meaning::Asks(arriving.clone()),
             };
         };
-        // Only a replacement of the whole object drops the mark, or somebody who removes it on purpose.
+        // The mark is gone only if the client replaced the whole object, or removed the mark on purpose. Either way
+        // the client means the selector that arrived.
         if self.object.annotation(HoldMark::KEY).is_none() {
             return Meaning::Asks(arriving.clone());
         }
         if let Some((before, after)) = self.manifests_of_a_client_side_apply() {
             return match self.form {
                 Form::Labels => Meaning::Asks(applied_over(asked, &before, &after)),
-                // A budget's selector is replaced whole.
+                // kubectl replaces a PodDisruptionBudget's selector as a whole, and does not merge its keys.
                 _ => Meaning::Asks(after),
             };
         }
@@ -80,14 +88,16 @@ impl Update<'_> {
         }
     }
 
-    /// The same manager may also send plain patches, and each of those changes its `Update` entry.
+    /// Whether the request is a server-side apply by a manager that owns the selector. The same manager may also send
+    /// plain patches. Those are told apart because each changes the manager's `Update` entry in `managedFields`.
     fn is_a_server_side_apply(&self) -> bool {
         let owns_it = self.entries(self.object, "Apply").iter().any(owns_the_selector);
         let (after, before) = (self.entries(self.object, "Update"), self.entries(self.stored, "Update"));
         owns_it && (after.is_empty() || after == before)
     }
 
-    /// The selectors in kubectl's copies of the last manifest and of this one.
+    /// For a client-side `kubectl apply`, returns the selectors of the previous manifest and of this one, from
+    /// kubectl's last-applied annotation. `None` for any other request.
     fn manifests_of_a_client_side_apply(&self) -> Option<(Selector, Selector)> {
         let (before, after) = (Applied::by_kubectl(self.stored), Applied::by_kubectl(self.object)?);
         if before.as_ref() == Some(&after) && self.writer.name != "kubectl-client-side-apply" {
@@ -99,20 +109,24 @@ impl Update<'_> {
         };
         let before = before.as_ref().map_or(Some(Selector::default()), selector)?;
         let after = selector(&after)?;
-        // Neither has a selector, so somebody else looks after it.
+        // If neither manifest has a selector, some other client manages it, and this apply says nothing about it.
         (!before.is_empty() || !after.is_empty()).then_some((before, after))
     }
 
-    /// Helm sends nothing but whole manifests, under its own name or that of a program that embeds it.
+    /// Whether the field manager is Helm, or a program that embeds it such as Flux's `helm-controller`. Helm's
+    /// requests always stand for a whole manifest.
     fn is_by_helm(&self) -> bool {
         self.writer.name.contains("helm")
     }
 
+    /// Whether the client is the field manager that owns most of the stored object, and so probably has its manifest.
     fn is_by_the_author(&self) -> bool {
         let managers = self.stored.field("metadata.managedFields");
         Applied::author_among(&managers).is_some_and(|author| author["manager"] == *self.writer.name)
     }
 
+    /// Whether the client's earlier updates own a single field of `spec` and nothing else, as after
+    /// `kubectl set selector`. For the client that asked for the selector, that field is taken to be the selector.
     fn writes_only_the_selector(&self) -> bool {
         let keys = |fields: &Value| fields.as_object().map_or(0, |fields| fields.len());
         self.entries(self.stored, "Update")
@@ -120,6 +134,7 @@ impl Update<'_> {
             .all(|entry| keys(&entry["fieldsV1"]) == 1 && keys(&entry["fieldsV1"]["f:spec"]) == 1)
     }
 
+    /// Whether the request changes the spec, labels, annotations, finalizers or owner references.
     fn changes_other_fields(&self) -> bool {
         let fields = [
             "spec",
@@ -131,7 +146,7 @@ impl Update<'_> {
         fields.iter().any(|field| self.object.field(field) != self.stored.field(field))
     }
 
-    /// The writer's entries in `managedFields`.
+    /// Returns the client's entries in the object's `managedFields` for one operation, `Apply` or `Update`.
     fn entries(&self, object: &Object, operation: &str) -> Vec<Value> {
         let managers = object.field("metadata.managedFields");
         let is_its = |entry: &&Value| {
@@ -147,9 +162,11 @@ fn owns_the_selector(entry: &Value) -> bool {
     !entry["fieldsV1"]["f:spec"]["f:selector"].is_null()
 }
 
-/// Against the held `app=web`, a rollback is the patch `name: null`. If the hold ends before that arrives,
-/// it leaves `name=web` with no key at all.
-fn is_half_a_rollback(arriving: &Selector, stored: &Selector, held: &Selector) -> bool {
+/// Whether `arriving` looks like the result of a rollback patch that came just after the hold ended.
+///
+/// Say a Service is held on `app=web`, and `name=web` was asked for. A rollback is then the patch `name: null`. If
+/// the hold ends first, that patch is applied to `name=web`, and leaves a selector with no key at all.
+fn is_a_late_rollback_patch(arriving: &Selector, stored: &Selector, held: &Selector) -> bool {
     let lacks_a_key_of = |one: &Selector, other: &Selector| {
         let has = |selector: &Selector, key: &str| selector.match_labels.contains_key(key);
         one.match_labels.keys().any(|key| !has(other, key) && !has(arriving, key))
@@ -157,7 +174,8 @@ fn is_half_a_rollback(arriving: &Selector, stored: &Selector, held: &Selector) -
     lacks_a_key_of(stored, held) && lacks_a_key_of(held, stored)
 }
 
-/// kubectl's three-way merge, had the object been stored as it was asked for.
+/// Returns what kubectl's three-way merge would give if the object had the `asked` selector and not the held one.
+/// `before` and `after` are the selectors of the previous and the new manifest.
 fn applied_over(asked: &Selector, before: &Selector, after: &Selector) -> Selector {
     let mut labels = asked.match_labels.clone();
     labels.retain(|key, _| !before.match_labels.contains_key(key));
@@ -165,7 +183,8 @@ fn applied_over(asked: &Selector, before: &Selector, after: &Selector) -> Select
     labels.into()
 }
 
-/// The difference between the held and the arriving selector, made to the one that was asked for.
+/// Takes the change from `held` to `arriving`, and makes the same change to `asked`. If a patch adds `team=a` to the
+/// held `app=web`, and `name=web` was asked for, the result is `name=web,team=a`.
 fn patched(asked: &Selector, held: &Selector, arriving: &Selector) -> Selector {
     let (before, after) = (&held.match_labels, &arriving.match_labels);
     let mut match_labels: Labels = asked.match_labels.clone();
@@ -176,9 +195,11 @@ fn patched(asked: &Selector, held: &Selector, arriving: &Selector) -> Selector {
     Selector { match_labels, ..lists_from.clone() }
 }
 
-/// A manifest that was merged into the held selector. If it still has every key that was asked for, the held
-/// selector's other keys are left over from the merge. If not, it has turned back, and means those
-/// that it had before.
+/// Recovers a manifest's selector after a client such as Helm 3 has merged it into the held selector.
+///
+/// If `arriving` still has every key that was asked for, the other held keys are left over from the merge and are
+/// dropped: `app=web,name=web` means `name=web`. If not, the manifest has been rolled back and means the held keys
+/// too, except those in `added`, which only the webhook wrote.
 fn without_kept_keys(arriving: &Selector, held: &Selector, asked: &Selector, added: &[String]) -> Selector {
     let is_asked_for = |key: &str| asked.match_labels.contains_key(key);
     let has_its_value = |(key, value): (&String, &String)| {

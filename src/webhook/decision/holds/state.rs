@@ -37,58 +37,64 @@ const ROLLOUT_TIME: Duration = Duration::from_secs(300);
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Hold {
-    /// It has the selector that was asked for.
+    /// There is no hold. The object has the selector that was asked for.
     Off(Selector),
-    /// It keeps its old selector, since the new one has no ready pod.
+    /// The object keeps its old selector, since the new selector has no ready pod.
     Waiting { asked: Selector, held: Selector, since: SystemTime },
-    /// It has a translation of the new selector, since the pods of these workloads lack the new labels.
+    /// The object has a translation of the new selector, since the running pods of `workloads` lack the new labels.
+    /// For example, `app=web` stands in for `app=web,team=a` during the rollout that adds `team=a`.
     Following { asked: Selector, held: Selector, since: SystemTime, workloads: Vec<String> },
 }
 
-pub enum Event {
+pub enum HoldEvent {
     /// A request wrote this selector.
     Asked(Selector),
     /// The controller wants to know whether the pods or the time have changed anything.
     Recheck,
 }
 
-/// What the namespace shows, without the pods of Jobs and hooks.
+/// What the namespace's pods and workloads mean for a hold. The pods of Jobs and hooks are not counted.
 #[derive(Default)]
-pub struct Pods {
-    pub of_asked: Backing,
-    pub of_stored: Backing,
-    /// `None` if the selector that was asked for needs none, or has none that passes the proof.
-    pub translation: Option<Translation>,
-    /// The workloads that the hold follows now. `None` for one that has been deleted.
+pub struct PodFacts {
+    /// The best pod that the selector which was asked for matches.
+    pub of_asked: BestPod,
+    /// The best pod that the stored selector matches.
+    pub of_stored: BestPod,
+    /// `None` if the selector that was asked for needs no translation, or if no translation is proved safe.
+    pub translation: Option<HoldTranslation>,
+    /// The workloads that the hold is following. An item is `None` if that workload has been deleted.
     pub followed: Vec<Option<WorkloadFacts>>,
-    /// A workload whose running pods the stored selector has now asks for the new labels, so those are on their way.
+    /// True if a workload is rolling out the new labels: its template has them, and its ready pods that the stored
+    /// selector matches do not all have them yet.
     pub is_rolling_out: bool,
 }
 
-/// The best pod that a selector has.
+/// The best pod that a selector matches. The variants go from worst to best, so they can be compared with `>`.
 #[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Backing {
+pub enum BestPod {
     #[default]
     Nothing,
     UnreadyPod,
     ReadyPod,
 }
 
-pub struct Translation {
+/// A selector to store in place of the one that was asked for, so that the running pods of `workloads` stay selected.
+pub struct HoldTranslation {
     pub selector: Selector,
-    pub backing: Backing,
+    pub best_pod: BestPod,
     pub workloads: Vec<WorkloadFacts>,
 }
 
-/// How a workload stands to the selector that was asked for.
+/// How one workload and its pods relate to the selector that was asked for.
 pub struct WorkloadFacts {
-    /// As in `Deployment/web`.
+    /// The kind and name, as in `Deployment/web`.
     pub name: String,
     pub is_pinned: bool,
-    /// Its manifest has the labels that the selector asks for.
+    /// True if the workload's manifest gives its pods the labels that the new selector asks for.
     pub asks_for_the_labels: bool,
-    /// A pin keeps those labels from its pods, so no rollout will bring them.
+    /// True if the manifest has those labels but a pin keeps them off the pods, so that no rollout will bring them.
     pub is_denied_the_labels: bool,
+    /// True if the workload has a ready pod that the held selector matches and the new selector does not.
     pub has_unselected_ready_pods: bool,
 }
 
@@ -102,15 +108,20 @@ pub struct Clock {
 /// Why a hold ended.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Ending {
+    /// A request asked for the held selector again.
     TakenBack,
+    /// None of the followed workloads asks for the new labels any more.
     WorkloadRolledBack,
+    /// The new selector has a ready pod.
     SwitchedToReadyPods,
+    /// The new selector's pods are no worse than those of the held selector.
     LosesNoPod,
+    /// `--hold-for` has passed, so the new selector is stored although it loses pods.
     TimeRanOut,
 }
 
-/// The next state and, if that is [`Hold::Off`], the reason.
-pub fn transition(hold: &Hold, event: &Event, pods: &Pods, clock: Clock) -> (Hold, Option<Ending>) {
+/// Returns the next state of a hold and, if the event leads to [`Hold::Off`], the reason.
+pub fn transition(hold: &Hold, event: &HoldEvent, pods: &PodFacts, clock: Clock) -> (Hold, Option<Ending>) {
     let end = |selector: &Selector, why| (Hold::Off(selector.clone()), Some(why));
     let has_lasted =
         |since: &SystemTime, limit| clock.now.duration_since(*since).is_ok_and(|waited| waited >= limit);
@@ -119,23 +130,26 @@ pub fn transition(hold: &Hold, event: &Event, pods: &Pods, clock: Clock) -> (Hol
 
     match (hold, event) {
         // An operator or a GitOps agent applies the same manifest again and again.
-        (_, Event::Asked(asked)) if asked == hold.asked() => (hold.clone(), None),
-        (_, Event::Asked(asked)) if asked == hold.stored() => end(asked, Ending::TakenBack),
-        (_, Event::Asked(asked)) if pods.of_asked == Backing::ReadyPod && !meets_a_pin => {
+        (_, HoldEvent::Asked(asked)) if asked == hold.asked() => (hold.clone(), None),
+        (_, HoldEvent::Asked(asked)) if asked == hold.stored() => end(asked, Ending::TakenBack),
+        (_, HoldEvent::Asked(asked)) if pods.of_asked == BestPod::ReadyPod && !meets_a_pin => {
             end(asked, Ending::SwitchedToReadyPods)
         }
-        (_, Event::Asked(asked)) => keep_pods(hold, asked, pods, clock.now, true),
+        (_, HoldEvent::Asked(asked)) => keep_pods(hold, asked, pods, clock.now, true),
 
-        // It came before its workload was pinned, and had no pods to lose at the time.
-        (Hold::Off(asked), Event::Recheck) if meets_a_pin => keep_pods(hold, asked, pods, clock.now, false),
-        (Hold::Off(_), Event::Recheck) => (hold.clone(), None),
+        // The Service arrived before its workload was pinned, and was let through because it had no pods to lose. The
+        // pin means that the labels it selects will never come, so it needs a hold after all.
+        (Hold::Off(asked), HoldEvent::Recheck) if meets_a_pin => {
+            keep_pods(hold, asked, pods, clock.now, false)
+        }
+        (Hold::Off(_), HoldEvent::Recheck) => (hold.clone(), None),
 
-        (Hold::Waiting { asked, since, .. }, Event::Recheck) => {
+        (Hold::Waiting { asked, since, .. }, HoldEvent::Recheck) => {
             let is_overdue = clock.longest_wait.is_some_and(|limit| has_lasted(since, limit));
             keep_pods(hold, asked, pods, clock.now, !is_overdue || pods.is_rolling_out)
         }
 
-        (Hold::Following { asked, held, since, .. }, Event::Recheck) => {
+        (Hold::Following { asked, held, since, .. }, HoldEvent::Recheck) => {
             let followed = || pods.followed.iter().flatten();
             let mut behind = followed().filter(|one| {
                 one.asks_for_the_labels && (one.is_denied_the_labels || one.has_unselected_ready_pods)
@@ -144,14 +158,14 @@ pub fn transition(hold: &Hold, event: &Event, pods: &Pods, clock: Clock) -> (Hol
                 pods.translation.iter().flat_map(|to| &to.workloads).any(|other| other.name == one.name)
             };
             if pods.followed.iter().all(|one| one.as_ref().is_some_and(|one| !one.asks_for_the_labels)) {
-                // The Service itself may get no request: `kubectl rollout undo` sends none, and neither
-                // does Helm 3 where it sees nothing to patch.
+                // The workloads were rolled back, so stay on the held selector. The Service itself may get no
+                // request: `kubectl rollout undo` sends none, and neither does Helm 3 where it sees nothing to patch.
                 end(held, Ending::WorkloadRolledBack)
             } else if has_lasted(since, clock.longest_wait.unwrap_or(ROLLOUT_TIME))
-                && pods.of_asked == Backing::ReadyPod
+                && pods.of_asked == BestPod::ReadyPod
                 && !followed().any(|one| one.is_pinned)
             {
-                // A partition or a paused rollout keeps the other pods as they are, and on purpose.
+                // A partition or a paused rollout leaves old pods running on purpose, so stop waiting for them to go.
                 end(asked, Ending::SwitchedToReadyPods)
             } else if behind.any(|one| !is_translated_for(one)) {
                 (hold.clone(), None)
@@ -162,20 +176,21 @@ pub fn transition(hold: &Hold, event: &Event, pods: &Pods, clock: Clock) -> (Hol
     }
 }
 
-/// The stored selector while that has better pods, else the translation, else what was asked for.
+/// Chooses the state that keeps the pods selected. It waits on the stored selector if that has better pods and
+/// `may_wait` is set. Otherwise it follows the translation if there is one, and else stores what was asked for.
 fn keep_pods(
     hold: &Hold,
     asked: &Selector,
-    pods: &Pods,
+    pods: &PodFacts,
     now: SystemTime,
     may_wait: bool,
 ) -> (Hold, Option<Ending>) {
-    let would_lose_pods = pods.of_stored > pods.translation.as_ref().map_or(pods.of_asked, |to| to.backing);
+    let would_lose_pods = pods.of_stored > pods.translation.as_ref().map_or(pods.of_asked, |to| to.best_pod);
     let starting_at = |since| match &pods.translation {
         _ if would_lose_pods && may_wait => {
             Hold::Waiting { asked: asked.clone(), held: hold.stored().clone(), since }
         }
-        Some(Translation { selector, workloads, .. }) => Hold::Following {
+        Some(HoldTranslation { selector, workloads, .. }) => Hold::Following {
             asked: asked.clone(),
             held: selector.clone(),
             since,
@@ -186,7 +201,8 @@ fn keep_pods(
     match starting_at(now) {
         Hold::Off(asked) if would_lose_pods => (Hold::Off(asked), Some(Ending::TimeRanOut)),
         Hold::Off(asked) => (Hold::Off(asked), Some(Ending::LosesNoPod)),
-        // A hold that stays the same keeps its start, so that its time runs out and nothing is written.
+        // A hold that has not changed keeps its start time, so that `--hold-for` can run out and the object is not
+        // rewritten.
         _ if hold.since().is_some_and(|since| starting_at(since) == *hold) => (hold.clone(), None),
         changed => (changed, None),
     }
@@ -199,6 +215,7 @@ impl Hold {
         }
     }
 
+    /// Returns the selector that the object has in this state.
     pub fn stored(&self) -> &Selector {
         match self {
             Self::Off(held) | Self::Waiting { held, .. } | Self::Following { held, .. } => held,
