@@ -1,8 +1,9 @@
-//! Lets a kubeconfig have any client certificate that kubectl and Helm take.
+//! Makes the TLS client accept every client certificate that kubectl and Helm accept.
 //!
-//! rustls parses a client's certificate only to check that it belongs to the key, and its parser refuses X.509
-//! version 1, which `openssl x509 -req` made by default before OpenSSL 3.2. It skips that check for a key that does
-//! not show its public half. The API server makes the same check in the handshake, so nothing is lost.
+//! rustls parses a client certificate only to check that it matches the private key. Its parser rejects X.509
+//! version 1, which `openssl x509 -req` produced by default before OpenSSL 3.2. rustls skips the check for a key
+//! that does not expose its public half, so this module wraps each key to hide that half. The API server makes the
+//! same check in the TLS handshake, so nothing is lost.
 
 use std::sync::Arc;
 
@@ -26,6 +27,7 @@ impl KeyProvider for OpaqueKeys {
     }
 }
 
+/// A signing key that does not expose its public key: it keeps the default `public_key`, which returns `None`.
 #[derive(Debug)]
 struct OpaqueKey(Arc<dyn SigningKey>);
 

@@ -1,4 +1,4 @@
-//! Where the API server keeps a kind.
+//! API discovery: finds the API version, plural name and scope of a kind, and builds its URL paths.
 
 use std::sync::PoisonError;
 use std::time::{Duration, Instant};
@@ -14,6 +14,7 @@ use crate::model::group_of;
 
 const GROUP_TIMEOUT: Duration = Duration::from_secs(10);
 
+/// The API resource that serves a kind, such as `deployments` in `apps/v1`.
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Resource {
@@ -24,20 +25,25 @@ pub struct Resource {
 }
 
 impl Resource {
-    /// Every supported server has these at `v1`, so they need no discovery.
+    /// Returns the resource for a built-in kind without asking the API server. It assumes version `v1`, and that
+    /// every kind but Namespace is namespaced.
     pub fn built_in(group: &str, kind: &str) -> Self {
         let ApiResource { api_version, plural, .. } =
             ApiResource::from_gvk(&GroupVersionKind::gvk(group, "v1", kind));
         Self { api_version, kind: kind.to_owned(), plural, namespaced: kind != "Namespace" }
     }
 
-    /// The collection's path. With no namespace, that of all namespaces.
+    /// Returns the collection's path, such as `/apis/apps/v1/namespaces/shop/deployments`. Without a namespace, the
+    /// path covers all namespaces.
     pub fn url(&self, namespace: Option<&str>) -> String {
         let root = if self.api_version.contains('/') { "apis" } else { "api" };
-        let place = namespace
-            .filter(|_| self.namespaced)
-            .map(|name| format!("namespaces/{}/", segment(name)))
-            .unwrap_or_default();
+        let place = if self.namespaced
+            && let Some(name) = namespace
+        {
+            format!("namespaces/{}/", segment(name))
+        } else {
+            String::new()
+        };
         format!("/{root}/{}/{place}{}", self.api_version, self.plural)
     }
 
@@ -46,23 +52,25 @@ impl Resource {
     }
 }
 
-/// A name from a manifest must not be able to change the path.
+/// Percent-encodes a name for use in a URL, so that a `/` or `?` in a manifest's name cannot change the path.
 fn segment(name: &str) -> String {
     const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.');
     utf8_percent_encode(name, ESCAPED).to_string()
 }
 
-/// What has been asked so far. A render has many kinds of the same groups.
+/// A cache of discovery answers. A render usually has many kinds from the same few API groups.
 #[derive(Default)]
 pub struct Discovered {
-    /// Every `group/version`, with each group's preferred one first.
+    /// Every `group/version` that the API server serves, with each group's preferred version first.
     versions: Option<Vec<String>>,
-    /// A failure is remembered too, so that the next kind of the same group does not wait for it again.
+    /// The resources of each `group/version`. A failure is cached too, so that the next kind of the same group does
+    /// not wait for the same timeout.
     resources: IndexMap<String, ApiResult<Vec<Resource>>>,
 }
 
 impl Cluster {
-    /// `None` if the server does not have the kind, as before a CRD's first install.
+    /// Finds the resource for a kind, in the preferred version where possible. Returns `None` if the API server
+    /// does not have the kind, as before a CRD is first installed.
     pub fn discover(&self, group: &str, kind: &str) -> ApiResult<Option<Resource>> {
         if ["", "apps", "batch", "policy", "networking.k8s.io"].contains(&group) {
             return Ok(Some(Resource::built_in(group, kind)));
@@ -70,7 +78,7 @@ impl Cluster {
         self.find_resource(|api_version| group_of(api_version) == group, kind)
     }
 
-    /// The same for the one version that a manifest is written in.
+    /// Like [`discover`](Self::discover), but only in the `apiVersion` that a manifest is written in.
     pub fn discover_version(&self, api_version: &str, kind: &str) -> ApiResult<Option<Resource>> {
         self.find_resource(|served| served == api_version, kind)
     }
@@ -105,7 +113,8 @@ impl Cluster {
 
     fn resources_of(&self, api_version: &str) -> ApiResult<Vec<Resource>> {
         let ask = async { Ok(discovery::pinned_group(&self.client, &api_version.parse()?).await?) };
-        // An aggregated API server that is down, such as Calico's, answers 503 for as long as it is asked.
+        // An aggregated API server that is down, such as Calico's, answers every retry with 503, so the time limit
+        // is short.
         let soon = Instant::now() + GROUP_TIMEOUT;
         let group = self
             .until(self.deadline.map_or(soon, |deadline| deadline.min(soon)))

@@ -1,4 +1,5 @@
-//! Reads what `audit` and `mend` look at from the cluster.
+//! Reads the objects that the `audit` and `mend` commands examine: workloads, Pods, the objects that select pods,
+//! and Helm's release Secrets.
 
 use std::sync::Arc;
 
@@ -10,11 +11,13 @@ use crate::audit::{Coverage, HELM_SECRET_TYPE, HelmRevision, Inventory};
 use crate::model::{Id, Kind, Kinds, Object, PinMark};
 use crate::problem::{Error, Problem, Result, Rule};
 
-/// Without these, a Service that seems to select nothing may well have pods.
+/// If one of these kinds cannot be listed, a Service that seems to select nothing may have pods after all.
 const NEEDED_TO_SEE_ALL_PODS: [&str; 4] = ["Pod", "Deployment", "StatefulSet", "DaemonSet"];
 
 impl Cluster {
-    /// Of one namespace, or of all.
+    /// Reads the inventory of one namespace, or of the whole cluster if `namespace` is `None`. Kinds that the
+    /// account may not list are named in a problem, unless both Services and Deployments are forbidden, which is an
+    /// error.
     pub fn inventory(&self, kinds: &Kinds, namespace: Option<&str>) -> Result<Inventory> {
         let extra = [("monitoring.coreos.com", "Prometheus"), ("", "Secret")]
             .map(|(group, kind)| Arc::new(Kind::new(group, kind)));
@@ -29,7 +32,7 @@ impl Cluster {
                 self.context
             ));
             return Err(error.with_help(
-                "`audit` needs `list` on workloads, Pods and Services, as the `view` role gives it",
+                "`audit` needs the `list` permission on workloads, Pods and Services; the `view` ClusterRole grants it",
             ));
         }
 
@@ -70,7 +73,7 @@ impl Cluster {
         Ok(inventory)
     }
 
-    /// `None` if the account may not ask.
+    /// Whether the namespace exists. Returns `None` if the account may not read Namespaces.
     pub fn has_namespace(&self, name: &str) -> Result<Option<bool>> {
         let kind = Arc::new(Kind::new("", "Namespace"));
         let read =
@@ -78,7 +81,8 @@ impl Cluster {
         Ok(read.unread.is_empty().then_some(!read.objects.is_empty()))
     }
 
-    /// Those with the label of a pin. With no namespace, in all.
+    /// Lists the Deployments, StatefulSets and DaemonSets that carry the label of a pin, in one namespace or in
+    /// all.
     pub fn pinned_workloads(
         &self,
         kinds: &Kinds,
@@ -96,10 +100,12 @@ impl Cluster {
     }
 }
 
+/// Says what the inventory reads of one kind.
 fn wanted(kind: &Arc<Kind>, namespace: Option<&str>) -> Want {
     let mut want = Want { pare: without_field_sets, ..Want::new(kind, Which::only_in(namespace)) };
     if kind.is("apps", "ReplicaSet") {
-        // A Deployment keeps ten old ones, and its Pods can be traced to it by their names.
+        // Skip the ReplicaSets of Deployments and Argo Rollouts. A Deployment keeps ten old ReplicaSets by default,
+        // and its Pods can be traced to it by their names.
         want.parameters = want.parameters.labels("!pod-template-hash,!rollouts-pod-template-hash");
     } else if kind.is("", "Secret") {
         want.parameters = want
@@ -110,7 +116,8 @@ fn wanted(kind: &Arc<Kind>, namespace: Option<&str>) -> Want {
     want
 }
 
-/// Which manager owns which field is half of an object's size, and an audit does not ask.
+/// Removes `fieldsV1` from each `managedFields` entry. It makes up half of an object's size, and an audit does not
+/// need to know which manager owns which field.
 fn without_field_sets(mut body: Value) -> Value {
     let managers = body.pointer_mut("/metadata/managedFields").and_then(Value::as_array_mut);
     for manager in managers.into_iter().flatten().filter_map(Value::as_object_mut) {

@@ -1,4 +1,5 @@
-//! Where kubectl reads a kubeconfig otherwise than kube does, in ways that people meet.
+//! Loads a kubeconfig as kubectl does. The kube crate differs from kubectl for missing files, empty fields, the
+//! default namespace inside a pod, and proxies, and this module corrects those differences.
 //! <https://github.com/kubernetes/client-go/blob/v0.34.0/tools/clientcmd/client_config.go>
 
 use std::path::{Path, PathBuf};
@@ -9,7 +10,8 @@ use secrecy::ExposeSecret;
 
 const SERVICE_ACCOUNT: &str = "/var/run/secrets/kubernetes.io/serviceaccount";
 
-/// As kubectl does, this skips the files of `$KUBECONFIG` that do not exist, but not an explicit one.
+/// Loads the `explicit` file, or else merges the files in `$KUBECONFIG`, or else loads `~/.kube/config`. As in
+/// kubectl, a missing file is an error only if it is the explicit one.
 pub fn load(explicit: Option<&str>) -> anyhow::Result<Kubeconfig> {
     let mut paths: Vec<PathBuf> = match std::env::var_os("KUBECONFIG").filter(|list| !list.is_empty()) {
         Some(list) => std::env::split_paths(&list).collect(),
@@ -23,14 +25,15 @@ pub fn load(explicit: Option<&str>) -> anyhow::Result<Kubeconfig> {
     Ok(merged)
 }
 
-/// In Go an empty field is an absent one, and both kubectl and templates write such fields.
+/// Reads one kubeconfig file, and treats empty fields such as `client-key: ""` as absent. Go programs do the same,
+/// and both kubectl and templates write such fields.
 fn read(path: &Path) -> anyhow::Result<Kubeconfig> {
     let mut config = Kubeconfig::read_from(path).map_err(|error| match error {
         KubeconfigError::ReadConfig(cause, _) => anyhow!(cause),
-        // The parser's message quotes the file, which has credentials.
-        _ => anyhow!("this is no valid kubeconfig; `kubectl config view` says why"),
+        // The parser's message is not shown, because it quotes the file, which holds credentials.
+        _ => anyhow!("this is not a valid kubeconfig; run `kubectl config view` to see why"),
     })?;
-    // kube has made an empty path that of the file's folder.
+    // The kube crate resolves paths against the kubeconfig's folder, so an empty path has become `folder/`.
     let is_unset = |value: &mut String| value.is_empty() || value.ends_with(std::path::is_separator);
     config.current_context.take_if(|name| name.is_empty());
     for cluster in config.clusters.iter_mut().filter_map(|named| named.cluster.as_mut()) {
@@ -55,7 +58,8 @@ fn read(path: &Path) -> anyhow::Result<Kubeconfig> {
     Ok(config)
 }
 
-/// The namespace of the pod that this runs in, if it runs in one. It applies where a context names none.
+/// Returns the namespace of the pod that this process runs in, or `None` outside a pod. It is the default namespace
+/// if the kubeconfig's context names none.
 pub fn pod_namespace() -> Option<String> {
     let variable = |name| std::env::var(name).ok().filter(|value| !value.is_empty());
     variable("KUBERNETES_SERVICE_HOST").and(variable("KUBERNETES_SERVICE_PORT"))?;
@@ -64,16 +68,23 @@ pub fn pod_namespace() -> Option<String> {
         Some(std::fs::read_to_string(account.join("namespace")).ok()?.trim().to_owned())
             .filter(|name| !name.is_empty())
     };
-    account.join("token").is_file().then(|| variable("POD_NAMESPACE").or_else(in_file))?
+    if !account.join("token").is_file() {
+        return None;
+    }
+    variable("POD_NAMESPACE").or_else(in_file)
 }
 
-/// What Go makes of a proxy from the environment: never for loopback, `HTTPS_PROXY` only for https, and
-/// `http://` where it names no scheme. `offered` is what kube took from `HTTPS_PROXY` and `NO_PROXY`.
+/// Returns the proxy that kubectl would use to reach `server`. `offered` is the proxy that the kube crate took from
+/// `HTTPS_PROXY` and `NO_PROXY`. Go uses that proxy only for https servers, never for loopback, and assumes
+/// `http://` if the proxy's address has no scheme.
 pub fn proxy_for(server: &http::Uri, offered: Option<http::Uri>) -> Option<http::Uri> {
     let host = server.host()?.trim_matches(['[', ']']);
     let is_loopback = host.eq_ignore_ascii_case("localhost")
         || host.parse::<std::net::IpAddr>().is_ok_and(|address| address.is_loopback());
-    let proxy = offered.filter(|_| !is_loopback && server.scheme_str() == Some("https"))?;
+    if is_loopback || server.scheme_str() != Some("https") {
+        return None;
+    }
+    let proxy = offered?;
     if proxy.scheme().is_some() { Some(proxy) } else { format!("http://{proxy}").parse().ok() }
 }
 

@@ -1,7 +1,8 @@
-//! The cluster as a baseline, for `--live` and for `selector-guard helm`.
+//! Reads the cluster as a baseline, for `--live` and for `selector-guard helm`.
 //!
-//! It is read in two rounds. The first has the render's own objects and the Pods beside them. Those show whether
-//! any labels change, and only then does the second look for other people's objects that select on them.
+//! The first round reads the render's kinds and the Pods in the render's namespaces. That shows whether any pod
+//! labels or selectors change. Only if they do, a second round reads the other objects that may select those pods,
+//! such as a NetworkPolicy that another team owns.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -18,6 +19,7 @@ use crate::problem::Result;
 type Namespaces = BTreeSet<String>;
 
 impl Cluster {
+    /// Reads what is needed from the cluster to compare `render` with what is running.
     pub fn snapshot(&self, render: &Render) -> Result<Snapshot> {
         let kinds = render.kinds;
         let Read { mut objects, mut unread } = self.read_own_kinds(render)?;
@@ -31,7 +33,7 @@ impl Cluster {
         };
         let (with_new_pod_labels, with_new_service_labels) =
             (where_any(relabels_pods), where_any(unlabels_a_service));
-        let with_owners: Namespaces = render
+        let with_running_objects: Namespaces = render
             .objects
             .iter()
             .filter_map(counterpart)
@@ -50,11 +52,15 @@ impl Cluster {
             unread.extend(others.unread.into_iter().chain(namespaces.unread));
         }
         let monitors = self.read(&self.wanted_monitors(render, &with_new_service_labels));
-        // Helm's own record says what it will delete, and its account need not be allowed to list PVCs.
-        let claim = Arc::new(Kind::new("", "PersistentVolumeClaim"));
-        let looks_for_claims = !render.host.shows_its_last_release && !with_owners.is_empty();
-        let claims =
-            if looks_for_claims { self.read(&Want::in_each(&claim, &with_owners)) } else { Read::default() };
+        // PVCs are listed to find out which of them the render would delete. Under `selector-guard helm` the
+        // rehearsal shows the deletions, so Helm's account needs no permission to list PVCs.
+        let pvc_kind = Arc::new(Kind::new("", "PersistentVolumeClaim"));
+        let looks_for_pvcs = !render.host.shows_its_last_release && !with_running_objects.is_empty();
+        let pvcs = if looks_for_pvcs {
+            self.read(&Want::in_each(&pvc_kind, &with_running_objects))
+        } else {
+            Read::default()
+        };
 
         let read: Namespaces = render
             .objects
@@ -66,19 +72,19 @@ impl Cluster {
         let name = format!("context {}, namespace {read}", self.context);
         let mut snapshot = Snapshot::of_objects(&name, Rank::Cluster, &objects, kinds);
         snapshot.service_monitors = monitors.objects;
-        snapshot.has_every_claim = looks_for_claims && claims.unread.is_empty();
-        snapshot.data_holders.extend(claims.objects.iter().filter_map(DataHolder::of));
+        snapshot.has_every_claim = looks_for_pvcs && pvcs.unread.is_empty();
+        snapshot.data_holders.extend(pvcs.objects.iter().filter_map(DataHolder::of));
         if render.host.shows_its_last_release {
             snapshot.data_holders.clear();
         }
-        let for_a_repair = unread.into_iter().chain(monitors.unread).chain(claims.unread);
+        let for_a_repair = unread.into_iter().chain(monitors.unread).chain(pvcs.unread);
         snapshot.missing = for_a_repair.map(|unread| missing(unread, NeededFor::Repair)).collect();
         self.add_immutable_fields(render, &objects, &mut snapshot);
         Ok(snapshot)
     }
 
-    /// The render's kinds in the render's namespaces, and the Pods there. Without the workloads themselves, a
-    /// changed selector would pass for a first install, so those have to be readable.
+    /// Reads the render's workload and selecting kinds in the render's namespaces, and the Pods there. Fails if
+    /// workloads cannot be read, because a changed selector would then look like a first install.
     fn read_own_kinds(&self, render: &Render) -> Result<Read> {
         let mut names = IndexMap::<_, (&Arc<Kind>, BTreeSet<String>)>::new();
         let mut with_pods = Namespaces::new();
@@ -90,7 +96,9 @@ impl Cluster {
             if !object.kind.is("", "Pod") {
                 let key = (&object.id.group, &object.id.kind, namespace);
                 let (_, names) = names.entry(key).or_insert((&object.kind, BTreeSet::new()));
-                names.extend(Some(object.id.name.clone()).filter(|name| !name.is_empty()));
+                if !object.id.name.is_empty() {
+                    names.insert(object.id.name.clone());
+                }
             }
         }
         let mut wants = Vec::new();
@@ -105,13 +113,14 @@ impl Cluster {
         if let Some(position) = read.unread.iter().position(|unread| unread.kind.selector.is_some()) {
             let error = read.unread.swap_remove(position).failure.error;
             return Err(error.with_help(
-                "the running selectors cannot be read without `list` or `get` on the render's workloads",
+                "the running selectors cannot be read without the `list` or `get` permission on the render's workloads",
             ));
         }
         Ok(read)
     }
 
-    /// The ServiceMonitors, if the render has one or takes a label off a Service in these namespaces.
+    /// Says which ServiceMonitors to read. They are needed in the namespaces where the render has a ServiceMonitor,
+    /// and where it removes or changes a Service's label (`with_new_service_labels`).
     fn wanted_monitors(&self, render: &Render, with_new_service_labels: &Namespaces) -> Vec<Want> {
         let rendered = render.streams.iter().flat_map(|stream| stream.service_monitors(render.kinds));
         let mut namespaces: Namespaces =
@@ -121,15 +130,15 @@ impl Cluster {
             if with_new_service_labels.is_empty() {
                 Want::in_each(kind, &namespaces)
             } else {
-                // A monitor often lives beside Prometheus, and looks into other namespaces.
+                // A ServiceMonitor is often in Prometheus's namespace, and selects Services in other namespaces.
                 Want::selecting_in(kind, &namespaces)
             }
         };
         render.kinds.service_monitors.iter().flat_map(wants).collect()
     }
 
-    /// For the render's objects that have other immutable fields than a selector. `listed` has the workloads
-    /// and consumers, which have been read already.
+    /// Adds the running values of immutable fields other than selectors, such as a RoleBinding's `roleRef`, to
+    /// `snapshot`. `listed` has the objects that were read already. The rest are fetched by name.
     fn add_immutable_fields(&self, render: &Render, listed: &[Object], snapshot: &mut Snapshot) {
         let unparsed = Unparsed::read(render.streams, render.kinds, &|_| true);
         let mut compared = Vec::new();
@@ -147,7 +156,7 @@ impl Cluster {
                 row.is_cluster_wide,
                 object,
             ));
-            // Of Pods, only the metadata has been read.
+            // Pods are fetched again, because the first round read only their metadata.
             if !row.is_tracked() || row.is("", "Pod") {
                 let (_, names) =
                     names.entry((group, kind, namespace)).or_insert((row.clone(), BTreeSet::new()));
@@ -162,7 +171,7 @@ impl Cluster {
         let others = listed.iter().filter(|object| !object.kind.is("", "Pod"));
         let live: IndexMap<_, _> = others.chain(&objects).map(|object| (&object.id, object)).collect();
         for (id, is_cluster_wide, rendered) in compared {
-            // A custom kind may turn out to be in no namespace.
+            // Discovery may have shown that a custom kind is cluster-scoped, so also look without the namespace.
             let found = live.get(&id).or(live.get(&id.in_namespace(None)));
             if found.is_none() && unread.iter().any(|unread| unread.kind.is(&id.group, &id.kind)) {
                 continue;
@@ -176,7 +185,8 @@ impl Cluster {
     }
 }
 
-/// These namespaces, for their labels. They are wanted only if one of the consumers selects namespaces by label.
+/// Wants the Namespace objects with these names, for their labels. Wants nothing unless one of `consumers` selects
+/// namespaces by label, as a NetworkPolicy's `namespaceSelector` can.
 pub fn wanted_namespaces(names: &Namespaces, consumers: &[Object]) -> Vec<Want> {
     let selects_by_label =
         |consumer: Consumer| consumer.namespaces.is_some_and(|scope| !scope.is_certain_about(Some(""), None));
@@ -187,15 +197,18 @@ pub fn wanted_namespaces(names: &Namespaces, consumers: &[Object]) -> Vec<Want> 
     vec![Want::new(&Arc::new(Kind::new("", "Namespace")), which)]
 }
 
+/// Whether the first round reads this object's kind: the object has or selects pods, and is not a hook.
 fn is_listed(object: &Object) -> bool {
     object.kind.is_tracked() && !object.is_hook()
 }
 
+/// Whether the render changes a workload's pod labels or its selector.
 fn relabels_pods(running: &Object, rendered: &Object) -> bool {
     let labels_and_selector = |object| Record::of(object).map(|record| (record.pod_labels, record.selector));
     labels_and_selector(running) != labels_and_selector(rendered)
 }
 
+/// Whether applying the render removes or changes one of a Service's own labels, which a ServiceMonitor may select.
 fn unlabels_a_service(running: &Object, rendered: &Object) -> bool {
     if !rendered.kind.is("", "Service") {
         return false;

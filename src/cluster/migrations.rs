@@ -1,4 +1,5 @@
-//! Finds the migrations that have begun and are not finished. Each workload of one has a Secret with its journal.
+//! Finds migrations that were started and are not finished. While a workload is being migrated, a Secret in its
+//! namespace holds the migration's journal.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -9,11 +10,13 @@ use crate::model::{Kind, Object};
 use crate::problem::{Problem, Rule};
 use crate::yaml::Path;
 
-/// On a journal's Secret. As a label it tells which migration that belongs to, and as an annotation which workload.
+/// The key of a label and of an annotation on a journal's Secret. The label identifies the migration, and the
+/// annotation names the workload, such as `Deployment/web`.
 pub const JOURNAL_KEY: &str = "selector-guard.dev/migration";
 
 impl Cluster {
-    /// The Secrets' metadata. With no namespace, in all. An account that may not list Secrets finds none.
+    /// Returns the metadata of the journal Secrets in these namespaces, where `None` means all namespaces. The
+    /// result is empty if the account may not list Secrets.
     fn journals(&self, namespaces: &[Option<&str>]) -> Vec<Object> {
         let secret = Arc::new(Kind::new("", "Secret"));
         let want = |namespace: &Option<&str>| {
@@ -23,7 +26,7 @@ impl Cluster {
         self.read(&namespaces.iter().map(want).collect::<Vec<_>>()).objects
     }
 
-    /// For an upgrade: a problem for each of the render's workloads that is being migrated.
+    /// Returns a problem for each of the render's workloads that is being migrated. An upgrade checks this first.
     pub fn unfinished_migrations_of(&self, render: &Render) -> Vec<Problem> {
         let workloads: Vec<_> = render.objects.iter().filter(|object| object.is_migratable()).collect();
         let namespaces: BTreeSet<_> =
@@ -39,7 +42,8 @@ impl Cluster {
         self.journals(&Vec::from_iter(namespaces)).iter().filter_map(problem).collect()
     }
 
-    /// For an audit, which also tells of one whose workload is deleted at the moment.
+    /// Returns a problem for each journal in the namespace, for an audit. The problem is about the journal's
+    /// Secret, because the migration may have deleted the workload for the moment.
     pub fn unfinished_migrations_in(&self, namespace: Option<&str>) -> Vec<Problem> {
         let problem = |journal: &Object| {
             let what = format!(
@@ -54,6 +58,7 @@ impl Cluster {
     }
 }
 
+/// Builds the problem about `subject`, with the command that resumes the migration.
 fn unfinished(subject: &Object, what: &str, journal: &Object) -> Problem {
     let citation = journal.origin.citation();
     let mut words = vec!["selector-guard", "migrate", "--pinned"];
@@ -62,6 +67,6 @@ fn unfinished(subject: &Object, what: &str, journal: &Object) -> Problem {
     Problem::about(Rule::MigrationUnfinished, subject, &Path::dotted("metadata.name"), what)
         .note("command", shlex::try_join(words).unwrap_or_default())
         .with_help(
-            "if no run is still at work on it, finish it with that command, or with the one that began it",
+            "unless the migration is still running, finish it with that command, or repeat the command that started it",
         )
 }

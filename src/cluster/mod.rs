@@ -1,9 +1,9 @@
-//! A blocking client for the API server, with timeouts.
+//! A blocking client for the Kubernetes API server. This file has the connection, timeouts, paged lists and error
+//! messages. The submodules build reads, writes, discovery and dry runs on top of it.
 
 mod client_key;
 mod discovery;
 pub mod dry_run;
-
 mod inventory;
 mod kubeconfig;
 mod live;
@@ -34,35 +34,38 @@ pub use write::{Write, WriteOptions};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(30);
-/// For one request with all its retries. kube retries a 429, 503 or 504, and honours `Retry-After`.
+/// The time limit for one request with all its retries. The kube crate retries after a 429, 503 or 504, and honours
+/// `Retry-After`.
 const TIMEOUT_WITH_RETRIES: Duration = Duration::from_secs(60);
 const PAGE_SIZE: u32 = 250;
-/// How many requests are under way at once.
+/// The largest number of requests that are sent in parallel.
 pub const CONCURRENCY: usize = 16;
 
+/// A connection to one cluster. Clones share the connection.
 #[derive(Clone)]
 pub struct Cluster {
     pub client: kube::Client,
     config: Arc<kube::Config>,
     pub runtime: Arc<tokio::runtime::Runtime>,
-    /// After this, no answer is of any use.
+    /// When set, every request fails at this time, instead of after [`TIMEOUT_WITH_RETRIES`].
     deadline: Option<Instant>,
     pub context: String,
     pub server: String,
-    /// For objects that name none.
+    /// The namespace for objects whose manifests name none.
     pub namespace: String,
+    /// Options such as `--context prod`, which make a kubectl command in a message reach this same cluster.
     pub kubectl_options: Arc<[String]>,
     discovered: Arc<Mutex<Discovered>>,
-    /// A long read draws a progress bar, if stderr is a terminal.
+    /// Whether reads draw a progress bar when stderr is a terminal.
     shows_progress: bool,
 }
 
 /// A request that did not succeed.
 #[derive(Clone)]
 pub struct ApiError {
-    /// `None` if no answer came.
+    /// The HTTP status code, or `None` if no usable answer came from the API server.
     pub status: Option<u16>,
-    /// The `Status` object that came with it, or null.
+    /// The `Status` object that the API server sent, or null.
     pub answer: Box<Value>,
     pub error: Error,
 }
@@ -81,7 +84,7 @@ impl ApiError {
         self.status == Some(403)
     }
 
-    /// What the API server said, which may quote the object.
+    /// Returns the API server's own message. It may quote the object, including the data of a Secret.
     pub fn message(&self) -> &str {
         self.answer["message"].as_str().unwrap_or_default()
     }
@@ -103,15 +106,16 @@ impl Cluster {
         Self::connect_on(tokio::runtime::Builder::new_current_thread(), target)
     }
 
+    /// Connects using a Tokio runtime that the caller has configured.
     pub fn connect_on(mut runtime: tokio::runtime::Builder, target: &Target) -> Result<Self> {
-        let runtime = Arc::new(runtime.enable_all().build().map_err(|error| unusable(error.into()))?);
-        let (mut config, context) = runtime.block_on(target.config()).map_err(unusable)?;
+        let runtime = Arc::new(runtime.enable_all().build().map_err(|error| setup_error(error.into()))?);
+        let (mut config, context) = runtime.block_on(target.config()).map_err(setup_error)?;
         (config.connect_timeout, config.read_timeout) = (Some(CONNECT_TIMEOUT), Some(REQUEST_TIMEOUT));
         let namespace = target.namespace.clone().unwrap_or_else(|| config.default_namespace.clone());
         let server = config.cluster_url.to_string();
         let client = runtime
             .block_on(async { kube::Client::try_from(config.clone()) })
-            .map_err(|error| unusable(error.into()))?;
+            .map_err(|error| setup_error(error.into()))?;
         Ok(Self {
             client,
             config: Arc::new(config),
@@ -126,8 +130,8 @@ impl Cluster {
         })
     }
 
-    /// The same connection for work that has to end in time. It discovers the kinds anew, since a CRD may
-    /// have been installed in the meantime.
+    /// Returns the same connection, with every request failing at `deadline`. Its discovery cache starts empty,
+    /// because a CRD may have been installed in the meantime.
     pub fn until(&self, deadline: Instant) -> Self {
         Self {
             deadline: Some(deadline),
@@ -141,22 +145,23 @@ impl Cluster {
         Self { shows_progress: true, ..self.clone() }
     }
 
-    /// For a request to which a 429 is a real answer, as it is to an eviction that a budget forbids.
+    /// Returns a connection that does not retry. This is for evictions, where a 429 means that a
+    /// PodDisruptionBudget forbids the eviction, and not that the API server is busy.
     fn without_retries(&self) -> ApiResult<Self> {
         let mut config = kube::Config::clone(&self.config);
         config.default_retry = false;
         let client = self.runtime.block_on(async { kube::Client::try_from(config) });
-        let client = client.map_err(|error| ApiError::unanswered(unusable(error.into())))?;
+        let client = client.map_err(|error| ApiError::unanswered(setup_error(error.into())))?;
         Ok(Self { client, ..self.until(Instant::now() + REQUEST_TIMEOUT) })
     }
 
-    /// Every request that this program makes is safe to repeat.
+    /// Sends a request and returns the JSON answer. The client may retry, so the request must be safe to repeat.
     fn send(&self, request: BuiltRequest) -> ApiResult {
         let request = request.map_err(|error| ApiError::unanswered(Error::new(error.to_string())))?;
         self.runtime.block_on(async { self.interpret(&describe(&request), &self.exchange(request).await?) })
     }
 
-    /// The answer as it came, whatever its status.
+    /// Sends a request and returns the raw HTTP response. An error status such as 404 is not an `Err` here.
     async fn exchange(&self, request: http::Request<Vec<u8>>) -> ApiResult<http::Response<Bytes>> {
         let what = describe(&request);
         let exchange = async {
@@ -166,6 +171,7 @@ impl Cluster {
         self.in_time(&what, exchange).await
     }
 
+    /// Turns a response into its JSON body, or into an error. `what` names the request, as in `GET /api/v1/pods`.
     fn interpret(&self, what: &str, response: &http::Response<Bytes>) -> ApiResult {
         let (status, body) = (response.status(), response.body());
         let fail = |status, cause: &str| ApiError {
@@ -179,7 +185,8 @@ impl Cluster {
                 .map_err(|error| fail(None, &format!("{} did not answer with JSON: {error}", self.server)));
         }
         let answer = answer.unwrap_or_default();
-        // Kubernetes answers with a Status, or with one line of text for a group that it does not serve.
+        // The API server reports an error as a Status object, or as one line of text for an API group that it does
+        // not serve. HTML therefore comes from something else.
         if body.trim_ascii_start().starts_with(b"<") {
             let cause = format!(
                 "{} answered with a web page (HTTP {}), so a proxy or a gateway is in the way",
@@ -197,6 +204,7 @@ impl Cluster {
         self.runtime.block_on(self.in_time(what, request))
     }
 
+    /// Awaits `request` within the time limit, and turns a connection failure or a timeout into an error.
     async fn in_time<T>(&self, what: &str, request: impl Future<Output = anyhow::Result<T>>) -> ApiResult<T> {
         let timeout = self
             .deadline
@@ -209,7 +217,7 @@ impl Cluster {
         Err(ApiError::unanswered(Error::new(format!("context {}: {what}: {cause}", self.context))))
     }
 
-    /// `None` if it is not there.
+    /// Fetches one object. Returns `None` if it does not exist.
     pub fn get(&self, url: &str) -> ApiResult<Option<Value>> {
         absent_as_none(
             self.send(
@@ -218,28 +226,30 @@ impl Cluster {
         )
     }
 
-    /// Every page. With `only_metadata`, the items have nothing else.
+    /// Lists a collection, following all its pages. With `only_metadata`, each item has only its `metadata`.
     pub fn list(&self, url: &str, parameters: ListParams, only_metadata: bool) -> ApiResult<Vec<Value>> {
         self.list_as(url, parameters, only_metadata, |item| item)
     }
 
-    /// The same, with each item converted as its page arrives, so that only one page is held as JSON.
+    /// Like [`list`](Self::list), but converts each item as its page arrives, so that only one page is in memory as
+    /// JSON.
     fn list_as<T>(
         &self,
         url: &str,
         parameters: ListParams,
         only_metadata: bool,
-
         convert: impl Fn(Value) -> T,
     ) -> ApiResult<Vec<T>> {
-        // The server's cache is read whole, and kube drops the resource version of a request with a limit.
+        // A caller sets a resource version to read from the API server's cache. That list is not paged, because the
+        // kube crate drops the resource version from a request that has a limit.
         let mut parameters =
             if parameters.resource_version.is_some() { parameters } else { parameters.limit(PAGE_SIZE) };
         let mut items = Vec::new();
         loop {
             let page = self.page(url, &parameters, only_metadata, |item| items.push(convert(item)));
             match page {
-                // The token for the next page has expired. As client-go does, start again with no pages, which cannot.
+                // The token for the next page has expired. As client-go does, start again with one unpaged request,
+                // which needs no token.
                 Err(ApiError { status: Some(410), .. }) if parameters.limit.is_some() => {
                     (parameters.limit, parameters.continue_token, items) = (None, None, Vec::new());
                 }
@@ -250,8 +260,8 @@ impl Cluster {
         }
     }
 
-    /// Returns the token for the next page. Parsed JSON is ten times the size of its text, so the items are parsed and
-    /// handed to `take` one at a time.
+    /// Fetches one page of a list, passes each item to `take`, and returns the token for the next page, if any. The
+    /// items are parsed one at a time, because parsed JSON takes ten times as much memory as its text.
     fn page(
         &self,
         url: &str,
@@ -272,8 +282,11 @@ impl Cluster {
         let request = request.map_err(|error| ApiError::unanswered(Error::new(error.to_string())))?;
         let what = describe(&request);
         let response = self.runtime.block_on(self.exchange(request))?;
-        let page =
-            serde_json::from_slice::<Page>(response.body()).ok().filter(|_| response.status().is_success());
+        let page = if response.status().is_success() {
+            serde_json::from_slice::<Page>(response.body()).ok()
+        } else {
+            None
+        };
         let Some(Page { items, metadata }) = page else {
             self.interpret(&what, &response)?;
             return Err(ApiError::unanswered(Error::new(format!(
@@ -281,10 +294,9 @@ impl Cluster {
                 self.context
             ))));
         };
-        items
-            .into_iter()
-            .flatten()
-            .for_each(|item| take(serde_json::from_str(item.get()).unwrap_or_default()));
+        for item in items.unwrap_or_default() {
+            take(serde_json::from_str(item.get()).unwrap_or_default());
+        }
         Ok(metadata["continue"].as_str().filter(|token| !token.is_empty()).map(String::from))
     }
 }
@@ -293,7 +305,7 @@ fn describe<Body>(request: &http::Request<Body>) -> String {
     format!("{} {}", request.method(), request.uri().path())
 }
 
-fn unusable(error: anyhow::Error) -> Error {
+fn setup_error(error: anyhow::Error) -> Error {
     Error::new(format!(
         "cannot set up access to the cluster: {}",
         login_failure(&error).unwrap_or_else(|| format!("{error:#}"))
@@ -304,7 +316,8 @@ fn cause_of(error: &anyhow::Error) -> String {
     login_failure(error).unwrap_or_else(|| error.root_cause().to_string())
 }
 
-/// kube's own message repeats a login plugin's environment and output, either of which can hold a credential.
+/// Returns a safe message if the error came from the kubeconfig's login (exec) plugin. The kube crate's own message
+/// repeats the plugin's environment and output, either of which can hold a credential.
 fn login_failure(error: &anyhow::Error) -> Option<String> {
     use kube::client::AuthError;
     let cause = match error.chain().find_map(|cause| cause.downcast_ref())? {
@@ -313,9 +326,12 @@ fn login_failure(error: &anyhow::Error) -> Option<String> {
         AuthError::ReadTokenFile(..) => return None,
         _ => "gave no usable credential".to_owned(),
     };
-    Some(format!("the kubeconfig's login plugin {cause}; `kubectl version` shows what it says"))
+    Some(format!(
+        "the kubeconfig's login plugin {cause}; run `kubectl version` to see the plugin's own message"
+    ))
 }
 
+/// Turns a 404 into `Ok(None)`.
 pub fn absent_as_none<T>(answer: ApiResult<T>) -> ApiResult<Option<T>> {
     match answer {
         Err(ApiError { status: Some(404), .. }) => Ok(None),

@@ -1,7 +1,8 @@
-//! The one way to read objects from the cluster: say what is wanted, and get the objects and what could not be read.
+//! Reads objects from the cluster. The caller describes what it needs as a list of [`Want`]s, and gets back the
+//! objects and a list of what could not be read.
 //!
-//! "Forbidden" is an answer, and a request that failed is not. Both come back as [`Unread`], and the caller
-//! decides whether its run can do without them.
+//! A read can be forbidden by RBAC, or can fail for another reason such as a timeout. Both cases come back as
+//! [`Unread`], and the caller decides whether it can continue without those objects.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -17,62 +18,68 @@ use crate::problem::Result;
 use crate::system::parallel;
 use crate::yaml::Node;
 
-/// A field selector for Pods.
+/// A field selector that leaves out Pods that have completed or failed.
 const NOT_ENDED: &str = "status.phase!=Succeeded,status.phase!=Failed";
-/// For more names than this of one kind in one namespace, one list is quicker than a request for each.
+/// When more objects than this are wanted by name, of one kind and namespace, one list is quicker than a GET for
+/// each.
 const FEW: usize = 8;
 
-/// Some objects of one kind. The cluster need not have the kind, as before a CRD's first install.
+/// A request for some objects of one kind. If the cluster does not have the kind, as before a CRD is first
+/// installed, the result is empty and is not an error.
 pub struct Want {
     pub kind: Arc<Kind>,
     pub which: Which,
-    /// Label and field selectors, for a list.
+    /// The label and field selectors to use when listing.
     pub parameters: ListParams,
     pub only_metadata: bool,
-    /// Cuts each object down as its page arrives, so that only one page is ever held whole.
+    /// Removes unneeded fields from each object as its page arrives, to save memory.
     pub pare: fn(Value) -> Value,
 }
 
-/// For a kind that is in no namespace, the namespace makes no difference, except in `OnlyIn`.
+/// Which objects of a kind to read. For a cluster-scoped kind the namespace is ignored, except by `OnlyIn`.
 pub enum Which {
     Everywhere,
-    /// Those of this namespace, and none of a kind that is in no namespace.
+    /// All objects in this namespace. For a cluster-scoped kind, none.
     OnlyIn(String),
-    /// Those of this namespace. An account that may not list them may still get those with these names.
+    /// All objects in this namespace. If listing is forbidden, the objects named in `at_least` are fetched one by
+    /// one.
     In {
         namespace: String,
         at_least: BTreeSet<String>,
     },
-    /// Those of every namespace. An account that may not list those may still list these namespaces.
+    /// All objects in the cluster. If listing across namespaces is forbidden, only these namespaces are listed.
     EverywhereOrIn(BTreeSet<String>),
+    /// Only the objects with these names.
     Named {
         namespace: String,
         names: BTreeSet<String>,
     },
 }
 
+/// The result of [`Cluster::read`].
 #[derive(Default)]
 pub struct Read {
     pub objects: Vec<Object>,
     pub unread: Vec<Unread>,
 }
 
+/// Objects that were wanted and could not be read.
 pub struct Unread {
     pub kind: Arc<Kind>,
-    /// Such as "NetworkPolicy in other namespaces".
+    /// Describes the objects for a message, such as "NetworkPolicy in other namespaces".
     pub what: String,
     pub failure: ApiError,
 }
 
 impl Want {
-    /// Of Pods, this is the metadata of those that have not ended.
+    /// Wants whole objects, except for Pods: there it wants only the metadata, and skips Pods that have ended.
     pub fn new(kind: &Arc<Kind>, which: Which) -> Self {
         let is_pod = kind.is("", "Pod");
         let parameters = if is_pod { ListParams::default().fields(NOT_ENDED) } else { ListParams::default() };
         Self { kind: kind.clone(), which, parameters, only_metadata: is_pod, pare: |body| body }
     }
 
-    /// One whole object. An id with no namespace is taken to be in `namespace`.
+    /// Wants one whole object. If `id` has no namespace, the object is looked up in `namespace`.
     pub fn one(kind: &Arc<Kind>, id: &Id, namespace: &str) -> Self {
         let namespace = id.namespace.as_deref().unwrap_or(namespace).to_owned();
         Self {
@@ -87,7 +94,7 @@ impl Want {
         namespaces.iter().map(|namespace| Self::new(kind, which(namespace))).collect()
     }
 
-    /// Every object of the kind that could select pods in these namespaces. A NetworkPolicy's peer can do so
+    /// Wants every object of the kind that could select pods in these namespaces. A NetworkPolicy's peer can do so
     /// from any namespace, and a Service only from its own.
     pub fn selecting_in(kind: &Arc<Kind>, namespaces: &BTreeSet<String>) -> Vec<Self> {
         if kind.reaches_other_namespaces() {
@@ -98,14 +105,14 @@ impl Want {
 }
 
 impl Which {
-    /// With no namespace, all.
+    /// Chooses one namespace, or the whole cluster if `namespace` is `None`.
     pub fn only_in(namespace: Option<&str>) -> Self {
         namespace.map_or(Self::Everywhere, |namespace| Self::OnlyIn(namespace.to_owned()))
     }
 }
 
 impl Read {
-    /// For a caller that cannot do without any of what it wanted.
+    /// Returns the objects, or an error if anything at all could not be read.
     pub fn whole(mut self) -> Result<Vec<Object>> {
         match self.unread.drain(..).next() {
             Some(unread) => Err(unread.failure.error),
@@ -113,7 +120,7 @@ impl Read {
         }
     }
 
-    /// For a caller that can do without what the account may not read, but not with a request that failed.
+    /// Returns an error if a read failed for any reason other than "forbidden". Forbidden reads stay in `unread`.
     pub fn unless_failed(mut self) -> Result<Self> {
         match self.unread.iter().position(|unread| !unread.failure.is_forbidden()) {
             Some(position) => Err(self.unread.swap_remove(position).failure.error),
@@ -123,7 +130,7 @@ impl Read {
 }
 
 impl Cluster {
-    /// The objects come in the order of the wants, and each comes once.
+    /// Reads all `wants` in parallel. The objects come in the order of the wants, without duplicates.
     pub fn read(&self, wants: &[Want]) -> Read {
         let style =
             ProgressStyle::with_template("reading {wide_bar} {pos}/{len}").expect("the template is valid");
@@ -145,7 +152,7 @@ impl Cluster {
         read
     }
 
-    /// One object as it is now. An id with no namespace is taken to be in this connection's.
+    /// Fetches the current state of one object. If `id` has no namespace, this connection's namespace is used.
     pub fn find(&self, kind: &Arc<Kind>, id: &Id) -> Result<Option<Object>> {
         Ok(self.read(&[Want::one(kind, id, &self.namespace)]).whole()?.pop())
     }
@@ -208,7 +215,7 @@ impl Cluster {
     }
 }
 
-/// Reads one want, once it is known where the API server keeps its kind.
+/// Reads one [`Want`], once discovery has found the API resource for its kind.
 struct Reader<'r> {
     cluster: &'r Cluster,
     want: &'r Want,
@@ -240,9 +247,10 @@ impl Reader<'_> {
         Ok(objects)
     }
 
-    /// A role may have `get` without `list`, or the reverse, so whichever is forbidden gives way to the other.
+    /// Fetches the objects with these names. A Role may grant `get` without `list`, or the reverse, so if one verb
+    /// is forbidden the other is tried.
     fn named(&self, namespace: &str, names: &BTreeSet<String>) -> ApiResult<Vec<Object>> {
-        // Other people's Secrets are never fetched.
+        // Secrets are always fetched by name, because a list would also download unrelated Secrets.
         if names.len() > FEW && !self.want.kind.is("", "Secret") {
             return match self.list_with(Some(namespace), ListParams::default(), false) {
                 Ok(all) => Ok(all.into_iter().filter(|object| names.contains(&object.id.name)).collect()),
@@ -260,7 +268,8 @@ impl Reader<'_> {
         }
     }
 
-    /// The items of a list do not repeat their type, so it is filled in.
+    /// Converts a JSON body to an [`Object`]. The items of a list have no `apiVersion` or `kind`, so both are
+    /// filled in.
     fn object(&self, body: Value) -> Option<Object> {
         let Resource { api_version, kind, .. } = &self.resource;
         let mut body = (self.want.pare)(Some(body).filter(Value::is_object)?);

@@ -1,4 +1,4 @@
-//! Which cluster to talk to and as whom, by kubectl's conventions and Helm's options.
+//! Chooses the cluster to connect to and the identity to use, from the kubeconfig and from command-line options.
 
 use anyhow::{Context as _, bail};
 use kube::config::{Config, Context, KubeConfigOptions, NamedCluster, NamedContext};
@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 use super::kubeconfig;
 use crate::problem::{Error, Result, listed};
 
+/// The options that override the kubeconfig, such as `--context` or Helm's `--kube-apiserver`.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Target {
     pub kubeconfig: Option<String>,
@@ -22,9 +23,10 @@ pub struct Target {
 }
 
 impl Target {
+    /// Fails unless the namespace is given, and also the context if the kubeconfig has several. Helm tells a
+    /// post-renderer neither, and a guess could compare the render with the wrong cluster.
     pub fn require_explicit(&self) -> Result<()> {
-        let help =
-            "pass the same as Helm has, or put `selector-guard` in front of the `helm` command, which does";
+        let help = "pass the same namespace and context that Helm uses, or run `selector-guard helm ...`, which reads both from Helm's options";
         if self.namespace.is_none() {
             return Err(Error::new("a Helm render does not say which namespace it is for, so reading the cluster needs `--namespace`").with_help(help));
         }
@@ -32,12 +34,12 @@ impl Target {
         let contexts = kubeconfig::load(self.kubeconfig.as_deref()).unwrap_or_default().contexts;
         if self.context.is_none() && contexts.len() > 1 {
             let names = listed(contexts.iter().map(|context| &context.name));
-            return Err(Error::new(format!("a Helm render does not say which cluster it is for, so reading one needs `--context`: one of {names}")).with_help(help));
+            return Err(Error::new(format!("a Helm render does not say which cluster it is for, so reading the cluster needs `--context`: one of {names}")).with_help(help));
         }
         Ok(())
     }
 
-    /// The client's config, and the name of its context.
+    /// Builds the client's configuration, and returns it with the name of the chosen context.
     pub async fn config(&self) -> anyhow::Result<(Config, String)> {
         let mut kubeconfig = kubeconfig::load(self.kubeconfig.as_deref())?;
         let chosen =
@@ -55,8 +57,8 @@ impl Target {
                 server.clone()
             }
             (None, None) if kubeconfig.contexts.is_empty() || kubeconfig::pod_namespace().is_some() => {
-                let mut config =
-                    Config::incluster().context("there is no kubeconfig, and this is not a pod")?;
+                let mut config = Config::incluster()
+                    .context("there is no kubeconfig, and selector-guard is not running in a pod")?;
                 config.default_namespace = kubeconfig::pod_namespace().unwrap_or(config.default_namespace);
                 return Ok((self.with_identity(config), "in-cluster".into()));
             }
@@ -69,7 +71,8 @@ impl Target {
         let chosen_cluster = kubeconfig.clusters.iter().find(|named| named.name == context.cluster);
         let names_a_proxy = chosen_cluster
             .is_some_and(|named| named.cluster.as_ref().is_some_and(|cluster| cluster.proxy_url.is_some()));
-        // Only the chosen context's cluster is used, so there is no need to pick it out.
+        // The overrides are applied to every cluster entry. That is harmless, because only the chosen context's is
+        // used.
         for cluster in kubeconfig.clusters.iter_mut().map(|named| named.cluster.get_or_insert_default()) {
             cluster.server = self.server.clone().or(cluster.server.take());
             cluster.tls_server_name = self.tls_server_name.clone().or(cluster.tls_server_name.take());
@@ -91,6 +94,7 @@ impl Target {
         Ok((self.with_identity(config), name))
     }
 
+    /// Applies the token and the impersonation options to `config`.
     fn with_identity(&self, mut config: Config) -> Config {
         let identity = &mut config.auth_info;
         if let Some(token) = &self.token {
@@ -104,7 +108,8 @@ impl Target {
         config
     }
 
-    /// Without the token, since these end up in messages.
+    /// Returns the options that point kubectl at the same cluster. The token is left out, because these options are
+    /// printed in messages.
     pub fn kubectl_options(&self) -> Vec<String> {
         let options = [
             ("--kubeconfig", &self.kubeconfig),

@@ -1,4 +1,4 @@
-//! The one way to write to the cluster.
+//! Builds and sends the requests that change objects: create, patch, apply, delete and evict.
 
 use kube_core::Request;
 use kube_core::params::{DeleteParams, Patch, PatchParams, PostParams, ValidationDirective};
@@ -11,10 +11,9 @@ use crate::model::{Applied, Object};
 use crate::problem::Result;
 use crate::yaml::Path;
 
-/// Each but the first has the object's name.
+/// One write request. The `&str` in a variant is the object's name.
 pub enum Write<'w> {
     Create(&'w Value),
-
     MergePatch(&'w str, &'w Value),
     /// A server-side apply. With `force` it takes fields over from other managers.
     Apply {
@@ -57,7 +56,8 @@ impl Write<'_> {
 }
 
 impl Cluster {
-    /// `collection` is the path of the kind in the object's namespace, as [`Resource::url`](super::Resource::url) gives it.
+    /// Sends one write, and returns the API server's answer. `collection` is the URL path of the kind in the
+    /// object's namespace, from [`Resource::url`](super::Resource::url).
     pub fn write(&self, collection: &str, write: Write, options: WriteOptions) -> ApiResult {
         // A PodDisruptionBudget refuses an eviction with a 429, which is a real answer and no reason to retry.
         if matches!(write, Write::Evict(..)) {
@@ -66,13 +66,16 @@ impl Cluster {
         self.send(write.request(collection, options))
     }
 
-    /// Sets these fields of an object, and leaves each field with the manager that had it. Fails if `live` has
-    /// changed since it was read.
+    /// Patches these fields of the object `live`. The patch is sent under the name of the object's main field
+    /// manager, such as `helm`, so that the next apply meets no conflict. Fails if the object has changed since it
+    /// was read.
     pub fn set_fields(&self, live: &Object, fields: &[(Path, Value)]) -> Result<()> {
         let Some(resource) = self.discover(&live.id.group, &live.id.kind)? else { return Ok(()) };
         let collection = resource.url(live.id.namespace.as_deref());
         let (before, mut after) = (live.body(), live.body());
-        fields.iter().for_each(|(path, value)| path.set(&mut after, value.clone()));
+        for (path, value) in fields {
+            path.set(&mut after, value.clone());
+        }
         let managers = &before["metadata"]["managedFields"];
         let author = Applied::author_among(managers);
 
@@ -84,7 +87,8 @@ impl Cluster {
             dry_run: false,
         };
         self.write(&collection, Write::MergePatch(&live.id.name, &patch), options)?;
-        // To server-side apply, a patch is another manager even under the same name, and so a conflict.
+        // Server-side apply counts a patch as a separate manager even under the same name, and the next apply would
+        // conflict with it. So the original `managedFields` are put back.
         if author.is_some_and(|author| author["operation"] == "Apply") {
             let patch = json!({"metadata": {"managedFields": managers}});
             self.write(&collection, Write::MergePatch(&live.id.name, &patch), WriteOptions::default())?;

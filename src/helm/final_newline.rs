@@ -1,4 +1,9 @@
-//! Keeps the line break at the end of a template's last string, which Helm 4 drops under a post-renderer.
+//! Restores the line break at the end of a template's last string, which Helm 4 drops under a post-renderer.
+//!
+//! Without a post-renderer, Helm ends each document with one line break. Helm 4 hands a post-renderer the template
+//! as it is. So if a template file ends in a block scalar (`config: |`) and has no final newline, the string loses
+//! its last line break, and the ConfigMap changes only because selector-guard was used.
+//! <https://github.com/helm/helm/pull/31954>
 
 use std::sync::Arc;
 
@@ -11,18 +16,18 @@ use crate::model::Origin;
 use crate::problem::Result;
 use crate::yaml::{Path, Source, Step};
 
-/// A string that ends a document of Helm's own render, with the line breaks at its end.
+/// Records how many line breaks the last string of one document ends with when Helm uses no post-renderer.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct FinalString {
+    /// The object's kind, namespace and name.
     object: [Value; 3],
-    /// As a JSON pointer.
+    /// Where the string is in the object, as a JSON pointer such as `/data/config`.
     path: String,
     line_breaks: usize,
 }
 
-/// Without a post-renderer, Helm ends each document with one line break. Helm 4 hands a post-renderer the
-/// template as it is, so a block scalar at the end of a file with no final newline loses its own.
-/// <https://github.com/helm/helm/pull/31954>
+/// Finds the documents whose last value is a string that ends in a line break. `plain` is what Helm rendered
+/// without selector-guard as its post-renderer.
 pub fn final_strings(plain: &Stream) -> Vec<FinalString> {
     let found = |root: Origin| {
         let value = root.value();
@@ -34,8 +39,13 @@ pub fn final_strings(plain: &Stream) -> Vec<FinalString> {
     plain.roots().filter_map(found).collect()
 }
 
+/// Returns `source` with each `wanted` string ending in the recorded number of line breaks. A source that cannot be
+/// parsed is returned unchanged.
 pub fn with_final_strings_restored(source: Arc<Source>, wanted: &[FinalString]) -> Result<Arc<Source>> {
-    let Some(stream) = (!wanted.is_empty()).then(|| Stream::read_all(source.clone()).ok()).flatten() else {
+    if wanted.is_empty() {
+        return Ok(source);
+    }
+    let Ok(stream) = Stream::read_all(source.clone()) else {
         return Ok(source);
     };
     let wanted: IndexMap<_, _> = wanted.iter().map(|string| (&string.object, string)).collect();
@@ -63,6 +73,7 @@ fn identity(object: &Value) -> [Value; 3] {
     [&object["kind"], &object["metadata"]["namespace"], &object["metadata"]["name"]].map(Value::clone)
 }
 
+/// Returns the path of the value that is written last in the document.
 fn last_path(mut value: &Value) -> Path {
     let mut path = Path::default();
     loop {

@@ -1,4 +1,5 @@
-//! Undoes what Helm does to a render only because there is a post-renderer.
+//! Works around two ways in which Helm treats a render differently when a post-renderer is used: it separates YAML
+//! aliases from their anchors, and it rejects an empty render.
 
 use std::ops::Range;
 use std::sync::Arc;
@@ -13,8 +14,10 @@ fn has(text: &str, part: &str) -> bool {
     memchr::memmem::find(text.as_bytes(), part.as_bytes()).is_some()
 }
 
-/// Helm 4 splits a List into documents, which parts an alias in one item from its anchor in another
-/// (helm/helm#32203). Each such document is written out with the values that its aliases stand for.
+/// Replaces each YAML alias (`*labels`) whose anchor (`&labels`) is in another document by the anchor's value.
+///
+/// Helm 4 splits a `kind: List` into one document for each item. An anchor is valid only within its document, so an
+/// item that refers to another item's anchor can no longer be parsed (<https://github.com/helm/helm/issues/32203>).
 pub fn with_stranded_aliases_resolved(source: Arc<Source>) -> Result<Arc<Source>> {
     let text = &source.text;
     let has_alias = |text: &str| has(text, ": *") || has(text, "- *");
@@ -33,7 +36,7 @@ pub fn with_stranded_aliases_resolved(source: Arc<Source>) -> Result<Arc<Source>
     if !is_stranded.contains(&true) {
         return Ok(source);
     }
-    // As the items of one list again, they share their anchors.
+    // Join the documents into one YAML list again, so that every alias can see its anchor.
     let as_item = |range: &Range<usize>| {
         text[range.clone()].lines().fold("-\n".to_owned(), |item, line| item + "  " + line + "\n")
     };
@@ -47,7 +50,8 @@ pub fn with_stranded_aliases_resolved(source: Arc<Source>) -> Result<Arc<Source>
     Ok(Source::from_text(&source.name, Revision { source: source.clone(), replacements }.text())?)
 }
 
-/// Helm takes a post-renderer's empty output for a failure, though it installs a chart that renders nothing.
+/// Replaces an empty render by `---`. Helm can install a chart that renders nothing, but it treats empty output
+/// from a post-renderer as a failure.
 pub fn never_empty(source: Arc<Source>) -> Result<Arc<Source>> {
     if source.text.trim().is_empty() { Ok(Source::from_text(&source.name, "---\n")?) } else { Ok(source) }
 }

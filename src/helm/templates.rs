@@ -1,14 +1,17 @@
-//! Names a place in Helm's render by the template that it came from, since nobody can open `stdin:647`.
+//! Makes findings point at the chart's template, such as `web/templates/service.yaml:12`. A position in Helm's
+//! whole output, such as `stdin:647`, is not a file that the user can open.
 
 use std::sync::Arc;
 
 use crate::finding::Finding;
 use crate::yaml::{self, Source};
 
-/// Helm 3 and a stored manifest have the first before each document. Helm 4 shows a post-renderer the second.
+/// The texts that precede a template's file name. Helm 3 and stored manifests have a `# Source:` comment before
+/// each document. Helm 4 gives a post-renderer an annotation instead.
 const MARKS: [&str; 2] = ["# Source: ", "postrenderer.helm.sh/postrender-filename: "];
 
-/// A line then counts from the start of what the template rendered.
+/// Moves each finding that is located in `render` to the template that produced its document. The line number
+/// counts from the start of the rendered document, so it can differ from the line in the template file.
 pub fn point_at_templates(findings: &mut [Finding], render: &Arc<Source>) {
     let text = &render.text;
     let documents = yaml::documents(text, 0..text.len());

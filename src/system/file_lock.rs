@@ -1,7 +1,8 @@
-//! Keeps two runs from writing one file at the same time.
+//! Keeps two selector-guard processes from writing the same file at the same time.
 //!
-//! The file itself is replaced by a rename, which would leave a lock on it behind on the old inode. So the
-//! lock is on a hidden file beside it. The operating system lets go of it when a run is killed.
+//! A file is written by renaming a new file over it, so a lock on the file itself would stay behind on the old
+//! inode. The lock is therefore on a hidden file beside it, such as `.selectors.lock.yaml.in-use`. The operating
+//! system releases the lock if the process is killed.
 
 use std::fs::{File, TryLockError};
 use std::io;
@@ -10,6 +11,7 @@ use std::path::PathBuf;
 
 use same_file::Handle;
 
+/// A held lock on the hidden file. Dropping it removes the hidden file and releases the lock.
 pub struct LockedSidecar {
     path: PathBuf,
     _locked: Handle,
@@ -20,13 +22,15 @@ impl LockedSidecar {
         file.with_file_name(format!(".{}.in-use", file.file_name().unwrap_or_default().to_string_lossy()))
     }
 
-    /// Whether a run has held this lock, and was killed.
+    /// Whether a process was killed while it held the lock for `file`: the hidden file exists, but nobody holds its
+    /// lock. If so, the hidden file is removed.
     #[cfg(feature = "cluster")]
     pub fn was_left_behind(file: &Path) -> bool {
         Self::path_beside(file).exists() && Self::beside(file, false).is_ok_and(|lock| lock.is_some())
     }
 
-    /// Without `waits`, `None` if another run has it.
+    /// Takes the lock for `file`. If another process holds the lock, this waits if `waits` is true, and otherwise
+    /// returns `None`.
     pub fn beside(file: &Path, waits: bool) -> io::Result<Option<Self>> {
         let path = Self::path_beside(file);
         loop {
@@ -37,7 +41,8 @@ impl LockedSidecar {
                 Err(TryLockError::WouldBlock) => return Ok(None),
                 Err(TryLockError::Error(error)) => return Err(error),
             }
-            // The run before removes the file as it ends, and a lock on a removed file keeps nobody out.
+            // The previous holder removes the hidden file when it finishes, and a lock on a removed file keeps
+            // nobody out. So check that the locked file is still the one at this path, and otherwise try again.
             let locked = Handle::from_file(sidecar)?;
             if Handle::from_path(&path).is_ok_and(|present| present == locked) {
                 return Ok(Some(Self { path, _locked: locked }));

@@ -1,4 +1,5 @@
-//! Reads and writes the files that options name.
+//! Reads and writes the files and folders that are named on the command line or in the config, and turns I/O errors
+//! into messages for the user.
 
 use std::io;
 use std::io::ErrorKind;
@@ -14,7 +15,7 @@ use crate::model::Kinds;
 use crate::problem::{Error, Result};
 use crate::yaml::Source;
 
-/// `-` is stdin.
+/// Reads and decodes a file. The path `-` means stdin.
 pub fn read(system: &dyn System, path: &str) -> Result<Arc<Source>> {
     let is_stdin = path == "-";
     if is_stdin && system.is_terminal(Channel::Stdin) {
@@ -26,7 +27,7 @@ pub fn read(system: &dyn System, path: &str) -> Result<Arc<Source>> {
     Ok(Source::decode(name, bytes)?)
 }
 
-/// An output file's present contents. `None` if it is missing or empty.
+/// Reads a file that need not exist yet, such as an output file. Returns `None` if it is missing or empty.
 pub fn read_if_present(system: &dyn System, path: &str) -> Result<Option<Arc<Source>>> {
     match system.read(Some(path)) {
         Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
@@ -43,12 +44,13 @@ pub fn is_stdout(path: &str) -> bool {
     matches!(path, "-" | "/dev/stdout" | "/dev/fd/1" | "/proc/self/fd/1")
 }
 
-/// Waits until no other run is writing this file, and keeps the others waiting until the result is dropped.
+/// Waits until no other selector-guard process is writing this file, and locks it until the result is dropped.
 pub fn lock_file(system: &dyn System, path: &str) -> Result<FileLock> {
     system.lock_file(&identity(system, path)).map_err(|error| cannot("write", path, &error))
 }
 
-/// The same for two paths that lead to one file, whether or not that exists yet.
+/// Returns a canonical path, which is equal for two paths that lead to the same file. If the file does not exist
+/// yet, only its folder is resolved.
 pub fn identity(system: &dyn System, path: &str) -> String {
     let beside_parent = || {
         let (parent, name) = (Path::new(".").join(Path::new(path).parent()?), Path::new(path).file_name()?);
@@ -62,8 +64,10 @@ pub fn identity(system: &dyn System, path: &str) -> String {
     system.real_path(path).ok().or_else(beside_parent).unwrap_or_else(|| path.to_owned())
 }
 
+/// Builds an error such as "cannot read web.yaml: no such file or folder".
 pub fn cannot(verb: &str, path: &str, error: &io::Error) -> Error {
-    // Without the system's own wording where possible, so that the native and the Node build say the same.
+    // The most common error gets a fixed wording, so that the native build and the Node build print the same
+    // message.
     let cause = match error.kind() {
         ErrorKind::NotFound => "no such file or folder".to_owned(),
         _ => error.to_string(),
@@ -74,9 +78,9 @@ pub fn cannot(verb: &str, path: &str, error: &io::Error) -> Error {
 /// Collects the manifest files in a folder and below, in order, following symlinks.
 struct FolderWalk<'w> {
     system: &'w dyn System,
-    /// The real paths of the folders on the way to the present one.
+    /// The real paths of the current folder and of the folders above it. Meeting one again means a symlink loop.
     open: Vec<String>,
-    /// The real paths met so far. What two links lead to is read once.
+    /// The real paths visited so far, so that a file or folder that two symlinks lead to is read once.
     met: IndexSet<String>,
     files: Vec<String>,
 }
@@ -113,7 +117,7 @@ fn list(system: &dyn System, path: &str) -> Result<Option<Vec<String>>> {
     if path == "-" { Ok(None) } else { system.list(path).map_err(|error| cannot("read", path, &error)) }
 }
 
-/// What these files and folders hold. With none, stdin.
+/// Reads the manifests in these files and folders, as one stream for each file. With no paths, it reads stdin.
 pub fn streams(system: &dyn System, paths: &[String], kinds: &Kinds) -> Result<Vec<Stream>> {
     let paths = if paths.is_empty() { &["-".to_owned()] } else { paths };
     let mut streams = Vec::new();
@@ -139,8 +143,10 @@ pub fn streams(system: &dyn System, paths: &[String], kinds: &Kinds) -> Result<V
     Ok(streams)
 }
 
-/// `output` is a file that the command is about to write. A config is likely to name it as a baseline though
-/// it may not exist yet, so it is left out. `None` if that leaves nothing.
+/// Reads the baseline in the file or folder at `path`.
+///
+/// `output` is a file that the command is about to write, such as the lock file. A config often names that same
+/// file as a baseline although it may not exist yet, so it is skipped. Returns `None` if no other file is left.
 pub fn baseline(
     system: &dyn System,
     path: &str,
@@ -159,7 +165,7 @@ pub fn baseline(
     }
     if streams.iter().all(|stream| stream.source.is_empty()) {
         let error =
-            Error::new(format!("the baseline {path} is empty, as if the command that wrote it had failed"));
+            Error::new(format!("the baseline {path} is empty; perhaps the command that wrote it failed"));
         return Err(error.with_help("for a first install, leave the baseline out or put a comment in it"));
     }
     Snapshot::of_files(path, &streams, kinds).map(Some)

@@ -1,14 +1,16 @@
-//! Finds the Helm that started this program as its post-renderer.
+//! Finds out whether Helm or helmfile started selector-guard, by looking at the environment and at the parent
+//! processes in `/proc`.
 
 use crate::system::{Channel, System};
 
-/// Helm 4 runs the plugin in `helm/`, or a copy of it.
+/// Whether Helm 4 started this process as a plugin: the plugin in this repository's `helm/` folder, or a copy of
+/// it.
 pub fn is_helm_plugin(system: &dyn System) -> bool {
     system.variable("HELM_PLUGIN_NAME").is_some_and(|name| name.contains("selector-guard"))
 }
 
-/// Helm 3 gives a post-renderer no sign, so this looks at who started it.
-/// Where processes cannot be looked at, a hidden stderr has to do.
+/// Whether Helm started this process. Helm 3 sets no variable for a post-renderer, so this looks at the parent
+/// processes. Without `/proc`, as on macOS, the answer is a guess: yes, if stderr is not a terminal.
 pub fn is_run_by_helm(system: &dyn System) -> bool {
     match parent_of(system, "self") {
         Some(_) => outermost_helm(system).is_some(),
@@ -16,8 +18,9 @@ pub fn is_run_by_helm(system: &dyn System) -> bool {
     }
 }
 
-/// The process id of Helm, or of the helmfile that runs it: the one whose stderr is the user's log.
-/// A script or two may lie between one and the next.
+/// Returns the process id of the Helm that started this process, or of the helmfile that started that Helm. The
+/// stderr of that outermost process is what the user sees. Up to two scripts may lie between one process and the
+/// next.
 pub fn outermost_helm(system: &dyn System) -> Option<u32> {
     let helm_above = |process: &String| {
         let ancestors =
@@ -27,7 +30,7 @@ pub fn outermost_helm(system: &dyn System) -> Option<u32> {
     std::iter::successors(helm_above(&"self".to_owned()), helm_above).take(4).last()?.parse().ok()
 }
 
-/// Directly, or through a script.
+/// Whether helmfile started this process, directly or through one script.
 pub fn is_run_by_helmfile(system: &dyn System) -> bool {
     let ancestors = std::iter::successors(parent_of(system, "self"), |process| parent_of(system, process));
     ancestors.take(2).any(|process| program_of(system, &process).starts_with("helmfile"))
@@ -37,6 +40,7 @@ fn is_helm(system: &dyn System, process: &str) -> bool {
     program_of(system, process).contains("helm")
 }
 
+/// Returns the file name of the program that a process runs, or an empty string if that cannot be read.
 fn program_of(system: &dyn System, process: &str) -> String {
     let command_line = read(system, process, "cmdline").unwrap_or_default();
     command_line

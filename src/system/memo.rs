@@ -1,4 +1,4 @@
-//! Does a slow piece of work once, however many threads ask for its result.
+//! A thread-safe cache that computes the value for each key only once, however many threads ask for it.
 
 use std::collections::HashMap;
 use std::hash::Hash;
@@ -13,7 +13,8 @@ impl<K, V> Default for Memo<K, V> {
 }
 
 impl<K: Eq + Hash, V: Clone> Memo<K, V> {
-    /// A second thread that asks for the same key waits for the first. Threads with other keys do not wait.
+    /// Returns the value for `key`, and calls `work` to compute it the first time. A second thread that asks for
+    /// the same key waits for the first. Threads with other keys do not wait.
     pub fn get(&self, key: K, work: impl FnOnce() -> V) -> V {
         let slot = self.0.lock().unwrap_or_else(PoisonError::into_inner).entry(key).or_default().clone();
         slot.get_or_init(work).clone()

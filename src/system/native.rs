@@ -1,4 +1,4 @@
-//! The files and streams of the operating system.
+//! Implements [`System`] for the native binary, with the operating system's own files and streams.
 
 use std::fs::{self, File};
 use std::io::{self, BufRead, BufReader, IsTerminal, Read, Write};
@@ -29,7 +29,11 @@ impl System for Native {
             Ok(entry.file_name().to_string_lossy().into_owned()
                 + if entry.path().is_dir() { "/" } else { "" })
         };
-        fs::metadata(path)?.is_dir().then(|| fs::read_dir(path)?.map(name).collect()).transpose()
+        if !fs::metadata(path)?.is_dir() {
+            return Ok(None);
+        }
+        let names: io::Result<Vec<_>> = fs::read_dir(path)?.map(name).collect();
+        Ok(Some(names?))
     }
 
     fn real_path(&self, path: &str) -> io::Result<String> {
@@ -37,7 +41,8 @@ impl System for Native {
     }
 
     fn lock_file(&self, path: &str) -> io::Result<FileLock> {
-        // A lock on its folder leaves nothing behind if this run is killed. Windows and NFS have no such lock.
+        // Locking the file's folder leaves nothing behind if this process is killed. Windows and NFS cannot lock a
+        // folder, so there a hidden file beside the file is locked instead.
         let folder = std::path::absolute(path)?.parent().map(File::open).and_then(Result::ok);
         match folder.filter(|folder| folder.lock().is_ok()) {
             Some(folder) => Ok(Box::new(folder)),
@@ -47,8 +52,9 @@ impl System for Native {
 
     fn write_to_stderr_of(&self, process: u32, bytes: &[u8]) -> io::Result<()> {
         let path = format!("/proc/{process}/fd/2");
-        // A pipe can simply be opened again. A socket cannot, and in a file that was opened again the other
-        // process would write over these bytes. For those, its own descriptor is needed.
+        // A pipe can be opened again through `/proc`, but a socket cannot. A regular file that is opened again has
+        // its own position, so the other process would overwrite these bytes. For anything but a pipe, this
+        // therefore tries to duplicate the other process's own descriptor.
         #[cfg(all(target_os = "linux", feature = "cluster"))]
         if !std::os::unix::fs::FileTypeExt::is_fifo(&fs::metadata(&path)?.file_type())
             && let Some(mut stderr) = stderr_of(process)
@@ -92,7 +98,7 @@ impl System for Native {
     }
 }
 
-/// `None` where the kernel does not let a process take a descriptor of its parent's.
+/// Duplicates another process's stderr descriptor. Returns `None` if the kernel does not allow that.
 #[cfg(all(target_os = "linux", feature = "cluster"))]
 fn stderr_of(process: u32) -> Option<File> {
     use rustix::process::{Pid, PidfdFlags, PidfdGetfdFlags, pidfd_getfd, pidfd_open};
@@ -100,10 +106,11 @@ fn stderr_of(process: u32) -> Option<File> {
     Some(pidfd_getfd(process, 2, PidfdGetfdFlags::empty()).ok()?.into())
 }
 
-/// Atomically. An existing file keeps its permissions, and a new one gets `mode`, less the umask.
+/// Creates or replaces a file atomically, by renaming a temporary file over it. An existing file keeps its
+/// permissions. A new file gets `mode`, less the umask.
 pub fn replace(path: &Path, contents: &[u8], mode: u32) -> io::Result<()> {
     let existing = fs::metadata(path).ok();
-    // A device or a pipe cannot be renamed over.
+    // A device or a pipe cannot be replaced by a rename, so it is written to directly.
     if existing.as_ref().is_some_and(|metadata| !metadata.is_file())
         || path.starts_with("/dev") && !path.starts_with("/dev/shm")
     {
@@ -125,7 +132,8 @@ pub fn replace(path: &Path, contents: &[u8], mode: u32) -> io::Result<()> {
     draft.persist(target).map(drop).map_err(|failure| failure.error)
 }
 
-/// Asks on the terminal itself, since stdin may have been the render.
+/// Asks "Go ahead?" and returns whether the user said yes. Returns false if stdout is not a terminal. The answer is
+/// read from the terminal itself, because stdin may have carried the render.
 pub fn is_confirmed(system: &dyn System) -> bool {
     let mut answer = String::new();
     system.is_terminal(Channel::Stdout)

@@ -1,17 +1,17 @@
-//! Runs the user's own git, kustomize and Helm.
+//! Runs the git, kustomize and Helm programs that the user has installed.
 
 use std::io::ErrorKind;
-
 use std::process::{Command, Stdio};
 
 use crate::problem::{Error, Result};
 
-/// Git gives these to its hooks. They would point every `git` below this process at the user's repository,
-/// also the one that kustomize runs to fetch a remote base into a temporary folder.
+/// The environment variables that Git sets for its hooks, such as pre-commit. They would point every `git` that
+/// this process starts at the user's repository, even the `git` that kustomize runs to fetch a remote base.
 const HOOK_VARIABLES: [&str; 5] =
     ["GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR", "GIT_PREFIX"];
 
-/// A command for a program that is, or may run, Git.
+/// Creates a command without [`HOOK_VARIABLES`] in its environment. Use it for Git, and for programs that may run
+/// Git.
 pub fn outside_git_hooks(program: &str) -> Command {
     let mut command = Command::new(program);
     for variable in HOOK_VARIABLES {
@@ -20,7 +20,7 @@ pub fn outside_git_hooks(program: &str) -> Command {
     command
 }
 
-/// What the program printed on stdout. It is an error if the program fails.
+/// Runs the command and returns its stdout. If the program fails, the error holds what it printed on stderr.
 pub fn output_of(command: &mut Command) -> Result<Vec<u8>> {
     let program = command.get_program().to_string_lossy().into_owned();
     let done = command.stdin(Stdio::null()).output().map_err(|error| match error.kind() {

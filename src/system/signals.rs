@@ -1,18 +1,20 @@
-//! Hears when this process is told to stop.
+//! Lets a command handle the signals that ask it to stop: SIGTERM, SIGINT and SIGHUP.
 
 use std::io;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Stop {
+    /// SIGTERM.
     Terminate,
-    /// Ctrl-C.
+    /// SIGINT, which Ctrl-C sends.
     Interrupt,
-    /// The terminal has gone.
+    /// SIGHUP, which is sent when the terminal is closed.
     Hangup,
 }
 
 impl Stop {
-    /// What a shell reports for a process that this signal has ended.
+    /// Returns the exit code that a shell reports for a process that this signal has ended: 128 plus the signal's
+    /// number.
     pub fn exit_code(self) -> i32 {
         match self {
             Self::Hangup => 129,
@@ -22,7 +24,8 @@ impl Stop {
     }
 }
 
-/// From now until the process ends, these signals no longer end it. `handle` is called on another thread instead.
+/// Calls `handle` on another thread for each stop signal. For the rest of the process's life, these signals do not
+/// end the process by themselves.
 #[cfg(unix)]
 pub fn on_stop(handle: impl Fn(Stop) + Clone + Send + 'static) -> io::Result<()> {
     use tokio::signal::unix::{SignalKind, signal};
@@ -45,8 +48,9 @@ pub fn on_stop(handle: impl Fn(Stop) + Clone + Send + 'static) -> io::Result<()>
     Ok(())
 }
 
-/// As it is under `nohup`. A handler would undo that, for child processes too. A child inherits an ignored signal, so
-/// this asks one whether it survives.
+/// Whether SIGHUP is ignored, as it is under `nohup`. Installing a handler would undo that, for child processes
+/// too. A child inherits an ignored signal, so this starts a shell that sends itself SIGHUP, and checks whether it
+/// survives.
 #[cfg(unix)]
 fn is_hangup_ignored() -> bool {
     std::process::Command::new("/bin/sh")

@@ -1,46 +1,49 @@
-//! When a refused dry run does not mean that the upgrade would be refused.
+//! Recognises refused dry runs that do not prove that the real upgrade would be refused.
 //!
-//! A dry run stores nothing. So a RoleBinding is judged without its new Role, and a PersistentVolumeClaim under the
-//! old quota. A refusal counts unless an earlier step really changes something that bears on it: a new rule in a Role
-//! can change "forbidden", and a new version label on that Role cannot.
+//! A dry run stores nothing. So the API server checks a RoleBinding without its new Role, and a
+//! PersistentVolumeClaim against the old ResourceQuota. A refusal is trusted unless an earlier step changes
+//! something that could affect it. For example, a new rule in a Role can undo a "forbidden", but a new version
+//! label on that Role cannot.
 
 use super::{Action, DryRunStep};
 use crate::cluster::ApiError;
 
 const RBAC: [&str; 4] = ["Role", "ClusterRole", "RoleBinding", "ClusterRoleBinding"];
 
-/// Why the answer proves nothing, if it does not.
+/// Returns the reason, for the user, why the refusal of `step` is inconclusive. Returns `None` if the real request
+/// would be refused too. `earlier` has the steps that the upgrade takes before `step`.
 pub fn about(step: &DryRunStep, failure: &ApiError, earlier: &[DryRunStep]) -> Option<String> {
     if matches!(failure.status, None | Some(401 | 429 | 501..)) {
-        return Some("the API server could not answer it".into());
+        return Some("the API server could not answer the request".into());
     }
     if failure.message().contains("does not support dry run") {
-        return Some("an admission webhook takes no dry runs".into());
+        return Some("an admission webhook does not support dry runs".into());
     }
     let cause = Cause::of(failure);
-    let other = earlier.iter().find(|other| bears_on(other, step, cause, failure))?;
+    let other = earlier.iter().find(|other| may_change_the_answer(other, step, cause, failure))?;
     Some(if other.runs_a_program() {
-        format!("the answer may be another once the hook {} has run", other.id)
+        format!("the answer may change once the hook {} has run", other.id)
     } else if other.id == step.id {
-        "the upgrade writes to it twice, and a dry run does not store the first write".into()
+        "the upgrade writes the object twice, and a dry run does not store the first write".into()
     } else {
-        format!("the answer may be another once the upgrade has applied {}", other.id)
+        format!("the answer may change once the upgrade has applied {}", other.id)
     })
 }
 
-/// Which part of the API server has refused.
+/// Why the API server has refused a request.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Cause {
+    /// RBAC does not allow the account to make the request.
     Permission,
-    /// A webhook or a ValidatingAdmissionPolicy.
+    /// An admission webhook or a ValidatingAdmissionPolicy has refused it.
     Policy,
     Quota,
-    /// Another of the server's own admission plugins, such as Pod Security or LimitRanger.
+    /// Another built-in admission plugin has refused it, such as Pod Security or LimitRanger.
     Admission,
-    /// A name, a node port or an address that another object has.
+    /// Another object has the name, the node port or the IP address already.
     Taken,
     NotFound,
-    /// The object itself, or its difference from the running one.
+    /// The object is invalid, or changes a field that cannot change.
     Invalid,
 }
 
@@ -61,24 +64,28 @@ impl Cause {
     }
 }
 
-fn bears_on(other: &DryRunStep, step: &DryRunStep, cause: Cause, failure: &ApiError) -> bool {
+/// Whether the earlier step `other`, once it is really applied, could change the API server's answer to `step`.
+fn may_change_the_answer(other: &DryRunStep, step: &DryRunStep, cause: Cause, failure: &ApiError) -> bool {
     if other.id == step.id {
-        // A creation is validated by itself, whatever was there before.
+        // A new object is validated without regard to an earlier object of the same name. Only a name conflict or a
+        // quota can depend on that earlier object.
         return step.action != Action::Create || matches!(cause, Cause::Taken | Cause::Quota);
     }
     if other.runs_a_program() {
-        // Charts have Jobs that bring their CRDs up to date, or that set up or remove their webhooks.
+        // Some charts have hook Jobs that update their CRDs, or that set up or remove their admission webhooks.
         let is_about_a_schema =
             step.is_about_a_custom_resource() && matches!(cause, Cause::Invalid | Cause::NotFound);
         return is_about_a_schema || failure.message().contains("calling webhook");
     }
     let kind = other.id.kind.as_str();
     if kind == "Namespace" && step.id.namespace.as_ref() == Some(&other.id.name) {
-        // Pod Security and the policies go by a namespace's labels.
+        // Pod Security and admission policies depend on a namespace's labels.
         let is_relabelled =
             other.changes_metadata("labels") && matches!(cause, Cause::Policy | Cause::Admission);
         return other.action == Action::Create || is_relabelled;
     }
+    // Whether the refusal's message mentions the name of `other`. If both objects have the same name, the mention
+    // counts only in a "not found" message.
     let is_named = || {
         let mut words =
             failure.message().split(|character: char| !character.is_alphanumeric() && character != '-');
@@ -87,15 +94,17 @@ fn bears_on(other: &DryRunStep, step: &DryRunStep, cause: Cause, failure: &ApiEr
             && (words.any(|word| word == other.id.name)
                 || failure.message().contains(&format!("{:?}", other.id.name)))
     };
-    let is_beside_it = other.id.namespace == step.id.namespace;
+    let is_in_same_namespace = other.id.namespace == step.id.namespace;
     let is_relevant = match cause {
         _ if kind == "CustomResourceDefinition" && other.after["spec"]["group"] == step.id.group => true,
         Cause::Permission => RBAC.contains(&kind),
         Cause::Policy => is_a_policy(other) || is_named(),
         Cause::Quota => {
-            is_beside_it && (is_a_limit(kind) || (other.action == Action::Delete && !other.is_hook))
+            is_in_same_namespace && (is_a_limit(kind) || (other.action == Action::Delete && !other.is_hook))
         }
-        Cause::Admission if is_a_limit(kind) => is_beside_it && !failure.message().contains("PodSecurity"),
+        Cause::Admission if is_a_limit(kind) => {
+            is_in_same_namespace && !failure.message().contains("PodSecurity")
+        }
         Cause::Admission => (kind == "ServiceAccount" || kind.ends_with("Class")) && is_named(),
         Cause::NotFound => is_named(),
         Cause::Taken => kind == "Service" && step.id.kind == "Service" && other.action != Action::Create,

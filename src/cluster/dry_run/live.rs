@@ -1,4 +1,5 @@
-//! The dry runs of `--live`, where there is no Helm to rehearse with. Each object is sent as it was last applied.
+//! Sends the dry runs of `--live`, where there is no Helm command to rehearse. Each object is sent by the method with
+//! which it was last applied, because the API server's answer depends on the method.
 //!
 //! | the object | what is sent |
 //! | --- | --- |
@@ -24,17 +25,22 @@ use crate::repair::Plan;
 use crate::system::parallel;
 use crate::yaml::Path;
 
+/// What came of trying to send one object as a dry run.
 enum Outcome {
     Sent(Box<DryRunStep>),
+    /// The object was applied client-side, so this body must go through `kubectl apply`.
     ForKubectl(Value),
+    /// How the object was applied is not known, so the table of immutable fields decides.
     LeftToTheTable,
-    /// With the reason why there is no answer.
+    /// There is no answer. The text tells the user why.
     Unknown(&'static str),
 }
 
 const NOT_THERE_YET: &str = "the cluster does not have the kind or the namespace yet";
-const NOT_ALLOWED: &str = "this account may not make one; `--no-dry-run` stops trying";
+const NOT_ALLOWED: &str =
+    "this account lacks the write permission that a dry run needs; pass `--no-dry-run` to skip dry runs";
 
+/// Sends the render's objects, with the plan's edits, as dry runs, and adds the API server's refusals to `plan`.
 pub fn review(cluster: &Cluster, render: &Render, plan: &mut Plan) {
     let edited = render
         .objects
@@ -42,7 +48,8 @@ pub fn review(cluster: &Cluster, render: &Render, plan: &mut Plan) {
         .enumerate()
         .map(|(position, object)| plan.edited(position, object).into_owned());
     let mut objects: Vec<_> = edited.chain(render.objects_in_no_table()).filter(is_sent_as_it_is).collect();
-    // The same object twice is for the applier to complain of.
+    // An object that the render has twice is sent once. Reporting the duplicate is left to the tool that applies
+    // it.
     let mut seen = IndexSet::new();
     objects.retain(|object| seen.insert(object.id.clone()));
 
@@ -51,7 +58,7 @@ pub fn review(cluster: &Cluster, render: &Render, plan: &mut Plan) {
             Outcome::Unknown(if failure.is_forbidden() {
                 NOT_ALLOWED
             } else {
-                "the API server could not answer it"
+                "the API server could not answer the request"
             })
         })
     });
@@ -69,7 +76,8 @@ pub fn review(cluster: &Cluster, render: &Render, plan: &mut Plan) {
         Err(_) => unknown
             .extend(for_kubectl.iter().map(|(id, _)| ("`kubectl apply` could not be run", (*id).clone()))),
     }
-    // The account may be only a reader's, and another step of the pipeline may create the namespace.
+    // "Forbidden" and "not found" are inconclusive here. This account may be read-only, unlike the account that
+    // will apply the render, and another step of the pipeline may create the namespace.
     steps.retain(|step| {
         let reason = match step.refusal.as_ref().map(Cause::of) {
             Some(Cause::Permission) => NOT_ALLOWED,
@@ -81,13 +89,15 @@ pub fn review(cluster: &Cluster, render: &Render, plan: &mut Plan) {
     });
     plan.problems.extend(not_compared(&unknown));
 
-    // The applier's order is not known, so any other step may come first.
+    // The order in which the objects will be applied is not known, so every other step counts as an earlier one. In
+    // two copies of the list, all the other steps form one slice that starts after `position`.
     let doubled = [&steps[..], &steps[..]].concat();
     let others = |position: usize| &doubled[position + 1..position + steps.len()];
     super::review(&doubled[..steps.len()], others, &Manifests::new(cluster, objects), plan);
 }
 
-/// A hook is made afresh, and kustomize has yet to rename what a function's objects refer to.
+/// Whether the object will reach the API server as it is rendered, so that a dry run is meaningful. A hook is
+/// deleted and created again, for example, and kustomize still renames references after a function has run.
 fn is_sent_as_it_is(object: &Object) -> bool {
     !object.is_exempt()
         && !object.id.name.is_empty()
@@ -95,6 +105,7 @@ fn is_sent_as_it_is(object: &Object) -> bool {
         && !object.is_local_config()
 }
 
+/// Sends one object as a dry run, by the method that the table at the top of this file gives.
 fn send(cluster: &Cluster, object: &Object) -> ApiResult<Outcome> {
     let Some(resource) = cluster.discover_version(&object.api_version, &object.id.kind)? else {
         return Ok(Outcome::Unknown(NOT_THERE_YET));
@@ -113,7 +124,7 @@ fn send(cluster: &Cluster, object: &Object) -> ApiResult<Outcome> {
     let manager = author.and_then(|author| author["manager"].as_str());
     let write = match manager {
         _ if live.is_null() => Write::Create(&body),
-        // Whether that applier forces conflicts is not known, so none is counted.
+        // Whether the real apply forces conflicts is not known, so the dry run forces them and reports none.
         Some(_) => Write::Apply { name, body: &body, force: true },
         None if Applied::by_kubectl(&object.with_body(&live)).is_some() => {
             return Ok(Outcome::ForKubectl(body));
@@ -124,6 +135,7 @@ fn send(cluster: &Cluster, object: &Object) -> ApiResult<Outcome> {
     Ok(Outcome::Sent(DryRunStep::new(namespace, live, body, answer).into()))
 }
 
+/// Runs `kubectl apply` on the objects through the proxy, and returns the writes that kubectl sent.
 fn with_kubectl(cluster: &Cluster, objects: &[(&Id, Value)]) -> anyhow::Result<Vec<DryRunStep>> {
     if objects.is_empty() {
         return Ok(Vec::new());
@@ -135,7 +147,7 @@ fn with_kubectl(cluster: &Cluster, objects: &[(&Id, Value)]) -> anyhow::Result<V
     }
     input.rewind()?;
     let folder = tempfile::tempdir()?;
-    let kubectl = |proxy: &proxy::Entrance| {
+    let kubectl = |proxy: &proxy::ProxyAccess| {
         let mut kubectl = Command::new("kubectl");
         kubectl.args(["apply", "--dry-run=server", "--filename=-", "--context", proxy::CONTEXT]);
         kubectl.envs([("KUBECONFIG", &proxy.kubeconfig), ("KUBECACHEDIR", &proxy.cache)]);
@@ -148,11 +160,12 @@ fn with_kubectl(cluster: &Cluster, objects: &[(&Id, Value)]) -> anyhow::Result<V
     Ok(record.steps)
 }
 
+/// Returns one problem for each reason why objects could not be checked.
 fn not_compared(unknown: &[(&str, Id)]) -> Vec<Problem> {
     let reasons: IndexSet<_> = unknown.iter().map(|(reason, _)| *reason).collect();
     let problem = |reason: &str| {
         let ids = unknown.iter().filter(|(own, _)| *own == reason).map(|(_, id)| id);
-        Problem::new(Rule::NotCompared, format!("a dry run says nothing about {}: {reason}", listed(ids)))
+        Problem::new(Rule::NotCompared, format!("a dry run cannot check {}: {reason}", listed(ids)))
     };
     reasons.into_iter().map(problem).collect()
 }

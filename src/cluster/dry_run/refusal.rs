@@ -1,4 +1,5 @@
-//! From the API server's refusal of a dry run to a problem that says what to do.
+//! Turns the API server's refusal of a dry run into a problem that says what to do. The server's message can quote
+//! a whole object, so quoted objects and Secret data are removed from it.
 
 use serde_json::Value;
 
@@ -8,7 +9,7 @@ use crate::model::Object;
 use crate::problem::{Problem, Rule};
 use crate::yaml::Path;
 
-/// The ways in which the server says that a field cannot change.
+/// The phrases with which the API server says that a field cannot change.
 const IMMUTABLE: [&str; 6] = [
     "immutable",
     "cannot change",
@@ -17,9 +18,14 @@ const IMMUTABLE: [&str; 6] = [
     "updates to",
     "can not be less than",
 ];
+/// The most bytes of an API server's message that a finding repeats.
 const LONGEST_QUOTE: usize = 400;
 
-/// `predicted` is what the table says of the object, which knows the values and each kind's cure.
+/// Returns the problems for one refused step.
+///
+/// `predicted` has the problems that selector-guard's table of immutable fields gave for the object. If the API
+/// server confirms them, they are returned in place of its message, because they show the old and new values and
+/// have advice for the kind.
 pub fn problems(
     object: &Object,
     step: &DryRunStep,
@@ -32,9 +38,11 @@ pub fn problems(
     let is_immutable = failure.status == Some(422) && IMMUTABLE.iter().any(|words| message.contains(words));
 
     let is_left_over = step.is_hook && (is_immutable || message.contains("already exists"));
-    let command = cure(object, message, is_immutable || is_left_over, cluster);
-    let with_command =
-        |problem: Problem| command.iter().fold(problem, |problem, command| problem.note("command", command));
+    let command = fix_command(object, message, is_immutable || is_left_over, cluster);
+    let with_command = |problem: Problem| match &command {
+        Some(command) => problem.note("command", command),
+        None => problem,
+    };
     if is_immutable && predicted.iter().any(Problem::is_blocking) {
         return predicted.into_iter().filter(Problem::is_blocking).map(with_command).collect();
     }
@@ -50,11 +58,11 @@ pub fn problems(
         },
     );
     if is_left_over {
-        let help = "it is left from an earlier run; delete it, or add `before-hook-creation` to its `helm.sh/hook-delete-policy`";
+        let help = "this hook is left from an earlier run of Helm; delete it, or add `before-hook-creation` to its `helm.sh/hook-delete-policy`";
         return vec![with_command(problem.with_help(help))];
     }
     let suspected =
-        predicted.into_iter().next().filter(|_| is_immutable || message.contains("rollingUpdate"));
+        if is_immutable || message.contains("rollingUpdate") { predicted.into_iter().next() } else { None };
     if let Some(field) = suspected
         .as_ref()
         .and_then(|suspected| Some(suspected.field.as_ref()?.path.clone()))
@@ -68,37 +76,45 @@ pub fn problems(
     vec![with_command(problem.with_help(help))]
 }
 
-/// For a claim or a Pod the server names only `spec`, and adds a diff with lines such as `- "VolumeName": "disk"`.
+/// Returns the first changed field in the diff at the end of a refusal. For a PersistentVolumeClaim or a Pod, the
+/// API server names only `spec`, and adds a diff. The line `- "VolumeName": "disk"` gives `volumeName`.
 fn first_field_in_diff(message: &str) -> Option<String> {
     let name_in = |line: &str| {
         let name = line.strip_prefix(['-', '+'])?.split_once(':')?.0.trim().trim_matches('"');
-        let (first, rest) =
-            name.split_at_checked(1).filter(|_| name.bytes().all(|byte| byte.is_ascii_alphanumeric()))?;
+        if !name.bytes().all(|byte| byte.is_ascii_alphanumeric()) {
+            return None;
+        }
+        let (first, rest) = name.split_at_checked(1)?;
         Some(first.to_ascii_lowercase() + rest)
     };
     message.lines().skip(1).find_map(name_in)
 }
 
+/// Chooses a help line from the refusal's status code and message.
 fn advice(status: Option<u16>, message: &str, is_immutable: bool) -> &'static str {
     match status {
-        _ if is_immutable => "render the running value; or give the object a new name, or delete it first",
+        _ if is_immutable => {
+            "render the running value of the field; or give the object a new name, or delete it first"
+        }
         Some(409) if message.contains("conflict") => {
             "another field manager owns that field; leave it out of the chart, or take it over by adding `--force-conflicts` to the Helm command"
         }
-        Some(403) if message.contains("quota") => "ask for less, or have the quota raised",
+        Some(403) if message.contains("quota") => "request fewer resources, or have the ResourceQuota raised",
         Some(403) if message.contains("\" cannot ") => {
             "the account that applies the release needs that permission"
         }
         Some(500) if message.contains("calling webhook") => {
-            "bring that webhook back, or remove its configuration"
+            "get that admission webhook running again, or remove its webhook configuration"
         }
-        Some(404) => "create that first, or add it to the render",
+        Some(404) => "create the missing object first, or add it to the render",
         _ => "nothing was applied; correct the object, or the rule that refuses it",
     }
 }
 
-/// A command is given only where running it loses no data.
-fn cure(object: &Object, message: &str, is_immutable: bool, cluster: &Cluster) -> Option<String> {
+/// Returns a kubectl command that removes the cause of the refusal, but only where running it loses no data. The
+/// command removes a leftover `rollingUpdate` block, or deletes a Job, a RoleBinding or a class such as a
+/// StorageClass.
+fn fix_command(object: &Object, message: &str, is_immutable: bool, cluster: &Cluster) -> Option<String> {
     let (kind, name) = (object.id.kind.to_ascii_lowercase(), object.id.name.as_str());
     let strategy = if kind == "deployment" { "strategy" } else { "updateStrategy" };
     let patch = serde_json::json!({"spec": {strategy: {"type": object.field(&format!("spec.{strategy}.type")), "rollingUpdate": null}}}).to_string();
@@ -116,7 +132,8 @@ fn cure(object: &Object, message: &str, is_immutable: bool, cluster: &Cluster) -
     shlex::try_join(words).ok()
 }
 
-/// The server's words, without the values that it quotes: those can be a whole object, with its secrets.
+/// Returns the reason from the API server's `Status` object, without any quoted object or list. A quoted value can
+/// be a whole pod template, with credentials in its environment. `is_secret` makes the filter stricter.
 pub fn reason(status: &Value, is_secret: bool) -> String {
     let text = |value: &Value| value.as_str().unwrap_or_default().to_owned();
     let filtered = |message: &str| if is_secret { about_a_secret(message) } else { without_values(message) };
@@ -127,9 +144,11 @@ pub fn reason(status: &Value, is_secret: bool) -> String {
     if causes.is_empty() { filtered(&text(&status["message"])) } else { causes.join("; ") }
 }
 
-/// An answer about a Secret is repeated only where it is known to have no value in it.
+/// Filters a message about a Secret. Only the parts that are known to hold none of the Secret's data are kept.
 fn about_a_secret(message: &str) -> String {
+    /// A message that starts with one of these phrases quotes no data, and is repeated.
     const WHOLE: [&str; 4] = ["Forbidden: ", "Required value", "Too long: ", "conflict with "];
+    /// Of a message that contains one of these phrases, only the phrase is repeated.
     const PARTS: [&str; 5] = [
         "illegal base64 data",
         "field is immutable",
@@ -146,26 +165,25 @@ fn about_a_secret(message: &str) -> String {
         without_values(message)
     } else {
         let part = PARTS.into_iter().find(|words| message.contains(words));
-        part.unwrap_or("its answer is not repeated, since it may quote the Secret").into()
+        part.unwrap_or("the reason is not shown, since it may quote the Secret's data").into()
     }
 }
 
-/// `Invalid value: {...}: field is immutable` becomes `field is immutable`. A path such as `env[name="PORT"]` stays.
+/// Removes quoted objects and diffs from a message, and limits its length. `Invalid value: {...}: field is
+/// immutable` becomes `field is immutable`. A field path such as `env[name="PORT"]` stays.
 pub fn without_values(message: &str) -> String {
-    // Server-side apply lists its errors on lines that begin with a field's path. Other lines are a diff of values.
-    let mut lines = message.lines();
+    // Server-side apply puts each error on its own line, and those lines are kept. But if any line starts with `-`
+    // or `+`, the lines after the first are a diff of values, and are dropped.
     let is_a_diff = message.contains("\n-") || message.contains("\n+");
-    let first = lines.next();
-    let kept: Vec<_> = first
-        .into_iter()
-        .chain(lines.filter(|_| !is_a_diff))
-        .map(|line| without_a_quoted_object(line.trim()))
-        .collect();
+    let lines_to_keep = if is_a_diff { 1 } else { usize::MAX };
+    let kept: Vec<_> =
+        message.lines().take(lines_to_keep).map(|line| without_a_quoted_object(line.trim())).collect();
     let kept = kept.join(" ");
     kept[..kept.floor_char_boundary(LONGEST_QUOTE)].trim().to_owned()
 }
 
-/// A value may have brackets of its own, so all goes from the first that opens an object or a list to the last.
+/// Removes a quoted object or list from one line. The value may contain brackets of its own, so everything from the
+/// first opening bracket to the last closing bracket is removed.
 fn without_a_quoted_object(line: &str) -> String {
     let Some(start) = ["{", "map[", "value: ["].iter().filter_map(|opening| line.find(opening)).min() else {
         return line.to_owned();

@@ -1,4 +1,4 @@
-//! One write of an upgrade, sent as a dry run, with the API server's answer.
+//! Defines a step: one write of an upgrade that was sent as a dry run, together with the API server's answer.
 
 use std::sync::Arc;
 
@@ -18,12 +18,13 @@ pub enum Action {
 
 #[derive(Clone)]
 pub struct DryRunStep {
-    /// With the namespace that the request went to, if the kind is in one.
+    /// The object's id. For a namespaced kind, it has the namespace that the request went to.
     pub id: Id,
     pub action: Action,
-    /// Null if the object does not exist.
+    /// The object in the cluster, or null if it does not exist.
     pub before: Value,
-    /// Null after a deletion. After a refusal it is what was sent, or for a patch the object as it was.
+    /// The object as the API server would store it, or null for a deletion. If the write was refused, this is the
+    /// object that was sent, or the unchanged object if only a patch was sent.
     pub after: Value,
     pub refusal: Option<ApiError>,
     /// The texts of the answer's `Warning` headers.
@@ -31,13 +32,15 @@ pub struct DryRunStep {
     pub is_hook: bool,
 }
 
+/// The API server's response to a dry run, with the texts of its `Warning` headers.
 pub struct Answer {
     pub result: ApiResult,
     pub warnings: Vec<String>,
 }
 
 impl DryRunStep {
-    /// `sent` is the whole object, or null for a deletion.
+    /// Builds a step from a request and its answer. `before` is the object in the cluster, or null for a creation.
+    /// `sent` is the whole new object, or null for a deletion.
     pub fn new(namespace: Option<&str>, before: Value, sent: Value, answer: Answer) -> Self {
         let action = match (&before, &sent) {
             (_, Value::Null) => Action::Delete,
@@ -59,7 +62,8 @@ impl DryRunStep {
         Self { id, action, before, after, refusal, warnings: answer.warnings, is_hook: false }
     }
 
-    /// Whether it changes more than labels and annotations, as a chart's new version label does on every object.
+    /// Whether the step changes anything outside `metadata` and `status`. A new chart version changes a label on
+    /// every object, and that alone does not count. A refused step always counts, because its result is not known.
     pub fn changes_content(&self) -> bool {
         self.refusal.is_some() || content(&self.before).ne(content(&self.after))
     }
@@ -72,12 +76,14 @@ impl DryRunStep {
         self.changes_content() || self.changes_metadata("labels") || self.changes_metadata("annotations")
     }
 
-    /// A hook Job or Pod, which can do anything to the cluster while it runs.
+    /// Whether the step starts a hook Job or Pod, which can change anything in the cluster while it runs.
     pub fn runs_a_program(&self) -> bool {
         self.is_hook && self.action != Action::Delete && ["Job", "Pod"].contains(&self.id.kind.as_str())
     }
 
-    /// Built-in groups have no dot, as `apps`, or else end in `.k8s.io`. So do a few CRDs, the Gateway API's among them.
+    /// Whether the object's API group is not built into Kubernetes. A built-in group has no dot, like `apps`, or
+    /// ends in `.k8s.io`. Some CRDs end in `.k8s.io` too, such as the Gateway API's, so the built-in groups are
+    /// listed.
     pub fn is_about_a_custom_resource(&self) -> bool {
         const BUILT_IN: [&str; 12] = [
             "admissionregistration",
@@ -97,7 +103,7 @@ impl DryRunStep {
         group.contains('.') && !group.strip_suffix(".k8s.io").is_some_and(|name| BUILT_IN.contains(&name))
     }
 
-    /// The object as the cluster has it, or else as it was sent.
+    /// Returns the step's object as the cluster has it, or the new object if it does not exist yet.
     pub fn object_in(&self, cluster: &Cluster) -> Object {
         let body = if self.before.is_null() { &self.after } else { &self.before };
         let place = Place::Cluster { kubectl_options: cluster.kubectl_options.clone() };
@@ -115,6 +121,7 @@ fn content(body: &Value) -> impl Iterator<Item = (&String, &Value)> {
 }
 
 impl Cluster {
+    /// Sends one write as a dry run. `collection` is the URL path of the kind in the object's namespace.
     pub fn dry_run(&self, collection: &str, write: Write, field_manager: Option<&str>) -> Answer {
         match write.request(collection, WriteOptions { field_manager, dry_run: true }) {
             Ok(request) => self.runtime.block_on(self.answer_to(request)),
@@ -125,8 +132,11 @@ impl Cluster {
         }
     }
 
-    /// A 500 may be a hiccup. But a webhook that is down gives one too, and so does a wrong type under server-side
-    /// apply. So the request is sent once more, and a second 500 is a refusal.
+    /// Sends a request, and returns the result with its warnings.
+    ///
+    /// After a 500 the request is sent once more. A 500 may be a passing fault, but the API server also gives it
+    /// for an admission webhook that is down, and for a field of the wrong type under server-side apply. A second
+    /// 500 therefore counts as a refusal.
     pub(super) async fn answer_to(&self, request: http::Request<Vec<u8>>) -> Answer {
         let what = describe(&request);
         let mut response = self.exchange(request.clone()).await;

@@ -1,7 +1,7 @@
-//! Fields that the API server does not know. Under Helm 3 it drops them and only sends a `Warning` header; under
-//! server-side apply it refuses the object.
+//! Reports fields that the API server does not know. Under client-side apply, as in Helm 3, the server drops such a
+//! field and only sends a `Warning` header. Under server-side apply it refuses the object.
 //!
-//! A common cause is a chart whose `crds/` folder has gained the field, since Helm never upgrades those CRDs.
+//! A common cause is a new field in a CRD in the chart's `crds/` folder, because Helm never upgrades those CRDs.
 
 use serde_json::Value;
 
@@ -12,6 +12,8 @@ use crate::problem::{Problem, Rule, listed};
 use crate::repair::Plan;
 use crate::yaml::{Path, Source};
 
+/// Adds a problem for each object that would lose fields. If an object is refused because the cluster's CRD is
+/// older than the chart's, the help line of that refusal is changed to say so.
 pub fn review(steps: &[DryRunStep], release: &Release, manifests: &Manifests, plan: &mut Plan) {
     for step in steps {
         let dropped: Vec<_> = step
@@ -20,24 +22,26 @@ pub fn review(steps: &[DryRunStep], release: &Release, manifests: &Manifests, pl
             .filter_map(|text| text.strip_prefix("unknown field \"")?.strip_suffix('"'))
             .collect();
         if let Some(failure) = &step.refusal {
-            // Such a message ends in `.spec.lining: field not declared in schema`.
+            // The refusal of an unknown field ends like this: `.spec.size: field not declared in schema`.
             let undeclared = failure
                 .message()
                 .split(": field not declared in schema")
                 .filter_map(|before| before.rsplit(' ').next()?.strip_prefix('.'));
-            let Some(help) = stale_crd(step, &undeclared.collect::<Vec<_>>(), release) else { continue };
+            let Some(help) = help_for_outdated_crd(step, &undeclared.collect::<Vec<_>>(), release) else {
+                continue;
+            };
             let id = manifests.of(step).id;
             for refusal in
                 plan.predicted_refusals.iter_mut().filter(|refusal| refusal.object_id() == Some(&id))
             {
                 refusal.help = Some(help.clone().into());
             }
-        } else if !dropped.is_empty() && !steps.iter().any(|other| may_teach_the_field(other, step)) {
+        } else if !dropped.is_empty() && !steps.iter().any(|other| may_update_the_crd(other, step)) {
             let what = format!(
                 "the API server does not know {}, and will store the object without it",
                 listed(dropped.iter().map(|field| format!("`{field}`")))
             );
-            let help = stale_crd(step, &dropped, release)
+            let help = help_for_outdated_crd(step, &dropped, release)
                 .unwrap_or_else(|| "check the field's spelling and its indentation".into());
             plan.problems.push(
                 Problem::about(Rule::FieldDropped, &manifests.of(step), &Path::dotted("metadata.name"), what)
@@ -47,8 +51,9 @@ pub fn review(steps: &[DryRunStep], release: &Release, manifests: &Manifests, pl
     }
 }
 
-/// The upgrade changes the object's CRD, or runs a hook that may.
-fn may_teach_the_field(other: &DryRunStep, step: &DryRunStep) -> bool {
+/// Whether the step `other` may add the unknown field to the CRD of `step`'s object. That is so if `other` changes
+/// a CRD of the same API group, or is a `pre-` hook Job or Pod, which could do the same.
+fn may_update_the_crd(other: &DryRunStep, step: &DryRunStep) -> bool {
     let is_its_crd =
         other.id.kind == "CustomResourceDefinition" && other.after["spec"]["group"] == step.id.group;
     let runs_first = other.runs_a_program()
@@ -58,8 +63,9 @@ fn may_teach_the_field(other: &DryRunStep, step: &DryRunStep) -> bool {
     step.is_about_a_custom_resource() && (runs_first || (is_its_crd && other.changes_content()))
 }
 
-/// What to do, if the chart's own CRD has one of these fields that the cluster's lacks.
-fn stale_crd(step: &DryRunStep, fields: &[&str], release: &Release) -> Option<String> {
+/// Returns advice to update the CRD, if the chart's `crds/` folder declares one of the `fields` that the API server
+/// does not know.
+fn help_for_outdated_crd(step: &DryRunStep, fields: &[&str], release: &Release) -> Option<String> {
     if fields.is_empty() || !step.is_about_a_custom_resource() {
         return None;
     }
@@ -75,7 +81,7 @@ fn stale_crd(step: &DryRunStep, fields: &[&str], release: &Release) -> Option<St
     })
 }
 
-/// `field` is a path such as `spec.shelves[0].lining`.
+/// Whether an OpenAPI schema declares `field`, which is a path such as `spec.ports[0].name`.
 fn declares(schema: &Value, field: &str) -> bool {
     let mut inner = schema;
     for part in field.split('.') {

@@ -1,12 +1,13 @@
-//! The steps that a release's hooks will take. Helm simply creates each hook, after it has deleted the old one if
-//! the hook's delete policy says so.
-//! <https://github.com/helm/helm/blob/v4.2.0/pkg/action/hooks.go>
+//! Sends a release's hooks as dry runs, because the rehearsal itself runs Helm with `--no-hooks`.
+//!
+//! Helm's handling of hooks is simple enough to imitate: it deletes the old object if the hook's delete policy says
+//! so, and then creates the hook. <https://github.com/helm/helm/blob/v4.2.0/pkg/action/hooks.go>
 
 use indexmap::IndexSet;
 use kube_core::params::DeleteParams;
 use serde_json::{Value, json};
 
-use super::{Rehearsal, Stage};
+use super::{Rehearsal, Rehearser};
 use crate::cluster::dry_run::{Action, Answer, DryRunStep, Manifests};
 use crate::cluster::{ApiError, ApiResult, CONCURRENCY, Cluster, Write};
 use crate::helm::wrapper::release::Hook;
@@ -17,8 +18,9 @@ use crate::repair::Plan;
 use crate::system::parallel;
 use crate::yaml::{Path, Source};
 
-impl Stage<'_> {
-    /// `phase` is `pre` or `post`. The steps come in the order in which Helm takes them.
+impl Rehearser<'_> {
+    /// Returns the writes that Helm will make for the hooks of one `phase`, which is `pre` or `post`. They come in
+    /// Helm's order: by weight, and then by name.
     pub(super) fn hook_steps(&self, rehearsal: &Rehearsal, phase: &str) -> Vec<DryRunStep> {
         if self.call.has("no-hooks") {
             return Vec::new();
@@ -31,7 +33,7 @@ impl Stage<'_> {
             .into_iter()
             .flat_map(|hook| self.objects_of(hook).into_iter().map(move |object| (hook, object)))
             .collect();
-        let sender = Sender {
+        let sender = HookSender {
             cluster: self.cluster,
             is_server_side: rehearsal.release.is_server_side_applied(),
             sends_dry_runs: rehearsal.has_answers(),
@@ -50,6 +52,7 @@ impl Stage<'_> {
         steps.into_iter().flatten().map(|step| DryRunStep { is_hook: true, ..step }).collect()
     }
 
+    /// Parses the hook's manifest. Returns no objects if it cannot be parsed.
     fn objects_of(&self, hook: &Hook) -> Vec<Object> {
         let read = || {
             let streams = [Stream::read(
@@ -64,13 +67,16 @@ impl Stage<'_> {
     }
 }
 
-struct Sender<'s> {
+/// Sends the dry runs for hooks.
+struct HookSender<'s> {
     cluster: &'s Cluster,
     is_server_side: bool,
     sends_dry_runs: bool,
 }
 
-impl Sender<'_> {
+impl HookSender<'_> {
+    /// Returns the writes for one object of a hook: its creation, and any deletion of the object that is in the
+    /// cluster already, before or after the creation.
     fn steps(&self, hook: &Hook, object: &Object) -> ApiResult<Vec<DryRunStep>> {
         let Some(resource) = self.cluster.discover_version(&object.api_version, &object.id.kind)? else {
             let message = format!("the cluster has no kind {} in {}", object.id.kind, object.api_version);
@@ -84,7 +90,8 @@ impl Sender<'_> {
             (resource.namespaced.then(|| self.cluster.namespace_of(object)), &object.id.name);
         let mut body = object.body();
         Path::dotted("metadata.namespace").set(&mut body, json!(namespace));
-        // Helm does not read a hook before it creates it, so the account need not be allowed to.
+        // Helm does not read a hook before it creates it, so Helm's account may lack permission to. A failed read
+        // counts as "not there".
         let live = if name.is_empty() {
             None
         } else {
@@ -125,15 +132,21 @@ impl Sender<'_> {
                     .as_ref()
                     .is_err_and(|failure| failure.status.is_some_and(|status| statuses.contains(&status)))
         };
+        // The apply may have been refused only because the dry run has not deleted the old object, so try a
+        // creation.
         if self.is_server_side && is_about_the_old_one(&answer, &[409, 422]) {
             answer = send(Write::Create(&body));
         }
-        // A creation is validated before its name is looked up, so "already exists" means that it is valid.
+        // The API server validates a new object before it checks the name, so "already exists" means that the hook
+        // is valid.
         if is_about_the_old_one(&answer, &[409]) {
             answer.result = Ok(body.clone());
         }
 
-        let mut steps: Vec<_> = live.iter().filter(|_| deletes_first).map(deletion).collect();
+        let mut steps = Vec::new();
+        if deletes_first && let Some(live) = &live {
+            steps.push(deletion(live));
+        }
         let before = if self.is_server_side && !deletes_first {
             live.clone().unwrap_or_default()
         } else {
@@ -142,19 +155,20 @@ impl Sender<'_> {
         let creation = DryRunStep::new(namespace, before, body.clone(), answer);
         let deletes_after = !deletes_first && has_policy("hook-succeeded") && creation.refusal.is_none();
         steps.push(creation);
-        if deletes_after {
-            steps.extend(live.as_ref().map(deletion));
+        if deletes_after && let Some(live) = &live {
+            steps.push(deletion(live));
         }
         Ok(steps)
     }
 }
 
-/// A PersistentVolumeClaim or a Namespace that is a hook is deleted and created again on each run.
+/// Returns a problem for each existing PersistentVolumeClaim or Namespace that Helm will delete because it is a
+/// hook. By default, Helm deletes a hook and creates it again on every run.
 pub fn deleted_data(steps: &[DryRunStep], rendered: &[Object], manifests: &Manifests) -> Vec<Problem> {
-    let is_mounted_by = |claim: &str, hooks: bool| {
+    let is_mounted_by = |pvc: &str, hooks: bool| {
         let mut mounting =
             rendered.iter().filter(|object| object.is_hook() == hooks).filter_map(Object::mounted_claims);
-        mounting.any(|claims| claims.iter().any(|name| name == claim))
+        mounting.any(|pvcs| pvcs.iter().any(|name| name == pvc))
     };
     let hooks: IndexSet<_> = rendered
         .iter()
@@ -168,26 +182,27 @@ pub fn deleted_data(steps: &[DryRunStep], rendered: &[Object], manifests: &Manif
     {
         let (rule, with) = match step.id.kind.as_str() {
             "Namespace" => (Rule::NamespaceDeleted, "everything in it"),
-            // One that only other hooks mount is their scratch space.
+            // A PVC that only hooks mount is their scratch space, so its deletion is not reported.
             "PersistentVolumeClaim"
                 if is_mounted_by(&step.id.name, false) || !is_mounted_by(&step.id.name, true) =>
             {
-                (Rule::ClaimDeleted, "perhaps its volume")
+                (Rule::ClaimDeleted, "perhaps the data on its volume")
             }
             _ => continue,
         };
         if seen.insert(&step.id) {
-            let what = format!("it is a hook, so Helm will delete the one that is there now, and {with}");
+            let what = format!("it is a hook, so Helm will delete the existing {}, and {with}", step.id.kind);
             let problem = Problem::about(rule, &manifests.of(step), &Path::dotted("metadata.name"), what);
-            let help = "make it an ordinary object of the chart; `helm.sh/resource-policy: keep` does not protect a hook";
+            let help = "remove its `helm.sh/hook` annotation, to make it an ordinary object of the chart; `helm.sh/resource-policy: keep` does not protect a hook";
             problems.push(problem.risking(Risk::certain(Harm::DataDeleted)).with_help(help));
         }
     }
     problems
 }
 
-/// An invalid test Pod does not fail an upgrade, since Helm sends it only for `helm test`.
-pub fn spare_those_that_do_not_run(rendered: &[Object], operation: &str, plan: &mut Plan) {
+/// Marks a refusal as uncertain if it is about a hook that this `operation` does not run. For example, an invalid
+/// test Pod does not fail an upgrade, because Helm sends it only for `helm test`.
+pub fn downgrade_refusals_of_unused_hooks(rendered: &[Object], operation: &str, plan: &mut Plan) {
     let is_idle = |object: &&Object| {
         object.annotation("helm.sh/hook").is_some_and(|events| !events.contains(operation))
     };

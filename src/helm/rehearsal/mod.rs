@@ -1,8 +1,11 @@
-//! Runs the user's own Helm command against a proxy that turns every write into a dry run.
+//! Rehearses the user's Helm command: runs it against a proxy that turns every write into a dry run.
 //!
-//! Helm's merging has too many details to imitate. The rehearsal's record has every request that Helm will send, in
-//! Helm's order and with the API server's answer, and also the release's manifest and hooks. Helm would wait for hooks
-//! and for pods that never come, so it rehearses without them, and [`hooks`] and [`pods`] try those out afterwards.
+//! The way in which Helm computes its patches has too many details to imitate, so the real Helm is used. The proxy
+//! records every write that Helm will send, in Helm's order and with the API server's answer. It also records the
+//! release's manifest and hooks.
+//!
+//! A dry run starts no pods, so Helm would wait in vain for hooks and rollouts. The rehearsal therefore runs with
+//! `--no-hooks` and without `--wait`, and [`hooks`] and [`pods`] send dry runs for hooks and pods afterwards.
 
 mod dropped_fields;
 mod hooks;
@@ -19,12 +22,13 @@ use super::wrapper::release::{self, Release};
 use super::wrapper::template::without_banner;
 use super::wrapper::{CLUSTER_OPTIONS, DryRun, Helm, HelmCall, Repair, Route, captured};
 use crate::cluster::Cluster;
-use crate::cluster::dry_run::proxy::{self, Caller, Entrance, Record};
+use crate::cluster::dry_run::proxy::{self, Caller, ProxyAccess, Recording};
 use crate::cluster::dry_run::{Action, DryRunStep};
 use crate::problem::{Error, Result};
 use crate::run::Settings;
 
-/// These would make Helm wait, undo its work, send nothing, or print what is not needed.
+/// The options that are removed for a rehearsal. They would make Helm wait, undo its work, send no requests, or
+/// change its output.
 const NOT_REHEARSED: [&str; 9] = [
     "wait",
     "wait-for-jobs",
@@ -36,11 +40,12 @@ const NOT_REHEARSED: [&str; 9] = [
     "hide-secret",
     "output",
 ];
+/// The options that are removed when an install or upgrade is turned into `helm template`.
 const ONLY_OF_UPGRADE: [&str; 6] =
     ["install", "history-max", "reset-values", "reuse-values", "reset-then-reuse-values", "server-side"];
 
-/// One Helm command, and where it runs.
-pub struct Stage<'s> {
+/// Rehearses one Helm command against one cluster.
+pub struct Rehearser<'s> {
     pub settings: &'s Settings<'s>,
     pub helm: &'s Helm<'s>,
     pub call: &'s HelmCall,
@@ -49,33 +54,39 @@ pub struct Stage<'s> {
 
 pub enum Outcome {
     Rehearsed(Box<Rehearsal>),
-    /// The real Helm would fail in the same way, before it changes the release.
+    /// Helm failed before it began to change the release, as for an error in a template. A real run would fail in
+    /// the same way.
     HelmFailed(Output),
 }
 
+/// What a rehearsal has found out.
 pub struct Rehearsal {
     pub release: Release,
     extent: Extent,
+    /// The writes that Helm sent, in order. Hooks are not among them.
     steps: Vec<DryRunStep>,
-    /// How many of the steps come before even the hooks.
+    /// How many of the first steps come before the pre-install or pre-upgrade hooks. Those steps create the CRDs in
+    /// `crds/` and the namespace.
     preparations: usize,
-    /// Helm has failed by itself after it had begun to apply.
+    /// Set if Helm exited with an error after it had begun to apply the release.
     failure: Option<Failure>,
 }
 
+/// How much of the Helm command could be rehearsed.
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Extent {
     /// The API server has answered each step.
     Answered,
-    /// The steps are known, and the user has asked for no dry runs.
+    /// The steps are known, but were not sent to the API server, because of `--no-dry-run` or `--dry-run=client`.
     Unanswered,
-    /// Only the manifest is known, for this reason.
+    /// Only the manifest is known. The text tells the user why.
     Rendered(&'static str),
 }
 
+/// The error with which Helm exited partway through the release.
 struct Failure {
     message: String,
-    /// The objects that it was probably about, as they are in the cluster.
+    /// The objects that probably caused the error, as they are in the cluster.
     suspects: Vec<Value>,
 }
 
@@ -89,22 +100,26 @@ impl Rehearsal {
         self.extent == Extent::Answered
     }
 
+    /// Whether the rehearsal shows which objects Helm will delete.
     pub fn shows_deletions(&self) -> bool {
         !matches!(self.extent, Extent::Rendered(_))
     }
 }
 
-impl Stage<'_> {
-    /// `--dry-run=server`, typed by someone who wants the findings. A plugin or an `--output` wants Helm's answer.
+impl Rehearser<'_> {
+    /// Whether the user passed `--dry-run=server` only to see the findings, so that Helm need not run after the
+    /// rehearsal. With `--output`, or when a plugin is the caller, Helm's own output is wanted too.
     pub fn is_preflight(&self) -> bool {
         self.call.dry_run() == Some(DryRun::Server)
             && self.call.value("output").is_none()
             && self.settings.system.variable("HELM_PLUGIN_NAME").is_none()
     }
 
+    /// Runs the Helm command through the proxy, with `repair` applied to the render if there is one.
     pub fn rehearse(&self, repair: Option<&Repair>) -> Result<Outcome> {
         let is_rollback = self.call.route() == Route::Rollback;
-        // Any other driver writes the revision where the proxy cannot stop it, or does not show it.
+        // Only the Secret and ConfigMap drivers store a revision through the API server. With `sql`, Helm would
+        // store a real revision that the proxy cannot stop. With `memory`, the proxy would never see the revision.
         let driver = self.settings.system.variable("HELM_DRIVER").unwrap_or_default();
         if !["", "secret", "secrets", "configmap", "configmaps"].contains(&driver.as_str()) {
             let release = if is_rollback {
@@ -124,15 +139,16 @@ impl Stage<'_> {
             .without(&CLUSTER_OPTIONS)
             .with("no-hooks", "true");
         if !is_rollback && !self.is_preflight() {
-            // This validation takes long, and the real run still does it before it applies anything.
+            // OpenAPI validation is slow, and the real run still validates before it applies anything.
             call = call.with("disable-openapi-validation", "true");
         }
         let (output, record) = self.through_the_proxy(&call, repair, sends_dry_runs)?;
         let Some(revision) = &record.revision else {
             return self.without_a_revision(output, &record);
         };
-        let release = Release::stored_by(revision)
-            .ok_or_else(|| Error::new("the revision that Helm would store cannot be read"))?;
+        let release = Release::stored_by(revision).ok_or_else(|| {
+            Error::new("cannot decode the release revision that Helm tried to store during the rehearsal")
+        })?;
         let failure = (!output.status.success()).then(|| {
             let said = String::from_utf8_lossy(&output.stderr);
             let message = said.rsplit_once("Error: ").map_or(&*said, |(_, last)| last).trim().to_owned();
@@ -150,9 +166,10 @@ impl Stage<'_> {
         call: &HelmCall,
         repair: Option<&Repair>,
         sends_dry_runs: bool,
-    ) -> Result<(Output, Record)> {
-        let helm = |proxy: &Entrance| {
-            // Each of the three would do. Together they leave no way past the proxy, even for a script that adds one.
+    ) -> Result<(Output, Recording)> {
+        let helm = |proxy: &ProxyAccess| {
+            // Any one of these three options should send Helm to the proxy. All three are set so that Helm cannot
+            // reach the real cluster, even if `helm` is a script that adds a cluster option of its own.
             let call = call
                 .clone()
                 .with("kubeconfig", &proxy.kubeconfig.to_string_lossy())
@@ -167,12 +184,15 @@ impl Stage<'_> {
         Ok((output?, record))
     }
 
-    /// Helm has failed before it stored a revision. After CRDs from `crds/` that may be only because a dry run has not
-    /// created them, so such a first install is planned from `helm template`.
-    fn without_a_revision(&self, output: Output, record: &Record) -> Result<Outcome> {
+    /// Handles a rehearsal in which Helm exited before it stored a revision.
+    ///
+    /// Usually the real run would fail too. The exception is a chart that installs CRDs from `crds/`: a dry run
+    /// does not create them, so Helm may have failed only because their kinds are unknown. The manifest for such a
+    /// first install comes from `helm template` instead.
+    fn without_a_revision(&self, output: Output, record: &Recording) -> Result<Outcome> {
         if output.status.success() {
             return Err(Error::new(
-                "Helm has succeeded without storing a revision, so it cannot be told what it will apply",
+                "Helm finished the rehearsal without storing a revision, so selector-guard cannot tell what Helm will apply",
             ));
         }
         let is_a_new_crd =
@@ -193,19 +213,21 @@ impl Stage<'_> {
                     template.with("api-versions", &format!("{group}/{version},{group}/{version}/{kind}"));
             }
         }
-        // If that fails too, nothing is known, and the real Helm says whether the chart is at fault.
+        // If `helm template` fails too, the manifest is empty, and the real Helm run reports any error in the
+        // chart.
         let rendered = captured(self.helm.command(&template, None)?)?;
         let manifest = without_banner(&String::from_utf8_lossy(&rendered.stdout)).1.to_owned();
         let release = Release::of_manifest(self.call.operands().get(1).unwrap_or(&""), manifest);
         Ok(Rehearsal::only_rendered(
             release,
-            "the chart's templates need the CRDs that it has yet to install",
+            "the chart's templates need CRDs from its `crds/` folder, which are not installed yet",
         ))
     }
 }
 
-/// A post-renderer or a getter plugin inherits this environment, so it too can only rehearse.
-fn point_at(proxy: &Entrance, helm: &mut Command) {
+/// Points Helm's environment at the proxy. A post-renderer or a getter plugin inherits the environment, so its
+/// writes become dry runs too.
+fn point_at(proxy: &ProxyAccess, helm: &mut Command) {
     for (name, _) in std::env::vars_os().filter(|(name, _)| name.to_string_lossy().starts_with("HELM_KUBE")) {
         helm.env_remove(name);
     }

@@ -1,7 +1,7 @@
-//! Sends one Pod from each new or changed pod template as a dry run.
+//! Checks that new pods would be admitted, by sending one Pod from each new or changed pod template as a dry run.
 //!
-//! Pod Security, LimitRanges, quotas and most admission policies judge Pods, and not the workloads that make them. So
-//! the API server takes a Deployment whose pods it will refuse, and the rollout then never starts.
+//! Pod Security, LimitRanges, ResourceQuotas and most admission policies check Pods, and not the workloads that
+//! create them. So the API server can accept a Deployment and then refuse its pods, and the rollout never starts.
 
 use serde_json::{Value, json};
 
@@ -13,18 +13,27 @@ use crate::problem::{Harm, Problem, Risk, Rule, listed};
 use crate::system::parallel;
 use crate::yaml::Path;
 
-/// `is_patient` says that this is a first install which does not wait, so that its pods may as well start later.
+/// Returns a problem for each workload whose new pods the API server would refuse.
+///
+/// `pods_may_start_later` is true for a first install without `--wait`. Such an install succeeds even if its pods
+/// need a ServiceAccount that someone creates afterwards.
 pub fn review(
     cluster: &Cluster,
     steps: &[DryRunStep],
     manifests: &Manifests,
-    is_patient: bool,
+    pods_may_start_later: bool,
 ) -> Vec<Problem> {
-    // A bare Pod has been a step of its own.
-    let with_position =
-        |(position, step)| Some((position, Rollout::of(step).filter(|_| step.id.kind != "Pod")?));
-    let rollouts: Vec<_> = steps.iter().enumerate().filter_map(with_position).collect();
-    // Helm waits for each hook. Any other workload's controller keeps trying, and so gains from later steps too.
+    let mut rollouts = Vec::new();
+    for (position, step) in steps.iter().enumerate() {
+        // A bare Pod has been sent as a dry run already, in its own step.
+        if step.id.kind != "Pod"
+            && let Some(rollout) = Rollout::of(step)
+        {
+            rollouts.push((position, rollout));
+        }
+    }
+    // The steps that can affect a workload's pods. Helm waits for each hook, so only the steps before a hook count.
+    // Any other workload's controller keeps retrying, so later steps count too.
     let earlier = |position: usize| if steps[position].is_hook { &steps[..position] } else { steps };
     let pods = parallel::map(&rollouts, CONCURRENCY, |(position, rollout)| {
         try_pod(cluster, rollout, rollout.template, earlier(*position))
@@ -34,9 +43,9 @@ pub fn review(
     for ((position, rollout), pod) in rollouts.iter().zip(&pods) {
         let Some(failure) = &pod.refusal else { continue };
         let (object, cause) = (manifests.of(rollout.step), Cause::of(failure));
-        // A namespace's `default` ServiceAccount comes a moment after the namespace.
+        // Kubernetes creates a namespace's `default` ServiceAccount a moment after the namespace.
         let lacks_only_the_default = failure.message().contains(r#"serviceaccount "default" not found"#);
-        // Helm needs no permission to create Pods, so its lack is not worth a word on every upgrade.
+        // Helm's account does not need permission to create Pods, so lacking it is not reported on every upgrade.
         if cause == Cause::Permission {
             continue;
         }
@@ -47,30 +56,32 @@ pub fn review(
         let is_certain = match cause {
             Cause::Quota if !rollout.starts_now() || only_takes_an_old_pods_place(rollout) => continue,
             Cause::Quota => {
+                // Another workload of the release may free some quota while it rolls out or scales down.
                 let may_make_room = |((_, other), its_pod): (&(usize, Rollout), &DryRunStep)| {
                     other.stops_an_old_pod_first()
                         || (other.step.action == Action::Update && its_pod.refusal.is_none())
                 };
                 !rollouts.iter().zip(&pods).any(may_make_room) && !steps.iter().any(scales_down)
             }
-            // A policy may treat a person's Pod otherwise than a controller's. That is likely if it also refuses
-            // a Pod like those that are running.
+            // A policy may refuse a Pod from the user's account and still admit the same Pod from a controller.
+            // That is likely if it also refuses a Pod from the running template, so the refusal is then uncertain.
             Cause::Policy if rollout.old_template.is_object() => {
                 try_pod(cluster, rollout, rollout.old_template, steps).refusal.is_none()
             }
-            _ if lacks_an_account(failure) => {
+            _ if lacks_a_service_account(failure) => {
+                // A hook Job or Pod may create the missing ServiceAccount.
                 let may_be_made =
                     earlier(*position).iter().any(|step| step.runs_a_program() && step.id != rollout.step.id);
-                !may_be_made && (rollout.step.is_hook || !is_patient)
+                !may_be_made && (rollout.step.is_hook || !pods_may_start_later)
             }
             _ => true,
         };
         let what = format!("the API server refuses its pods: {}", reason(failure));
         let help = match cause {
             Cause::Quota => {
-                "ask for less, have the quota raised, or let an old pod go first with `maxUnavailable: 1`"
+                "request fewer resources, have the ResourceQuota raised, or set `maxUnavailable: 1` so that an old pod stops first"
             }
-            _ => "correct the pod template, or what refuses it; as it is, no new pod would ever start",
+            _ => "correct the pod template, or the policy that refuses it; otherwise no new pod will start",
         };
         let risk =
             Risk { is_certain: is_certain && rollout.starts_now(), ..Risk::certain(Harm::UpgradeFails) };
@@ -82,7 +93,7 @@ pub fn review(
     }
     if !not_tried.is_empty() {
         let what = format!(
-            "a dry run says nothing about the pods of {}: the upgrade changes what judges them",
+            "a dry run cannot check the pods of {}: the upgrade changes something that their admission depends on",
             listed(not_tried)
         );
         problems.push(Problem::new(Rule::NotCompared, what));
@@ -90,10 +101,12 @@ pub fn review(
     problems
 }
 
+/// Sends a Pod made from `template` as a dry run, and returns the answer as a step.
 fn try_pod(cluster: &Cluster, rollout: &Rollout, template: &Value, earlier: &[DryRunStep]) -> DryRunStep {
     let (mut pod, namespace) =
         (pod_from(template, &rollout.step.after), rollout.step.id.namespace.as_deref());
-    // A dry run has not stored the release's new ServiceAccount, and its lack would hide every other refusal.
+    // A ServiceAccount that the release creates does not exist after a dry run, and "not found" would hide every
+    // other refusal. The Pod is sent with the `default` ServiceAccount instead.
     let is_its_new_account = |step: &DryRunStep| {
         let is_new_here = step.action == Action::Create && step.id.namespace.as_deref() == namespace;
         is_new_here && step.id.kind == "ServiceAccount" && pod["spec"]["serviceAccountName"] == step.id.name
@@ -104,7 +117,7 @@ fn try_pod(cluster: &Cluster, rollout: &Rollout, template: &Value, earlier: &[Dr
     }
     let mut answer =
         cluster.dry_run(&Resource::built_in("", "Pod").url(namespace), Write::Create(&pod), None);
-    // A policy may be about that very account.
+    // A refusal that mentions a ServiceAccount may be caused by the substituted `default`, so it is ignored.
     if borrows_an_account
         && answer.result.as_ref().is_err_and(|failure| {
             failure.message().to_lowercase().replace(' ', "").contains("serviceaccount")
@@ -115,19 +128,19 @@ fn try_pod(cluster: &Cluster, rollout: &Rollout, template: &Value, earlier: &[Dr
     DryRunStep::new(namespace, Value::Null, pod, answer)
 }
 
-/// As its controller would make it, as far as admission can tell.
+/// Builds the Pod that the workload's controller would create, in the fields that matter for admission.
 fn pod_from(template: &Value, workload: &Value) -> Value {
     let (name, mut spec) = (workload["metadata"]["name"].as_str().unwrap_or("pod"), template["spec"].clone());
     let mut volumes = spec["volumes"].as_array().cloned().unwrap_or_default();
-    for claim in workload["spec"]["volumeClaimTemplates"].as_array().into_iter().flatten() {
-        let volume = claim["metadata"]["name"].as_str().unwrap_or_default();
+    for claim_template in workload["spec"]["volumeClaimTemplates"].as_array().into_iter().flatten() {
+        let volume = claim_template["metadata"]["name"].as_str().unwrap_or_default();
         volumes.retain(|other| other["name"] != volume);
         volumes.push(
             json!({"name": volume, "persistentVolumeClaim": {"claimName": format!("{volume}-{name}-0")}}),
         );
     }
     spec["volumes"] = volumes.into();
-    // Policies against bare Pods look for an owner.
+    // Policies that forbid bare Pods look for an owner reference, so the Pod gets one.
     let owner_kind = match workload["kind"].as_str() {
         Some("Deployment") => Some("ReplicaSet"),
         Some("CronJob") => Some("Job"),
@@ -144,7 +157,7 @@ fn pod_from(template: &Value, workload: &Value) -> Value {
     json!({"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": spec})
 }
 
-/// The old pod goes first, and the new one asks for no more than that had.
+/// Whether the rollout needs no extra quota: an old pod stops first, and the new pod has the same `resources`.
 fn only_takes_an_old_pods_place(rollout: &Rollout) -> bool {
     let resources = |template: &Value| {
         let containers =
@@ -159,11 +172,12 @@ fn scales_down(step: &DryRunStep) -> bool {
     replicas(&step.after) < replicas(&step.before)
 }
 
-fn lacks_an_account(failure: &ApiError) -> bool {
+fn lacks_a_service_account(failure: &ApiError) -> bool {
     failure.message().contains("error looking up service account")
 }
 
-/// Without the Pod's made-up name, which nobody could look up.
+/// Returns the API server's reason without the `pods "web-x7k2p" is forbidden:` prefix, because no Pod of that
+/// generated name exists.
 fn reason(failure: &ApiError) -> String {
     let reason = refusal::reason(&failure.answer, false);
     reason.split_once(" is forbidden: ").map_or(reason.as_str(), |(_, cause)| cause).to_owned()

@@ -1,7 +1,7 @@
-//! Looks up the Secrets, ConfigMaps and keys that new pods require.
+//! Checks that the Secrets, ConfigMaps and keys that new pods require will exist.
 //!
-//! The API server takes a Pod whose Secret is missing, and the kubelet then cannot start it. That is an outage where
-//! the old pod has been stopped first, as a StatefulSet's is.
+//! The API server accepts a Pod whose Secret is missing, but the kubelet cannot start it. That is an outage if the
+//! old pod has been stopped first, as it is in a StatefulSet.
 
 use indexmap::{IndexMap, IndexSet};
 use serde_json::Value;
@@ -14,6 +14,7 @@ use crate::problem::{Harm, Problem, Risk, Rule};
 use crate::system::parallel;
 use crate::yaml::Path;
 
+/// A pod template's reference to a Secret or a ConfigMap, or to one of its keys.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 struct Reference<'r> {
     kind: &'static str,
@@ -21,6 +22,7 @@ struct Reference<'r> {
     key: Option<&'r str>,
 }
 
+/// Returns a problem for each required Secret, ConfigMap or key that will be missing when the new pods start.
 pub fn review(
     cluster: &Cluster,
     steps: &[DryRunStep],
@@ -32,21 +34,21 @@ pub fn review(
         .enumerate()
         .filter_map(|(position, step)| Some((position, Rollout::of(step)?)))
         .collect();
-    let place = |rollout: &Rollout, reference: &Reference| {
+    let url_of = |rollout: &Rollout, reference: &Reference| {
         Resource::built_in("", reference.kind).url_of(rollout.step.id.namespace.as_deref(), reference.name)
     };
-    let places = rollouts.iter().flat_map(|(_, rollout)| {
-        required_by(rollout.template).into_iter().map(|reference| place(rollout, &reference))
+    let urls = rollouts.iter().flat_map(|(_, rollout)| {
+        required_by(rollout.template).into_iter().map(|reference| url_of(rollout, &reference))
     });
-    let places = Vec::from_iter(places.collect::<IndexSet<_>>());
-    let answers = parallel::map(&places, CONCURRENCY, |url| cluster.get(url).map(Option::unwrap_or_default));
-    let live: IndexMap<_, _> = places.iter().zip(answers).collect();
+    let urls = Vec::from_iter(urls.collect::<IndexSet<_>>());
+    let answers = parallel::map(&urls, CONCURRENCY, |url| cluster.get(url).map(Option::unwrap_or_default));
+    let live: IndexMap<_, _> = urls.iter().zip(answers).collect();
 
     let mut problems = Vec::new();
     for (position, rollout) in &rollouts {
-        // Helm waits for a hook, so that gains nothing from later steps.
+        // Helm waits for a hook to finish, so a hook cannot use a Secret that a later step creates.
         let earlier = if rollout.step.is_hook { &steps[..*position] } else { steps };
-        let mut told = IndexSet::new();
+        let mut reported = IndexSet::new();
         for reference in required_by(rollout.template) {
             let is_about_it = |step: &&DryRunStep| {
                 step.id.kind == reference.kind
@@ -54,20 +56,20 @@ pub fn review(
                     && step.id.namespace == rollout.step.id.namespace
             };
             let written = earlier.iter().rfind(is_about_it).map(|step| &step.after);
-            // What the account may not read is not known to be missing.
-            let Some(source) = written.or(live[&place(rollout, &reference)].as_ref().ok()) else { continue };
+            // An object that could not be read, as for lack of permission, is not known to be missing.
+            let Some(source) = written.or(live[&url_of(rollout, &reference)].as_ref().ok()) else { continue };
             let Some(lack) = reference.lack_in(source) else { continue };
-            let supply = Supply::of(&reference, rollout, rendered);
-            if supply == Supply::Named || !told.insert(lack.clone()) {
+            let creator = CreatorInRelease::of(&reference, rollout, rendered);
+            if creator == CreatorInRelease::Named || !reported.insert(lack.clone()) {
                 continue;
             }
             let is_an_outage = rollout.stops_an_old_pod_first();
             let what = format!(
                 "its new pods cannot start, since {lack}{}",
-                if is_an_outage { "; and an old pod is stopped first" } else { "" }
+                if is_an_outage { "; an old pod is stopped first, and will not be replaced" } else { "" }
             );
             let risk = Risk {
-                is_certain: is_an_outage && supply == Supply::None,
+                is_certain: is_an_outage && creator == CreatorInRelease::None,
                 ..Risk::certain(Harm::UpgradeFails)
             };
             let problem = Problem::about(
@@ -79,7 +81,7 @@ pub fn review(
             problems.push(
                 problem
                     .risking(risk)
-                    .with_help("create it first, or set the chart's values to a name and a key that exist"),
+                    .with_help("create the missing Secret, ConfigMap or key first, or set the chart's values to a name and a key that exist"),
             );
         }
     }
@@ -87,6 +89,8 @@ pub fn review(
 }
 
 impl Reference<'_> {
+    /// Describes what is missing, or returns `None` if the reference is satisfied. `source` is the Secret or
+    /// ConfigMap, or null if it does not exist.
     fn lack_in(&self, source: &Value) -> Option<String> {
         let Self { kind, name, key } = self;
         let has =
@@ -101,34 +105,39 @@ impl Reference<'_> {
 
 /// Whether something else in the release could create a missing Secret or ConfigMap.
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Supply {
+enum CreatorInRelease {
+    /// Nothing in the release looks able to create the object.
     None,
-    /// The release has a Job or a custom resource.
+    /// The release has a Job or a custom resource, either of which might create the object.
     Possible,
-    /// One of those names it, as a Certificate's `secretName` does. Or an annotation or a container's argument does.
+    /// Something in the release has the object's name, and so probably creates it: a Job, a custom resource (such
+    /// as a Certificate's `secretName`), a Service's annotation, or a container's argument.
     Named,
 }
 
-impl Supply {
+impl CreatorInRelease {
     fn of(reference: &Reference, rollout: &Rollout, rendered: &[Object]) -> Self {
-        let mut supply = Self::None;
+        let mut creator = Self::None;
         let is_itself = |object: &Object| {
             object.id.kind == rollout.step.id.kind && object.id.name == rollout.step.id.name
         };
         for object in rendered.iter().filter(|object| !is_itself(object)) {
             let is_custom = object.id.group.contains('.') && !object.id.group.ends_with(".k8s.io");
-            // These configure monitoring, routing or policy, and create nothing.
+            // Custom resources such as ServiceMonitor or VirtualService only configure something, and create no
+            // Secret.
             let is_passive = ["Monitor", "Rule", "Route", "Policy", "VirtualService"]
                 .iter()
                 .any(|ending| object.id.kind.ends_with(ending));
             let is_active = object.id.kind == "Job" || (is_custom && !is_passive);
-            // A Job that only mounts the Secret needs it too. One that creates it has its name among its arguments.
+            // A Job that mounts the Secret needs it too, and so does not create it. A Job that creates the Secret
+            // has the name among its arguments instead.
             let only_needs_it = required_by(&object.field("spec.template"))
                 .iter()
                 .any(|needed| needed.name == reference.name);
             let names_it = |field: &str| object.field(field).to_string().contains(reference.name);
-            // An operator names what it creates after the custom resource, as `db-app` after `db`.
+            // Operators name objects after the custom resource: a database `db` gets the Secret `db-app`.
             let is_named_after_it = is_custom && reference.name.starts_with(&object.id.name);
+            // A Service's annotation can request a Secret, as OpenShift's serving certificates do.
             let asks_for_it = object.id.kind == "Service"
                 && object
                     .field("metadata.annotations")
@@ -148,14 +157,15 @@ impl Supply {
                 return Self::Named;
             }
             if is_active && !only_needs_it {
-                supply = Self::Possible;
+                creator = Self::Possible;
             }
         }
-        supply
+        creator
     }
 }
 
-/// Those of a pod template that are not marked `optional`.
+/// Returns the Secrets, ConfigMaps and keys without which the template's pods cannot start. References that are
+/// marked `optional` are left out.
 fn required_by(template: &Value) -> Vec<Reference<'_>> {
     fn items(list: &Value) -> impl Iterator<Item = &Value> {
         list.as_array().into_iter().flatten()

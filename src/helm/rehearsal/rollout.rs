@@ -1,18 +1,20 @@
-//! Whether a step makes a controller start new pods, and what happens to the old ones meanwhile.
+//! Works out whether a write makes a controller start new pods, and whether old pods stop before the new ones run.
 
 use serde_json::Value;
 
 use crate::cluster::dry_run::{Action, DryRunStep};
 
+/// A write that gives a workload new pods, with the pod template before and after.
 pub struct Rollout<'r> {
     pub step: &'r DryRunStep,
     pub template: &'r Value,
-    /// Null for a new workload.
+    /// The running pod template, or null for a new workload.
     pub old_template: &'r Value,
 }
 
 impl<'r> Rollout<'r> {
-    /// `None` unless the step is about a built-in workload, and gives it a new template or its first replicas.
+    /// Returns the rollout that `step` starts: a built-in workload gets a new pod template, or is scaled up from
+    /// zero. Returns `None` for any other step, and for a step that the API server refused.
     pub fn of(step: &'r DryRunStep) -> Option<Self> {
         let pointer = match (step.id.group.as_str(), step.id.kind.as_str()) {
             ("batch", "CronJob") => "/spec/jobTemplate/spec/template",
@@ -30,7 +32,8 @@ impl<'r> Rollout<'r> {
         })
     }
 
-    /// Whether the new pods start as a part of this upgrade. A CronJob's come later, as do a paused Deployment's.
+    /// Whether the new pods start as a part of this upgrade. They start later for a CronJob, for a paused
+    /// Deployment, and for an update under the `OnDelete` strategy.
     pub fn starts_now(&self) -> bool {
         let spec = &self.step.after["spec"];
         let is_by_hand = self.step.action == Action::Update && spec["updateStrategy"]["type"] == "OnDelete";
@@ -51,7 +54,8 @@ impl<'r> Rollout<'r> {
             "DaemonSet" => pods_of(&spec["updateStrategy"]["rollingUpdate"]["maxSurge"], 100) == 0,
             "Deployment" => {
                 let rolling = &spec["strategy"]["rollingUpdate"];
-                // Recreate has no `rollingUpdate`. With no surge, one pod may be unavailable even if 0 is asked for.
+                // The `Recreate` strategy has no `rollingUpdate`, so it counts as `maxSurge: 0`. With no surge,
+                // Kubernetes stops one old pod first even if `maxUnavailable` rounds down to 0.
                 pods_of(&rolling["maxUnavailable"], replicas) > 0 || pods_of(&rolling["maxSurge"], 100) == 0
             }
             _ => false,
@@ -64,7 +68,8 @@ fn wants_no_pods(workload: &Value) -> bool {
     ["replicas", "completions", "parallelism"].iter().any(|count| spec[count] == 0) || spec["suspend"] == true
 }
 
-/// A count, or a percentage of `replicas`, rounded down.
+/// Converts a `maxSurge` or `maxUnavailable` value to a number of pods, rounding down: `25%` of 6 replicas is 1. A
+/// missing value is 0.
 fn pods_of(amount: &Value, replicas: u64) -> u64 {
     let percentage = || amount.as_str()?.strip_suffix('%')?.parse::<u64>().ok();
     amount.as_u64().or_else(|| Some(percentage()?.saturating_mul(replicas) / 100)).unwrap_or(0)

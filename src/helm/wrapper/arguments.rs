@@ -1,8 +1,10 @@
-//! What a Helm command line asks for, and the same command line with some options changed.
+//! Interprets a Helm command line: which command it runs, with which options, and against which cluster. Also
+//! builds variants of the command line with options added or removed.
 
 use super::flags::{self, Flag, Word};
 use crate::cluster::Target;
 
+/// The Helm commands that render a chart.
 const RENDERING: [&str; 3] = ["install", "upgrade", "template"];
 /// The options that say which cluster to talk to, and as whom.
 pub const CLUSTER_OPTIONS: [&str; 9] = [
@@ -16,7 +18,7 @@ pub const CLUSTER_OPTIONS: [&str; 9] = [
     "kube-as-user",
     "kube-as-group",
 ];
-/// Helm's other commands, with their aliases. Any further word is a plugin's.
+/// Helm's other built-in commands, with their aliases. A command that is in neither list belongs to a plugin.
 const NOT_RENDERING: [&str; 33] = [
     "__complete",
     "completion",
@@ -53,17 +55,17 @@ const NOT_RENDERING: [&str; 33] = [
     "version",
 ];
 
-/// What a command line does, as far as the guard is concerned.
+/// The sort of Helm command, which decides how selector-guard handles it.
 #[derive(Debug, PartialEq)]
 pub enum Route<'r> {
-    /// It renders no release, as `helm list` does not.
+    /// A command that renders no release, such as `helm list`. It is passed to Helm unchanged.
     Harmless,
     /// `install` or `upgrade`.
     Release,
     Template,
-    /// It applies a stored manifest, and runs no post-renderer.
+    /// `rollback`, which applies a stored manifest and runs no post-renderer.
     Rollback,
-    /// This program's own `helm migrate`.
+    /// `helm migrate`, which is a command of selector-guard and not of Helm.
     Migration,
     /// A plugin, which may call Helm in turn, as `helm secrets upgrade` does.
     Plugin(&'r str),
@@ -75,6 +77,7 @@ pub enum DryRun {
     Server,
 }
 
+/// A parsed Helm command line, without the program name.
 #[derive(Clone, Debug, PartialEq)]
 pub struct HelmCall {
     pub words: Vec<Word>,
@@ -85,7 +88,7 @@ impl HelmCall {
         Self { words: flags::split(arguments) }
     }
 
-    /// The command line again.
+    /// Turns the parsed command line back into arguments for Helm.
     pub fn arguments(&self) -> Vec<String> {
         let typed = |word: &Word| match word {
             Word::Operand(text) => vec![text.clone()],
@@ -95,7 +98,7 @@ impl HelmCall {
         self.words.iter().flat_map(typed).collect()
     }
 
-    /// The command comes first.
+    /// Returns the words that are not options, such as `["upgrade", "web", "./chart"]`.
     pub fn operands(&self) -> Vec<&str> {
         self.words
             .iter()
@@ -107,7 +110,7 @@ impl HelmCall {
         self.words.iter().filter_map(|word| if let Word::Option(flag) = word { Some(flag) } else { None })
     }
 
-    /// Each value that the option is given. A switch with no `=` has the value `true`.
+    /// Returns every value given for the option. A switch without `=`, such as `--wait`, has the value `true`.
     pub fn values(&self, name: &str) -> Vec<&str> {
         self.flags()
             .filter(|flag| flag.name == name)
@@ -115,7 +118,7 @@ impl HelmCall {
             .collect()
     }
 
-    /// Of two mentions, the last wins.
+    /// Returns the option's value. If the option is repeated, the last value wins, as it does in Helm.
     pub fn value(&self, name: &str) -> Option<&str> {
         self.values(name).pop()
     }
@@ -124,7 +127,7 @@ impl HelmCall {
         self.value(switch).is_some_and(is_true)
     }
 
-    /// The words of these options alone.
+    /// Returns only the named options and their values, as they were typed.
     pub fn only(&self, names: &[&str]) -> Vec<String> {
         self.flags()
             .filter(|flag| names.contains(&flag.name.as_str()))
@@ -138,7 +141,7 @@ impl HelmCall {
         Self { words: self.words.iter().filter(|word| !is_named(word)).cloned().collect() }
     }
 
-    /// With `--name=value` after the user's options.
+    /// Adds `--name=value` after the user's options, and before any `--`.
     pub fn with(mut self, name: &str, value: &str) -> Self {
         let end = self.words.iter().position(|word| *word == Word::EndOfOptions).unwrap_or(self.words.len());
         self.words.insert(end, Word::Option(Flag::new(name, value)));
@@ -152,7 +155,8 @@ impl HelmCall {
         self
     }
 
-    /// The cluster that Helm will talk to. `variable` looks into the environment.
+    /// Returns the cluster and identity that Helm will use, from its options and its `HELM_*` variables. `variable`
+    /// looks up an environment variable.
     pub fn target(&self, variable: impl Fn(&str) -> Option<String>) -> Target {
         let setting = |option: &str, name: &str| {
             self.value(option).map(String::from).or_else(|| variable(name)).filter(|value| !value.is_empty())
@@ -177,7 +181,10 @@ impl HelmCall {
         }
     }
 
-    /// Helm 3 takes an empty value for a real upgrade, and Helm 4 takes any spelling of false. Each refuses the other's.
+    /// Returns the sort of dry run that `--dry-run` asks for, or `None` for a real run.
+    ///
+    /// Helm 3 treats `--dry-run=` as a real run, and Helm 4 does so for any spelling of false, such as
+    /// `--dry-run=0`. Each version rejects the other's spelling, so both can be counted as real runs here.
     pub fn dry_run(&self) -> Option<DryRun> {
         match self.value("dry-run")? {
             "server" => Some(DryRun::Server),
@@ -186,7 +193,8 @@ impl HelmCall {
         }
     }
 
-    /// It renders without `lookup`, so its values may not be those that an upgrade would apply.
+    /// Whether this is `helm template` or a client-side dry run. In those, a chart's `lookup` calls find nothing,
+    /// so the rendered values may differ from those of a real upgrade.
     pub fn is_preview(&self) -> bool {
         match self.route() {
             Route::Template => true,
@@ -205,12 +213,14 @@ impl HelmCall {
             || self.value("wait").is_some_and(|value| !is_false(value) && value != "hookOnly")
     }
 
-    /// For a plugin's command line, such as `secrets upgrade web .`.
+    /// Whether any operand is `install`, `upgrade` or `template`. This recognises a plugin's command line that
+    /// should render a chart, such as `secrets upgrade web .`.
     pub fn names_a_rendering(&self) -> bool {
         self.operands().iter().any(|word| RENDERING.contains(word))
     }
 
-    /// `selector-guard helm WORDS`, for the same cluster and namespace. A token is left out, since this is printed.
+    /// Returns the shell command `selector-guard helm WORDS` for the same cluster and namespace, to be shown as
+    /// advice. It leaves out `--kube-token`, because the command is printed.
     pub fn command_for(&self, words: &[&str]) -> String {
         let Target { namespace, context, kubeconfig, .. } = self.target(|name| std::env::var(name).ok());
         let mut words = [&["selector-guard", "helm"], words].concat();
@@ -243,10 +253,11 @@ fn is_false(text: &str) -> bool {
     matches!(text, "0" | "f" | "F" | "false" | "False" | "FALSE")
 }
 
-/// The options that this program's own advice tells people to add. Helm has none of these names.
+/// The selector-guard options that may appear among Helm's arguments. Findings advise adding these options, and
+/// people add them at the end of the line. Helm has no option with any of these names.
 const OWN_OPTIONS: [&str; 4] = ["accept", "report", "verbose", "no-dry-run"];
 
-/// Parts the guard's own options from Helm's arguments.
+/// Splits the arguments into selector-guard's own options, such as `--accept`, and the arguments for Helm.
 pub fn own_options_among(arguments: &[String]) -> (Vec<String>, Vec<String>) {
     let call = HelmCall::read(arguments);
     let own = call.only(&OWN_OPTIONS);

@@ -1,11 +1,12 @@
-//! Splits Helm's command line into options and operands, by one table of Helm's options.
+//! Splits Helm's command line into options and operands, using a table of Helm's options.
 //!
-//! All that matters about an option is whether it takes a value. In `--description rollback upgrade web .` the
-//! command is `upgrade`. An option that is in no table counts as a switch, and is handed on as it was typed.
+//! The split depends only on which options take a value. In `--description rollback upgrade web .` the command is
+//! `upgrade`, because `rollback` is the value of `--description`. An option that is not in the table is treated as
+//! a switch, and is passed to Helm as it was typed.
 
-/// These take a value under every command that has them, in Helm 3 and 4.
+/// The options that take a value under every command that has them, in both Helm 3 and Helm 4.
 const WITH_A_VALUE: [&[&str]; 4] = [
-    // Of every command.
+    // Helm's global options.
     &[
         "burst-limit",
         "color",
@@ -26,7 +27,7 @@ const WITH_A_VALUE: [&[&str]; 4] = [
         "repository-config",
         "v",
     ],
-    // Of `install`, `upgrade`, `template` and `rollback`.
+    // Options of `install`, `upgrade`, `template` and `rollback`.
     &[
         "api-versions",
         "ca-file",
@@ -55,11 +56,12 @@ const WITH_A_VALUE: [&[&str]; 4] = [
         "values",
         "version",
     ],
-    // The guard's own, which may follow the word `helm`.
+    // selector-guard's own options, which may follow the word `helm`.
     &["accept", "report"],
-    // Of the guard's `helm migrate`.
+    // Options of `selector-guard helm migrate`.
     &["journal", "only", "revision"],
 ];
+/// Each one-letter option, with its long name.
 const SHORT: [(char, &str); 11] = [
     ('a', "api-versions"),
     ('f', "values"),
@@ -74,7 +76,8 @@ const SHORT: [(char, &str); 11] = [
     ('y', "yes"),
 ];
 
-/// `--server-side` is the one option that differs: a switch for `install`, and `true`, `false` or `auto` for others.
+/// Whether the option takes a value. Only `--server-side` depends on the command: it is a switch for `install` and
+/// `template`, and takes `true`, `false` or `auto` for the other commands.
 fn takes_a_value(name: &str, command: Option<&str>) -> bool {
     WITH_A_VALUE.iter().any(|names| names.contains(&name))
         || (name == "server-side" && !matches!(command, Some("install" | "template")))
@@ -82,7 +85,7 @@ fn takes_a_value(name: &str, command: Option<&str>) -> bool {
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Word {
-    /// The first is the command.
+    /// A word that is neither an option nor an option's value. The first operand is the command.
     Operand(String),
     Option(Flag),
     /// `--`, after which every word is an operand.
@@ -91,10 +94,10 @@ pub enum Word {
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Flag {
-    /// The long one, without its dashes.
+    /// The option's long name without dashes, such as `namespace` for `-n`.
     pub name: String,
     pub value: Option<String>,
-    /// Its one or two words.
+    /// The one or two words that were typed, such as `["-n", "shop"]`.
     pub typed: Vec<String>,
 }
 
@@ -127,7 +130,8 @@ pub fn split(arguments: &[String]) -> Vec<Word> {
     words
 }
 
-/// One word may have several short options. `-inshop` is `--install --namespace=shop`.
+/// Parses one argument that starts with `-`. It may hold several short options: `-inshop` is `--install
+/// --namespace=shop`.
 fn flags_in(argument: &str) -> Vec<Flag> {
     let flag = |name: &str, value: Option<&str>, typed: String| Flag {
         name: name.into(),

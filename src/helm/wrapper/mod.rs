@@ -1,7 +1,9 @@
-//! `selector-guard helm ...`: the ways to run Helm with the guard in place.
+//! Implements `selector-guard helm ...`, which runs the real Helm with selector-guard as its post-renderer.
 //!
-//! Helm starts a post-renderer or a plugin itself, and may hide what that prints. So this program, started
-//! again by them, reads its instructions from a file and leaves its messages in another, to be passed on.
+//! Two selector-guard processes are involved. The wrapper is the process that the user started. It starts Helm, and
+//! Helm (or a Helm plugin) starts selector-guard a second time. Helm may hide what that second process prints, so
+//! the two communicate through files in a temporary folder. The wrapper writes [`Instructions`] to one file. The
+//! second process appends its messages to another file, the outbox, which the wrapper copies to stderr.
 
 mod arguments;
 mod command;
@@ -26,7 +28,7 @@ use anyhow::Context;
 use serde::{Deserialize, Serialize};
 
 use self::signals::Run;
-use self::values::Copies;
+use self::values::InputCopies;
 use crate::system::{Channel, System};
 
 pub use arguments::{CLUSTER_OPTIONS, DryRun, HelmCall, Route, own_options_among};
@@ -34,33 +36,39 @@ pub use command::{PROBE_VARIABLE, is_helm_3};
 pub use post_renderer::Repair;
 pub use relay::Relayed;
 
-/// The one argument of this program as Helm's post-renderer.
+/// The only argument that Helm passes when it starts selector-guard as the wrapper's post-renderer.
 pub const POST_RENDER: &str = "--post-render-for-helm-command";
+/// The environment variable that holds the path of the [`Instructions`] file.
 const INSTRUCTIONS_VARIABLE: &str = "SELECTOR_GUARD_INSTRUCTIONS";
 
+/// What the wrapper tells the selector-guard process that Helm or a plugin starts.
 #[derive(Default, Serialize, Deserialize)]
 pub struct Instructions {
-    /// The guard's own options.
+    /// The options that the user gave to selector-guard itself, such as `--accept`.
     pub options: Vec<String>,
     pub repair: Repair,
-    /// The user's own post-renderer.
+    /// The user's own post-renderer, which runs before the repair.
     post_renderer: Option<Program>,
+    /// The file to write messages to, in place of stderr.
     outbox: PathBuf,
+    /// Whether the wrapper's stderr is a terminal, so that messages may be coloured.
     is_for_terminal: bool,
 }
 
+/// A command line, and the extra environment variables to run it with.
 #[derive(Serialize, Deserialize)]
 struct Program {
     words: Vec<String>,
     environment: Vec<(String, String)>,
 }
 
+/// Builds and runs commands for the real Helm, and owns the temporary files that they need.
 pub struct Helm<'h> {
     system: &'h dyn System,
     own_options: &'h [String],
-    /// Only its owner can read it.
+    /// Holds the instructions, the outbox and the rehearsal's kubeconfig. Only the current user can read it.
     folder: tempfile::TempDir,
-    copies: Copies,
+    copies: InputCopies,
 }
 
 impl<'h> Helm<'h> {
@@ -70,21 +78,25 @@ impl<'h> Helm<'h> {
         builder.permissions(std::os::unix::fs::PermissionsExt::from_mode(0o700));
         let folder = builder.prefix("selector-guard-").tempdir()?;
         signals::listen(folder.path().to_owned())?;
-        Ok(Self { system, own_options, folder, copies: Copies::default() })
+        Ok(Self { system, own_options, folder, copies: InputCopies::default() })
     }
 
     pub fn folder(&self) -> &Path {
         self.folder.path()
     }
 
-    /// Changes the command line so that it can be run more than once.
+    /// Replaces inputs that can be read only once, such as `--values -`, by copies, so that the command line can be
+    /// run more than once.
     pub fn make_repeatable(&mut self, call: &mut HelmCall) -> anyhow::Result<()> {
-        self.copies = Copies::make(call)?;
+        self.copies = InputCopies::make(call)?;
         Ok(())
     }
 
-    /// With a repair, the guard is Helm's post-renderer, and runs the user's own first. Without one, Helm runs as it
-    /// was typed, so it stores the very same bytes.
+    /// Builds the Helm command for `call`.
+    ///
+    /// With a `repair`, selector-guard becomes Helm's post-renderer, and runs the user's own post-renderer first.
+    /// Without a repair the arguments stay as they were typed, so Helm stores exactly what it would store
+    /// unguarded.
     pub fn command(&self, call: &HelmCall, repair: Option<&Repair>) -> anyhow::Result<Command> {
         self.copies.rewind()?;
         let mut helm = command::helm()?;
@@ -124,13 +136,16 @@ impl<'h> Helm<'h> {
         Ok(helm)
     }
 
-    /// Returns Helm's exit code.
+    /// Runs Helm for real, and returns its exit code.
     pub fn run(&self, call: &HelmCall, repair: Option<&Repair>) -> anyhow::Result<u8> {
         self.supervise(self.command(call, repair)?)
     }
 
-    /// A plugin calls Helm through `HELM_BIN` or `PATH`. Both lead to this program, which guards each such
-    /// call like any other. Also says whether one was guarded.
+    /// Runs a Helm plugin, as in `helm secrets upgrade`. Returns the exit code, and whether selector-guard handled
+    /// any Helm call that the plugin made.
+    ///
+    /// A plugin finds Helm through `HELM_BIN` or `PATH`. Both are made to lead to a link to selector-guard, which
+    /// guards the plugin's Helm calls like any other.
     pub fn run_plugin(&self, arguments: &[String]) -> anyhow::Result<(u8, bool)> {
         let stand_in = self.folder().join(command::program_name());
         plugin::link_file(&std::env::current_exe()?, &stand_in)?;
@@ -146,6 +161,7 @@ impl<'h> Helm<'h> {
         Ok((self.supervise(helm)?, self.outbox().exists()))
     }
 
+    /// Writes the instructions file, and puts its path into Helm's environment.
     fn instruct(&self, helm: &mut Command, instructions: Instructions) -> anyhow::Result<()> {
         let (options, is_for_terminal) =
             (self.own_options.to_vec(), self.system.is_terminal(Channel::Stderr));
@@ -160,14 +176,16 @@ impl<'h> Helm<'h> {
         self.folder().join("findings")
     }
 
-    /// Shows what a Helm that has failed by itself has said, and returns its exit code.
+    /// Prints the messages of a captured Helm run that failed, after those of its post-renderer. Returns Helm's
+    /// exit code.
     pub fn show_failure(&self, output: &Output) -> u8 {
         let from_post_renderer = std::fs::read(self.outbox()).unwrap_or_default();
         let _ = self.system.write(Channel::Stderr, &[&from_post_renderer[..], &output.stderr].concat());
         exit_code(output.status)
     }
 
-    /// Waits for Helm, passing on the findings as soon as they are there, since `--wait` can take minutes.
+    /// Runs Helm and returns its exit code. Findings are copied from the outbox to stderr as soon as they appear,
+    /// because Helm can take minutes with `--wait`.
     fn supervise(&self, mut helm: Command) -> anyhow::Result<u8> {
         let (finish, finished) = mpsc::channel();
         std::thread::spawn(move || finish.send(signals::run(&mut helm, Run::Real)));
@@ -186,7 +204,7 @@ impl<'h> Helm<'h> {
     }
 }
 
-/// Runs a Helm command that changes nothing, and keeps what it prints.
+/// Runs a Helm command that changes nothing in the cluster, and returns its output instead of printing it.
 pub fn captured(mut helm: Command) -> anyhow::Result<Output> {
     signals::run(helm.stdout(Stdio::piped()).stderr(Stdio::piped()), Run::Rehearsal).context(command::NO_HELM)
 }

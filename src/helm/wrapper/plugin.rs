@@ -1,4 +1,5 @@
-//! Helm 4 takes a post-renderer only as a plugin: this makes one, and finds the user's.
+//! Helm 4 accepts a post-renderer only as a plugin. This module creates a temporary plugin that runs
+//! selector-guard, and works out how to run the user's own post-renderer plugin.
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -21,11 +22,14 @@ pub use std::os::unix::fs::symlink as link_file;
 pub use std::os::windows::fs::symlink_file as link_file;
 
 pub const NAME: &str = "selector-guard-live";
-/// Helm splits a plugin's command at blanks before it expands variables, so the path travels in one.
+/// The environment variable that holds the path of selector-guard. Helm splits a plugin's command at spaces before
+/// it expands variables, so a path with a space survives only inside a variable.
 pub const EXECUTABLE_VARIABLE: &str = "SELECTOR_GUARD_EXECUTABLE";
 
-/// Makes `folder` one for `HELM_PLUGINS`, with this plugin and a link to each of the `installed` ones.
-/// The variable may list several folders, but Helm 4 then finds no getter plugins.
+/// Fills `folder` with selector-guard's plugin and a link to each of the user's plugins, so that `HELM_PLUGINS` can
+/// point at it. `installed` is the user's value of `HELM_PLUGINS`.
+///
+/// Adding a second folder to `HELM_PLUGINS` would be simpler, but Helm 4 then finds no getter (downloader) plugins.
 pub fn install_in(folder: &Path, installed: &str) -> anyhow::Result<()> {
     let command = json!({"command": format!("${{{EXECUTABLE_VARIABLE}}}"), "args": [POST_RENDER]});
     let manifest = json!({
@@ -44,6 +48,7 @@ pub fn install_in(folder: &Path, installed: &str) -> anyhow::Result<()> {
     Ok(())
 }
 
+/// The fields of a `plugin.yaml` that say how to run the plugin.
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
 struct Manifest {
@@ -66,14 +71,16 @@ struct PlatformCommand {
     args: Vec<String>,
 }
 
-/// How Helm would run the installed plugin of this name.
+/// Returns the command and environment with which Helm would run the plugin `name` on this platform. `installed` is
+/// the user's value of `HELM_PLUGINS`.
 pub fn find(name: &str, installed: &str) -> anyhow::Result<Program> {
     let read = |folder: PathBuf| {
         Some((serde_yaml::from_slice::<Manifest>(&fs::read(folder.join("plugin.yaml")).ok()?).ok()?, folder))
     };
     let found = installed_plugins(installed).filter_map(read).find(|(manifest, _)| manifest.name == name);
-    let (manifest, folder) =
-        found.with_context(|| format!("Helm has no post-renderer plugin `{name}` that runs a command"))?;
+    let (manifest, folder) = found.with_context(|| {
+        format!("Helm has no post-renderer plugin `{name}` that runs a command; see `helm plugin list`")
+    })?;
     let (os, arch) = go_platform();
     let commands = manifest.runtime_config.platform_command.into_iter().rev();
     let fitting = commands.filter(|command| {
@@ -101,6 +108,7 @@ fn installed_plugins(installed: &str) -> impl Iterator<Item = PathBuf> {
     entries.map(|entry| entry.path()).filter(|path| path.is_dir())
 }
 
+/// Returns the operating system and the architecture under Go's names, which `plugin.yaml` uses.
 fn go_platform() -> (&'static str, &'static str) {
     let in_go = |name| match name {
         "macos" => "darwin",

@@ -1,4 +1,5 @@
-//! The process that Helm starts under `selector-guard helm`. It makes the edits that were planned, and plans nothing.
+//! The post-renderer that Helm starts under `selector-guard helm`. The wrapper has planned the repair already, so
+//! this process only makes the planned edits to Helm's render.
 
 use std::sync::Arc;
 
@@ -19,27 +20,31 @@ use crate::run::{Options, Settings};
 use crate::system::files;
 use crate::yaml::{Node, Path, Source, Step};
 
-/// A plan's edits, in a form that fits the next render of the same chart. That may have other random values.
+/// A plan's edits, in a form that can be applied to another render of the same chart. Helm renders the chart again
+/// for each run, and functions such as `randAlpha` give other values each time.
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Repair {
     objects: Vec<Planned>,
     final_strings: Vec<FinalString>,
 }
 
+/// One rendered object, and the edits planned for it, if any.
 #[derive(Clone, Serialize, Deserialize)]
 struct Planned {
+    /// The object's group, kind, namespace, name and hook annotation.
     identity: Value,
-    /// Finds an object whose name is random, as `seed-{{ randAlpha 6 }}` is.
+    /// The object's kind, namespace, hook annotation and pod labels. These identify an object whose name changes
+    /// with each render, such as `seed-{{ randAlpha 6 }}`.
     likeness: Value,
     edits: Vec<PlannedEdit>,
 }
 
 #[derive(Clone, Serialize, Deserialize)]
 struct PlannedEdit {
-    /// Keys and positions.
+    /// The field to set, as map keys and list indexes: `["spec", "ingress", 0, "from"]`.
     path: Vec<Value>,
     value: Value,
-    /// What was there in the render that was planned for.
+    /// The field's value in the render for which the edit was planned.
     replaces: Value,
 }
 
@@ -53,7 +58,7 @@ fn likeness(object: &Object) -> Value {
 }
 
 impl Repair {
-    /// `None` if the plan changes nothing.
+    /// Extracts the edits from `plan`. Returns `None` if the plan changes nothing.
     pub fn of(render: &Render, plan: &Plan, source: Arc<Source>) -> Option<Self> {
         let changes_it =
             |position: &usize| !plan.changed_parts(*position, &render.objects[*position]).is_empty();
@@ -83,6 +88,8 @@ impl Repair {
         })
     }
 
+    /// Matches the planned edits to the objects of a new render: by name where possible, and otherwise by
+    /// `likeness`.
     fn plan_for(&self, render: &Render) -> Result<Plan> {
         let mut renamed: IndexMap<_, _> =
             self.objects.iter().map(|planned| (&planned.identity, planned)).collect();
@@ -105,26 +112,30 @@ impl Repair {
 }
 
 impl PlannedEdit {
+    /// Turns this into an edit of `object`. Fails if the field is in a list item whose value is not the planned
+    /// one.
     fn for_object(&self, object: &Object) -> Result<Edit> {
         let step = |part: &Value| match part.as_u64() {
             Some(index) => Step::Index(index as usize),
             None => Step::Key(part.as_str().unwrap_or_default().into()),
         };
         let path = Path(self.path.iter().map(step).collect());
-        // An item of a list is known only by its position, and a chart may write a list in a random order.
+        // A list item is addressed only by its index, and a chart may render a list in a random order. The edit
+        // must not land on another item.
         if path.list_item().is_some() && object.get(&path) != self.replaces {
             let error = Error::new(format!(
-                "{}: `{path}` is not what it was in the rehearsal, so it cannot be repaired",
+                "{}: the chart rendered `{path}` differently in the rehearsal and in this run, so the planned repair cannot be applied",
                 object.id
             ));
             return Err(error.with_help(
-                "make the chart render this list in the same order each time, as `sortAlpha` does",
+                "make the chart render this list in the same order each time, for example with `sortAlpha`",
             ));
         }
         Ok(Edit { path, value: Node::from(&self.value) })
     }
 }
 
+/// Reads Helm's render from stdin and prints the repaired render. Returns the exit code.
 pub fn run(system: &Relayed, options: &Options) -> u8 {
     let mut response = Response { audience: Audience::Nobody, ..Response::default() };
     match post_render(system, options) {

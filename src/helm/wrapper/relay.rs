@@ -1,4 +1,5 @@
-//! The streams of this program when Helm or a plugin starts it under `selector-guard helm`.
+//! Redirects the input and the messages of the selector-guard process that Helm or a plugin starts under
+//! `selector-guard helm`.
 
 use std::io;
 use std::process::{Command, Stdio};
@@ -7,13 +8,14 @@ use super::{INSTRUCTIONS_VARIABLE, Instructions, Program};
 use crate::system::native::Native;
 use crate::system::{Channel, FileLock, System};
 
-/// Its stdin comes through the user's own post-renderer, and its stderr goes to the waiting process.
+/// A [`System`] that differs from [`Native`] in two ways. Stdin is first piped through the user's own
+/// post-renderer, if there is one. Stderr goes to the outbox file, which the waiting wrapper prints.
 pub struct Relayed {
     pub instructions: Instructions,
 }
 
 impl Relayed {
-    /// `None` unless `selector-guard helm` started what started this process.
+    /// Reads the wrapper's instructions. Returns `None` if this process is not running under `selector-guard helm`.
     pub fn from_environment() -> Option<Self> {
         let file = std::fs::read(Native.variable(INSTRUCTIONS_VARIABLE)?).ok()?;
         Some(Self { instructions: serde_json::from_slice(&file).ok()? })
@@ -69,6 +71,7 @@ impl System for Relayed {
 }
 
 impl Program {
+    /// Runs the user's post-renderer on this process's stdin, and returns its output.
     fn filter_stdin(&self) -> io::Result<Vec<u8>> {
         let name = self.words.first().map_or("", String::as_str);
         let failed = |cause: String| io::Error::other(format!("the post-renderer {name} {cause}"));

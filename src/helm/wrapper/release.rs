@@ -12,7 +12,7 @@ use serde_json::Value;
 use super::command::ask_helm;
 use super::{CLUSTER_OPTIONS, HelmCall, plugin};
 
-/// As Helm stores it, and prints it with `--output json`.
+/// One revision of a release, in the JSON form that Helm stores and that `--output json` prints.
 #[derive(Default, Deserialize)]
 #[serde(default)]
 pub struct Release {
@@ -21,7 +21,7 @@ pub struct Release {
     info: Info,
     hooks: Option<Vec<Hook>>,
     chart: Option<Chart>,
-    /// Only Helm 4 has it: `ssa` or `csa`.
+    /// `ssa` for server-side apply, or `csa` for client-side apply. Only Helm 4 sets this field.
     apply_method: Option<String>,
 }
 
@@ -51,7 +51,7 @@ struct Chart {
 #[derive(Deserialize)]
 struct ChartFile {
     name: String,
-    /// In base64.
+    /// The file's contents, in base64.
     data: Option<String>,
 }
 
@@ -60,15 +60,16 @@ impl Release {
         Self { name: name.to_owned(), manifest, ..Self::default() }
     }
 
-    /// From the body of the request that creates its Secret or ConfigMap. Helm compresses the release's JSON, and
-    /// writes that as base64.
+    /// Decodes the revision from the body of the request with which Helm creates its release Secret or ConfigMap.
+    /// Helm stores the revision as JSON that is gzipped and then base64-encoded.
     pub fn stored_by(request: &[u8]) -> Option<Self> {
         let written = match serde_json::from_slice::<Value>(request) {
             Ok(object) if object["kind"] == "ConfigMap" => {
                 object["data"]["release"].as_str()?.as_bytes().to_vec()
             }
             Ok(secret) => BASE64_STANDARD.decode(secret["data"]["release"].as_str()?).ok()?,
-            // Protobuf has that text as it is. `H4sI` is the start of any gzip stream in base64.
+            // The body is protobuf, which holds the base64 text unchanged. A gzip stream in base64 starts with
+            // `H4sI`.
             Err(_) => {
                 let from_start = &request[memchr::memmem::find(request, b"H4sI")?..];
                 from_start
@@ -82,12 +83,13 @@ impl Release {
         serde_json::from_slice(&json).ok()
     }
 
-    /// `install`, `upgrade` or `rollback`, as the names of hook events have it.
+    /// Returns `install`, `upgrade` or `rollback`, taken from a status such as `pending-upgrade`. Hook events such
+    /// as `pre-upgrade` use the same words.
     pub fn operation(&self) -> &str {
         self.info.status.trim_start_matches("pending-")
     }
 
-    /// For a rollback, the number of the revision that it applies. Helm describes one as `Rollback to 2`.
+    /// For a rollback, returns the number of the revision to restore, from Helm's description `Rollback to 2`.
     pub fn rolled_back_to(&self) -> &str {
         self.info.description.rsplit(' ').next().unwrap_or_default()
     }
@@ -96,7 +98,7 @@ impl Release {
         self.hooks.as_deref().unwrap_or_default()
     }
 
-    /// As documents that can follow the manifest.
+    /// Returns the hooks' manifests as YAML documents that can be appended to the release's manifest.
     pub fn hook_documents(&self) -> String {
         self.hooks()
             .iter()
@@ -120,7 +122,8 @@ impl Release {
     }
 }
 
-/// The user's own post-renderer is a part of the render. But the guard as one would hide the pins.
+/// Removes `--post-renderer` from the command line if it names `selector-guard-live`, because a render that is
+/// repaired already would hide which selectors need a pin. Any other post-renderer stays, as a part of the render.
 pub fn without_the_guard(call: &HelmCall) -> HelmCall {
     let is_guard =
         |program: &str| std::path::Path::new(program).file_stem().is_some_and(|name| name == plugin::NAME);
@@ -131,10 +134,12 @@ pub fn without_the_guard(call: &HelmCall) -> HelmCall {
     }
 }
 
-/// What this install or upgrade would apply. Unlike `helm template`, Helm's own dry run knows the release's values and
-/// the cluster's capabilities. Helm sends no object to the server for it.
+/// Returns the revision that this install or upgrade would apply, by running it with `--dry-run=server`. Unlike
+/// `helm template`, that knows the release's values and the cluster's capabilities. Despite the option's name, Helm
+/// sends no object to the API server.
 pub fn rendered(call: &HelmCall) -> anyhow::Result<Release> {
-    // Validation is most of a dry run's time, and the real run still does it before it applies anything.
+    // OpenAPI validation takes most of a dry run's time, and the real run still validates before it applies
+    // anything.
     let call = without_the_guard(call)
         .with("dry-run", "server")
         .with("output", "json")
@@ -142,21 +147,25 @@ pub fn rendered(call: &HelmCall) -> anyhow::Result<Release> {
     json_in(&ask_helm(call.operands()[0], &call.arguments())?)
 }
 
-/// What this rollback would apply. With no revision, or with 0, it goes to the one before the latest.
+/// Returns the revision that this rollback would apply. If the command names no revision, or names 0, that is the
+/// revision before the latest.
 pub fn rollback_target(call: &HelmCall) -> anyhow::Result<Release> {
     let operands = call.operands();
     let name = operands.get(1).context("`helm rollback` needs the name of a release")?;
-    let revision =
-        match operands.get(2).map_or(Ok(0), |number| number.parse()).context("the revision is no number")? {
-            0 => history(call, name)?.last().map_or(0, |(latest, _)| latest.saturating_sub(1)),
-            revision => revision,
-        };
-    anyhow::ensure!(revision > 0, "the release {name} has no earlier revision");
+    let revision = match operands
+        .get(2)
+        .map_or(Ok(0), |number| number.parse())
+        .context("the revision given to `helm rollback` is not a number")?
+    {
+        0 => history(call, name)?.last().map_or(0, |(latest, _)| latest.saturating_sub(1)),
+        revision => revision,
+    };
+    anyhow::ensure!(revision > 0, "the release {name} has no earlier revision to roll back to");
     let info = Info { status: "pending-rollback".into(), description: format!("Rollback to {revision}") };
     Ok(Release { info, ..Release::of_manifest(name, stored_manifest(call, name, revision)?) })
 }
 
-/// Each revision's number and status, the oldest first.
+/// Returns the number and the status of each revision, the oldest first.
 pub fn history(call: &HelmCall, release: &str) -> anyhow::Result<Vec<(u64, String)>> {
     let history: Vec<Value> = json_in(&about_release(call, &["history", "--output=json"], release)?)?;
     Ok(history
@@ -169,6 +178,7 @@ pub fn stored_manifest(call: &HelmCall, release: &str, revision: u64) -> anyhow:
     about_release(call, &["get", "manifest", &format!("--revision={revision}")], release)
 }
 
+/// Runs a Helm `command` such as `history` on `release`, in the same cluster and namespace as `call`.
 fn about_release(call: &HelmCall, command: &[&str], release: &str) -> anyhow::Result<String> {
     let mut words: Vec<_> = command.iter().map(|word| word.to_string()).collect();
     words.extend(
@@ -177,7 +187,8 @@ fn about_release(call: &HelmCall, command: &[&str], release: &str) -> anyhow::Re
     ask_helm(command[0], &words)
 }
 
-/// Helm prints a banner first when it pulls a chart or installs a release.
+/// Parses the last line of Helm's output as JSON. Helm prints progress lines before it when it pulls a chart or
+/// installs a release.
 fn json_in<T: serde::de::DeserializeOwned>(output: &str) -> anyhow::Result<T> {
     serde_json::from_str(output.lines().last().unwrap_or_default())
         .ok()

@@ -1,7 +1,8 @@
-//! What happens when the wrapper is told to stop.
+//! Handles Ctrl-C, SIGTERM and SIGHUP for `selector-guard helm`.
 //!
-//! A Helm that is changing a release marks it as failed when it is told to stop, so it gets the signal and the time to
-//! do so. At any other moment nothing has been changed, and the wrapper cleans up and ends at once.
+//! While Helm is changing a release, the wrapper forwards the signal and keeps waiting, so that Helm can mark the
+//! release as failed instead of leaving it pending. At any other moment the wrapper kills a rehearsing Helm,
+//! removes its temporary folder and exits at once.
 
 use std::io;
 use std::path::PathBuf;
@@ -10,20 +11,21 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use crate::system::signals::{Stop, on_stop};
 
+/// Whether a Helm process may change the release (`Real`) or changes nothing (`Rehearsal`).
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Run {
     Rehearsal,
     Real,
 }
 
-/// The process id of the Helm that is running.
+/// The process id of the Helm that is running, and whether that run is real.
 static RUNNING: Mutex<Option<(u32, Run)>> = Mutex::new(None);
 
 fn running() -> MutexGuard<'static, Option<(u32, Run)>> {
     RUNNING.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
-/// Runs Helm to its end.
+/// Runs Helm until it exits, and registers the process so that a signal can be forwarded to it.
 pub fn run(helm: &mut Command, run: Run) -> io::Result<Output> {
     let mut slot = running();
     let child: Child = helm.spawn()?;
@@ -34,7 +36,8 @@ pub fn run(helm: &mut Command, run: Run) -> io::Result<Output> {
     output
 }
 
-/// Listens from now until the process ends. `folder` is removed if a signal ends it.
+/// Installs the signal handler for the rest of this process's life. If a signal ends the process, the handler
+/// removes `folder` first.
 pub fn listen(folder: PathBuf) -> io::Result<()> {
     on_stop(move |stop| {
         let running = running();
@@ -62,6 +65,6 @@ fn pass_on(stop: Stop, process: u32, run: Run) {
     }
 }
 
-/// The console has sent Ctrl-C to Helm as well.
+/// Does nothing, because the Windows console sends Ctrl-C to Helm as well.
 #[cfg(not(unix))]
 fn pass_on(_: Stop, _: u32, _: Run) {}

@@ -1,4 +1,4 @@
-//! `helm template`: the filter, on Helm's output and with Helm's cluster as the baseline.
+//! Guards `helm template`: runs Helm, repairs its output with the cluster as the baseline, and prints the result.
 
 use super::upgrade::PINNED_BY;
 use super::{Helm, HelmCall, captured, is_helm_3, release};
@@ -14,9 +14,10 @@ use crate::yaml::Source;
 
 pub fn run(settings: &Settings, helm: &Helm, call: &HelmCall, response: &mut Response) -> Result<()> {
     if call.value("output-dir").is_some() {
-        let error =
-            Error::new("with `--output-dir`, Helm writes its files itself, so they would not be guarded");
-        return Err(error.with_help("redirect its output to a file instead"));
+        let error = Error::new(
+            "with `--output-dir`, Helm writes the manifests itself, so selector-guard cannot repair them",
+        );
+        return Err(error.with_help("leave out `--output-dir`, and redirect the output to a file instead"));
     }
     let output = captured(helm.command(&release::without_the_guard(call), None)?)?;
     if !output.status.success() {
@@ -28,7 +29,8 @@ pub fn run(settings: &Settings, helm: &Helm, call: &HelmCall, response: &mut Res
     let (banner, manifests) = without_banner(&text);
     let source = Source::from_text("Helm's render", manifests)?;
     let streams = [Stream::read(source.clone(), &settings.kinds)?];
-    // It shows what an upgrade would apply, and there Helm 3 lets no hook be edited.
+    // The output should show what a guarded upgrade would apply. Helm 3 does not pass hooks to a post-renderer in
+    // an upgrade, so under Helm 3 hooks are not edited here either.
     let host = Host { shows_its_last_release: false, hides_hooks: is_helm_3()?, ..settings.host };
     let render = Render::of(&streams, &settings.kinds, host)?;
 
@@ -47,7 +49,8 @@ pub fn run(settings: &Settings, helm: &Helm, call: &HelmCall, response: &mut Res
     Ok(())
 }
 
-/// Helm prints its progress before the first `---` when it pulls a chart or updates its dependencies.
+/// Splits Helm's output at the first `---` into progress lines and manifests. Helm prints progress lines when it
+/// pulls a chart or updates its dependencies.
 pub fn without_banner(output: &str) -> (&str, &str) {
     let banner = output.split_inclusive('\n').take_while(|line| line.trim_end() != "---");
     output.split_at(banner.map(str::len).sum())

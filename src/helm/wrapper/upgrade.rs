@@ -1,10 +1,14 @@
-//! `helm install` and `helm upgrade`: rehearse, plan the repair, rehearse that too, judge, and only then run Helm.
+//! Guards `helm install` and `helm upgrade`.
+//!
+//! The command is first rehearsed, which means that Helm runs with every write turned into a dry run. That gives
+//! the render, for which a repair is planned. If a repair is needed, the command is rehearsed again with the
+//! repair. The real Helm runs only if no finding stops it.
 
 use indexmap::IndexSet;
 
 use super::{Helm, HelmCall, Repair, is_helm_3, release};
 use crate::cluster::Cluster;
-use crate::helm::rehearsal::{Outcome, Stage};
+use crate::helm::rehearsal::{Outcome, Rehearser};
 use crate::helm::templates;
 use crate::input::{Render, Stream};
 use crate::model::Host;
@@ -14,14 +18,14 @@ use crate::run::Settings;
 use crate::run::delivery::{self, Audience, Response};
 use crate::yaml::{Path, Source};
 
-/// Who made a pin, for its mark.
+/// The name that is recorded on a pinned workload, to say which command made the pin.
 pub const PINNED_BY: &str = "selector-guard helm";
 
-/// Returns the exit code.
+/// Checks the install or upgrade, prints the findings, and runs Helm unless they stop it. Returns the exit code.
 pub fn run(settings: &Settings, helm: &Helm, call: &HelmCall) -> Result<u8> {
     let cluster = Cluster::connect(&call.target(|name| settings.system.variable(name)))?;
-    let stage = Stage { settings, helm, call, cluster: &cluster };
-    let mut rehearsal = match stage.rehearse(None)? {
+    let rehearser = Rehearser { settings, helm, call, cluster: &cluster };
+    let mut rehearsal = match rehearser.rehearse(None)? {
         Outcome::Rehearsed(rehearsal) => rehearsal,
         Outcome::HelmFailed(output) => return Ok(helm.show_failure(&output)),
     };
@@ -38,7 +42,7 @@ pub fn run(settings: &Settings, helm: &Helm, call: &HelmCall) -> Result<u8> {
     let mut response = Response { audience: Audience::HelmsUser, ..Response::default() };
     let mut guard = settings.guard(&render, Some(&cluster), None, &mut response)?;
     if let Some(live) = guard.overrides.last_mut() {
-        live.data_holders.extend(stage.deleted_data(&rehearsal));
+        live.data_holders.extend(rehearser.deleted_data(&rehearsal));
     }
     let mut plan = guard.plan(&render)?;
     plan.mark_pins(&render, PINNED_BY);
@@ -46,14 +50,14 @@ pub fn run(settings: &Settings, helm: &Helm, call: &HelmCall) -> Result<u8> {
     let repair =
         if settings.config.spec.validate_only { None } else { Repair::of(&render, &plan, source.clone()) };
     if repair.is_some() && rehearsal.has_answers() {
-        rehearsal = match stage.rehearse(repair.as_ref())? {
+        rehearsal = match rehearser.rehearse(repair.as_ref())? {
             Outcome::Rehearsed(rehearsal) => rehearsal,
             Outcome::HelmFailed(output) => return Ok(helm.show_failure(&output)),
         };
     }
-    response.changes = stage.review(&rehearsal, &render, &mut plan);
+    response.changes = rehearser.review(&rehearsal, &render, &mut plan);
     if call.rolls_back_on_failure() && rehearsal.release.operation() == "upgrade" {
-        plan.problems.extend(automatic_rollback(&stage, &rehearsal.release.name)?);
+        plan.problems.extend(automatic_rollback(&rehearser, &rehearsal.release.name)?);
     }
     for problem in plan.problems.iter_mut().chain(&mut plan.predicted_refusals) {
         advise_for_helm(problem, call, &rehearsal.release.name);
@@ -64,10 +68,12 @@ pub fn run(settings: &Settings, helm: &Helm, call: &HelmCall) -> Result<u8> {
     (response.findings, response.workloads) = (filtered.findings, filtered.workloads);
     templates::point_at_templates(&mut response.findings, &source);
     let status = delivery::deliver(settings.system, settings.options, response);
-    if status != 0 || (stage.is_preflight() && rehearsal.has_answers()) {
+    if status != 0 || (rehearser.is_preflight() && rehearsal.has_answers()) {
         return Ok(status);
     }
 
+    // A failed upgrade can leave an extra key in a selector in the cluster. Helm's client-side apply removes only
+    // keys that the last successful revision had, so such selectors are corrected directly.
     if call.dry_run().is_none() && !rehearsal.release.is_server_side_applied() {
         for (position, Edit { path, value }) in leftover_keys {
             let object = &render.objects[position];
@@ -79,8 +85,10 @@ pub fn run(settings: &Settings, helm: &Helm, call: &HelmCall) -> Result<u8> {
     Ok(helm.run(call, repair.as_ref())?)
 }
 
+/// Replaces `selector-guard migrate` in the problem's help line by the matching `helm migrate` command.
 fn advise_for_helm(problem: &mut Problem, call: &HelmCall, release: &str) {
-    // A pin's mark says where it is to go. Anything else takes the chart.
+    // A pinned workload records the selector that the chart asked for, so the release's name is enough to migrate
+    // it. Any other migration needs the chart and its values.
     let command = match problem.rule {
         Rule::SelectorPinned | Rule::HookDeletesWorkload => {
             format!("`{}`", call.command_for(&["migrate", release]))
@@ -90,8 +98,12 @@ fn advise_for_helm(problem: &mut Problem, call: &HelmCall, release: &str) {
     problem.help = problem.help.take().map(|help| help.replace("`selector-guard migrate`", &command).into());
 }
 
-/// With `--atomic`, a failed upgrade makes Helm apply the last revision that succeeded, with no post-renderer.
-fn automatic_rollback(Stage { settings, call, cluster, .. }: &Stage, name: &str) -> Result<Vec<Problem>> {
+/// Returns the problems that Helm's automatic rollback would cause. With `--atomic`, a failed upgrade makes Helm
+/// apply the last revision that succeeded, with no post-renderer.
+fn automatic_rollback(
+    Rehearser { settings, call, cluster, .. }: &Rehearser,
+    name: &str,
+) -> Result<Vec<Problem>> {
     let history = release::history(call, name)?;
     let Some((number, _)) =
         history.iter().rfind(|(_, status)| status == "deployed" || status == "superseded")
@@ -107,8 +119,11 @@ fn automatic_rollback(Stage { settings, call, cluster, .. }: &Stage, name: &str)
     Ok(unsafe_rollback(&revision, &settings.check_against(cluster, &revision, Vec::new())?, *number))
 }
 
-/// `plan` is the check of the stored `revision` against the cluster. After a migration its workloads are refused and
-/// its Services are not, so they would go back to labels that no pod has any more.
+/// Returns problems if the API server would refuse a part of the stored `revision`. `plan` is the result of
+/// checking that revision against the cluster.
+///
+/// This happens after a migration from `app=old` to `app=new`. The API server refuses the Deployment's old selector
+/// but accepts the Service's, so the Service goes back to `app=old`, which no pod has any more.
 fn unsafe_rollback(revision: &Render, plan: &Plan, number: u64) -> Vec<Problem> {
     let refusals =
         plan.problems.iter().chain(&plan.predicted_refusals).filter(|one| one.risk.is_sure_refusal());
@@ -117,13 +132,15 @@ fn unsafe_rollback(revision: &Render, plan: &Plan, number: u64) -> Vec<Problem> 
         return Vec::new();
     }
     let cause = format!(
-        "if this upgrade fails, Helm rolls back to revision {number}, and the API server will refuse {} there",
+        "if this upgrade fails, Helm rolls back to revision {number}, and the API server will refuse that revision's {}",
         listed(refused)
     );
-    let help = "make this one upgrade with `--wait` in place of `--atomic` or `--rollback-on-failure`; later ones roll back safely";
+    let help = "make this one upgrade with `--wait` in place of `--atomic` or `--rollback-on-failure`; later upgrades can roll back safely";
     let edited = plan.edits.keys().map(|position| &revision.objects[*position]);
     let cut_off = |service| {
-        let what = format!("{cause}; this Service would be rolled back alone, and lose its pods");
+        let what = format!(
+            "{cause}; this Service would be rolled back without its workload, and would select no pods"
+        );
         let problem = Problem::about(Rule::RollbackUnsafe, service, &Path::dotted("spec.selector"), what);
         problem.risking(Risk::certain(Harm::ServiceLosesPods)).with_help(help)
     };

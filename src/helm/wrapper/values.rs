@@ -1,7 +1,8 @@
-//! Helm is run more than once, and stdin or a pipe, as in `-f <(sops -d values.yaml)`, can be read only once.
+//! Copies the inputs of a Helm command that can be read only once: stdin, or a pipe as in `-f <(sops -d
+//! values.yaml)`. The wrapper runs Helm several times, and every run needs the same input.
 //!
-//! Such values are often decrypted secrets. So the copy is a file with no name, which Helm inherits as `/dev/fd/N`.
-//! However this program ends, nothing is left on disk.
+//! Such values are often decrypted secrets. So each copy is a file with no name, which Helm inherits as
+//! `/dev/fd/N`. Nothing is left on disk, even if selector-guard is killed.
 
 use std::fs::{self, File};
 use std::io::{self, Seek};
@@ -12,16 +13,17 @@ use super::HelmCall;
 use super::flags::{Flag, Word};
 
 #[cfg(unix)]
-type Copy = File;
-/// Windows has no `/dev/fd`, so there the copy has a name until it is dropped.
+type InputCopy = File;
+/// Windows has no `/dev/fd`, so there the copy is a named temporary file, which is deleted when it is dropped.
 #[cfg(not(unix))]
-type Copy = tempfile::NamedTempFile;
+type InputCopy = tempfile::NamedTempFile;
 
 #[derive(Default)]
-pub struct Copies(Vec<Copy>);
+pub struct InputCopies(Vec<InputCopy>);
 
-impl Copies {
-    /// Puts a copy in place of each such input of the command line.
+impl InputCopies {
+    /// Copies each `--values`, `--set-file` or `--kubeconfig` input that is stdin or a pipe, and changes `call` to
+    /// name the copy.
     pub fn make(call: &mut HelmCall) -> anyhow::Result<Self> {
         let mut copies = Self::default();
         for word in &mut call.words {
@@ -46,6 +48,8 @@ impl Copies {
         Ok(copies)
     }
 
+    /// Returns a path that can be read repeatedly: `path` itself for an ordinary file, or else the path of a new
+    /// copy.
     fn repeatable(&mut self, path: &str) -> io::Result<String> {
         let is_stdin = path == "-" || path == "/dev/stdin";
         let is_a_pipe = fs::metadata(path).is_ok_and(|file| !file.is_file() && !file.is_dir());
@@ -63,14 +67,16 @@ impl Copies {
         Ok(name)
     }
 
-    /// On macOS, whoever opens `/dev/fd/N` shares its position.
+    /// Moves each copy back to its start before a Helm run. On macOS, opening `/dev/fd/N` shares the file position,
+    /// so a second run would otherwise read nothing.
     pub fn rewind(&self) -> io::Result<()> {
         self.0.iter().try_for_each(|mut copy| copy.rewind())
     }
 }
 
+/// Creates a temporary file that child processes inherit, and returns it with the path by which they can open it.
 #[cfg(unix)]
-fn inheritable_file() -> io::Result<(Copy, String)> {
+fn inheritable_file() -> io::Result<(InputCopy, String)> {
     let file = tempfile::tempfile()?;
     rustix::io::fcntl_setfd(&file, rustix::io::FdFlags::empty())?;
     let name = format!("/dev/fd/{}", std::os::fd::AsRawFd::as_raw_fd(&file));
@@ -78,7 +84,7 @@ fn inheritable_file() -> io::Result<(Copy, String)> {
 }
 
 #[cfg(not(unix))]
-fn inheritable_file() -> io::Result<(Copy, String)> {
+fn inheritable_file() -> io::Result<(InputCopy, String)> {
     let file = tempfile::NamedTempFile::new()?;
     let name = file.path().display().to_string();
     Ok((file, name))

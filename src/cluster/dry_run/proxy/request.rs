@@ -1,27 +1,34 @@
-//! Which requests the proxy understands, and what it sends to the API server in their place.
+//! Decides which requests the proxy allows, and what it sends to the API server in their place.
 //!
-//! The proxy holds the user's credentials, so it passes nothing on as it came. Each request is built anew from parts
-//! that are known to be harmless, and a write always gets `dryRun=All`.
+//! The proxy holds the user's credentials, so it never forwards a request as it came. Each request is rebuilt from
+//! the parts that are known to be harmless, and a write always gets `dryRun=All`.
 
 use http::{HeaderMap, Method, header};
 
-/// A DELETE that has a body ignores `?dryRun=All` and really deletes, so the caller's body is never used.
+/// The body of every DELETE that the proxy sends. If a DELETE has a body, the API server ignores `?dryRun=All` in
+/// the URL and really deletes the object. So the caller's body is replaced by this one, which asks for a dry run
+/// itself.
 const DRY_DELETION: &str =
     r#"{"apiVersion":"v1","kind":"DeleteOptions","dryRun":["All"],"propagationPolicy":"Background"}"#;
+/// The query parameters that are forwarded for a read. Any other parameter is dropped.
 const READ_PARAMETERS: [&str; 7] =
     ["labelSelector", "fieldSelector", "limit", "continue", "resourceVersion", "timeout", "hash"];
+/// The query parameters that are forwarded for a write. The caller's own `dryRun` is not among them.
 const WRITE_PARAMETERS: [&str; 4] = ["fieldManager", "fieldValidation", "force", "timeout"];
 
-pub struct Understood {
+/// A request from Helm or kubectl that the proxy has parsed and allows.
+pub struct AllowedRequest {
     pub method: Method,
     pub path: String,
-    /// `None` for discovery, the server's version and its OpenAPI documents.
+    /// The collection or object that the request is about. It is `None` for discovery, the server's version and the
+    /// OpenAPI documents.
     pub address: Option<Address>,
     parameters: Vec<String>,
     headers: HeaderMap,
     pub body: Vec<u8>,
 }
 
+/// The parts of a resource path such as `namespaces/shop/services/web`. A collection has no `name`.
 #[derive(Debug, PartialEq)]
 pub struct Address {
     pub namespace: Option<String>,
@@ -29,9 +36,9 @@ pub struct Address {
     pub name: Option<String>,
 }
 
-impl Understood {
-    /// `None` for all that an install or an apply has no need of, such as a watch, a Pod's `exec`, or the deletion
-    /// of a whole collection. `path` is without the run's secret.
+impl AllowedRequest {
+    /// Parses a request. Returns `None` for anything that an install or an apply does not need, such as a watch, a
+    /// Pod's `exec`, or the deletion of a whole collection. `path` does not include the proxy's secret.
     pub fn new(method: Method, path: &str, query: &str, headers: HeaderMap, body: Vec<u8>) -> Option<Self> {
         let segments: Vec<_> = path.strip_prefix('/')?.split('/').collect();
         let could_lead_elsewhere = |segment: &&str| {
@@ -69,8 +76,9 @@ impl Understood {
         self.parameters.iter().any(|pair| pair.starts_with("fieldManager="))
     }
 
-    /// The request for the API server.
-    pub fn harmless(&self) -> http::Result<http::Request<Vec<u8>>> {
+    /// Builds the request for the API server. A write becomes a dry run, and of the caller's headers only `Accept`,
+    /// `Content-Type` and `User-Agent` can be passed on.
+    pub fn for_api_server(&self) -> http::Result<http::Request<Vec<u8>>> {
         let (dry_run, accept, content_type, body) = match self.method {
             Method::GET => (None, self.header(header::ACCEPT), "application/json", Vec::new()),
             Method::DELETE => {
@@ -92,7 +100,8 @@ impl Understood {
 }
 
 impl Address {
-    /// From what follows the group and the version. A subresource has a further segment, and so gives `None`.
+    /// Parses the path segments after the API group and version. Returns `None` for a subresource, such as
+    /// `pods/web/exec`.
     fn read(segments: &[&str]) -> Option<Self> {
         let (namespace, plural, name) = match *segments {
             ["watch" | "proxy", ..] | ["namespaces", _, "status" | "finalize"] => return None,
@@ -118,8 +127,8 @@ mod tests {
         let (path, query) = target.split_once('?').unwrap_or((target, ""));
         let mut headers = HeaderMap::new();
         headers.insert("impersonate-user", "admin".parse().unwrap());
-        let request = Understood::new(method.parse().unwrap(), path, query, headers, b"{}".into())?;
-        Some(request.harmless().unwrap())
+        let request = AllowedRequest::new(method.parse().unwrap(), path, query, headers, b"{}".into())?;
+        Some(request.for_api_server().unwrap())
     }
 
     #[test]
