@@ -1,4 +1,5 @@
-//! Workloads that are not what their Helm release or their last `kubectl apply` says.
+//! Finds workloads that differ from their Helm release or from their last `kubectl apply`, and Helm releases whose
+//! last upgrade failed or is stuck.
 
 use indexmap::{IndexMap, IndexSet};
 use serde_json::Value;
@@ -13,12 +14,14 @@ use crate::problem::{Problem, Rule};
 use crate::repair::hazards::Survey;
 use crate::yaml::Path;
 
+/// The first field in which a live workload differs from what was applied.
 struct Difference {
     path: Path,
-    /// The API server will refuse to set it back.
+    /// The field is immutable, so the API server will refuse to set it back to the applied value.
     is_immutable: bool,
 }
 
+/// Compares each live workload with the latest revision of its Helm release, or with its last `kubectl apply`.
 pub fn find(survey: &Survey, inventory: &Inventory, kinds: &Kinds) -> Vec<Problem> {
     let compared = survey.workloads.iter().filter(|workload| is_compared(workload.object));
     let live: IndexMap<&Id, &Object> = compared.map(|workload| (workload.id, workload.object)).collect();
@@ -36,7 +39,7 @@ pub fn find(survey: &Survey, inventory: &Inventory, kinds: &Kinds) -> Vec<Proble
                 .map(|stored| against_deployed(latest, &stored, &live, &present, &inventory.coverage)),
             "failed" => read(latest, kinds).map(|stored| against_failed(latest, &stored, &live)),
             status if status.starts_with("pending-") => Ok(vec![stuck(latest)]),
-            // It is being removed.
+            // Any other status, such as `uninstalling`, leaves nothing to compare.
             _ => continue,
         };
         let found = found.unwrap_or_else(|unreadable| vec![*unreadable]);
@@ -50,8 +53,10 @@ pub fn find(survey: &Survey, inventory: &Inventory, kinds: &Kinds) -> Vec<Proble
     problems
 }
 
-/// A Job comes and goes, and an operator changes its workloads as it likes. One that the webhook has
-/// pinned differs on purpose, and has a problem of its own.
+/// Whether the object is a workload that should match what was applied.
+///
+/// Jobs, Pods and hooks come and go, and an operator changes its workloads as it likes. A workload that is marked as
+/// pinned differs on purpose, and `marked.rs` reports it.
 fn is_compared(object: &Object) -> bool {
     object.kind.template.is_some()
         && !(object.kind.is_job() || object.kind.is("", "Pod"))
@@ -59,14 +64,14 @@ fn is_compared(object: &Object) -> bool {
         && PinMark::of(object).is_none()
 }
 
-/// The revision's workloads, each in the namespace where Helm puts it.
+/// Returns the revision's workloads, each in the namespace where Helm puts it.
 fn read(revision: &HelmRevision, kinds: &Kinds) -> Result<Vec<Object>, Box<Problem>> {
-    // The parser's message could quote the manifest, which is a Secret's data.
+    // The parser's error is dropped, because it could quote the manifest, which may contain secrets.
     let objects = revision.objects(kinds).map_err(|_| {
         about_release(
             Rule::NotCompared,
             revision,
-            "its manifest cannot be read, so nothing is compared with it",
+            "the manifest of this Helm revision cannot be read, so its workloads are not compared with the running ones",
         )
     })?;
     let placed = |object: Object| {
@@ -76,6 +81,7 @@ fn read(revision: &HelmRevision, kinds: &Kinds) -> Result<Vec<Object>, Box<Probl
     Ok(objects.into_iter().filter(is_compared).map(placed).collect())
 }
 
+/// Returns a problem for each workload of a deployed revision that differs in the cluster, or is missing from it.
 fn against_deployed(
     revision: &HelmRevision,
     stored: &[Object],
@@ -99,14 +105,19 @@ fn against_deployed(
             let what = format!("it is in {source}, and not in the cluster");
             let problem =
                 Problem::about(Rule::WorkloadDrifted, applied, &Path::dotted("metadata.name"), what);
-            problems
-                .push(Problem { location: None, ..problem }.with_help("the next upgrade creates it again"));
+            problems.push(
+                Problem { location: None, ..problem }
+                    .with_help("the next Helm upgrade creates this workload again"),
+            );
         }
     }
     problems
 }
 
-/// Helm applies object by object, and goes on after one is refused. So the rest of a failed revision is live.
+/// Returns the problems of a release whose latest revision failed.
+///
+/// Helm applies one object at a time, and carries on after the API server refuses one. So a workload whose immutable
+/// field differs from the failed revision was refused, while the rest of that revision is live.
 fn against_failed(revision: &HelmRevision, stored: &[Object], live: &IndexMap<&Id, &Object>) -> Vec<Problem> {
     let mut problems = Vec::new();
     for (applied, object) in stored.iter().filter_map(|applied| Some((applied, *live.get(&applied.id)?))) {
@@ -115,7 +126,7 @@ fn against_failed(revision: &HelmRevision, stored: &[Object], live: &IndexMap<&I
             continue;
         };
         let what = format!(
-            "revision {} of its Helm release failed, and was refused this workload's `{path}`",
+            "revision {} of its Helm release failed, because the API server refused to change this workload's `{path}`",
             revision.number
         );
         let problem = Problem::about(Rule::HalfApplied, object, &path, what);
@@ -130,7 +141,7 @@ fn against_failed(revision: &HelmRevision, stored: &[Object], live: &IndexMap<&I
         let problem = about_release(
             Rule::HalfApplied,
             revision,
-            "this revision failed on a field that cannot change, so it is applied in part",
+            "this Helm revision failed on a field that cannot change, so only some of its objects were applied",
         );
         problems.push(problem.with_help("`helm history` has the error; `selector-guard helm upgrade` names the field before anything is applied"));
     } else if problems.is_empty() {
@@ -146,7 +157,8 @@ fn against_failed(revision: &HelmRevision, stored: &[Object], live: &IndexMap<&I
     problems
 }
 
-/// Only whoever started it knows whether that Helm is still running.
+/// Builds the problem for a release that is in a `pending-*` status. The help is conditional, because the cluster
+/// does not show whether the Helm process is still running.
 fn stuck(revision: &HelmRevision) -> Problem {
     let HelmRevision { release, number, status, secret, .. } = revision;
     let what = format!(
@@ -164,14 +176,16 @@ fn stuck(revision: &HelmRevision) -> Problem {
     );
     about_release(Rule::ReleaseStuck, revision, &what)
         .note("command", shlex::try_join(words).unwrap_or_default())
-        .with_help("if the Helm that started it is no longer running, run that command")
+        .with_help("if the Helm process that started this revision is no longer running, run that command")
 }
 
 fn about_release(rule: Rule, revision: &HelmRevision, what: &str) -> Problem {
     Problem::about(rule, &revision.secret, &Path::dotted("metadata.name"), what)
 }
 
-/// Once Helm or a server-side apply has taken an object over, kubectl's annotation stays behind unchanged.
+/// Returns a problem if the workload differs from its `last-applied-configuration` annotation.
+///
+/// An object that Helm or a server-side apply has taken over is skipped, because the annotation is then out of date.
 fn against_last_apply(object: &Object) -> Option<Problem> {
     let is_server_side =
         |manager: &Value| manager["operation"] == "Apply" && manager["subresource"].is_null();
@@ -185,10 +199,11 @@ fn against_last_apply(object: &Object) -> Option<Problem> {
     Some(drifted(object, &applied, &difference(&applied, object)?, "its last `kubectl apply`"))
 }
 
-/// Replicas are left out, since autoscalers and people change them by design.
+/// Returns the first difference between the applied and the live workload, looking at the immutable fields and then
+/// at the pod template. The replica count is not compared, since autoscalers and people change it by design.
 fn difference(applied: &Object, live: &Object) -> Option<Difference> {
     let (wanted, running) = (Record::of(applied)?, Record::of(live)?);
-    // Admission may have added to what was applied, such as a default StorageClass. That is no drift.
+    // Admission may have added to what was applied, such as a default StorageClass. Such an addition is not drift.
     let is_drift = |change: &WorkloadChange| match change {
         WorkloadChange::Selector => wanted.selector.is_some(),
         WorkloadChange::ClaimSpec { running, rendered, .. } => running
@@ -213,6 +228,8 @@ fn difference(applied: &Object, live: &Object) -> Option<Difference> {
     Some(Difference { path, is_immutable: false })
 }
 
+/// Builds the `workload-drifted` problem. `source` names what the workload was compared with, such as "its last
+/// `kubectl apply`".
 fn drifted(
     object: &Object,
     applied: &Object,
@@ -223,13 +240,15 @@ fn drifted(
     if *is_immutable {
         let problem =
             with_selectors(Problem::about(Rule::WorkloadDrifted, object, path, what), applied, object);
-        return problem.with_help("applying the same manifests again would be refused; change them to what is running, or apply them through the filter");
+        return problem.with_help("applying the same manifests again would be refused; change them to what is running, or pipe them through `selector-guard --live`");
     }
-    // A problem repeats the value that it points at, and that of an environment variable may be a secret.
+    // Point at the name and not at the field that differs. A problem quotes the value that it points at, and the
+    // value of an environment variable may be a secret.
     Problem::about(Rule::WorkloadDrifted, object, &Path::dotted("metadata.name"), what)
-        .with_help("the next apply sets it back and replaces the pods; to keep it, put it in the manifests")
+        .with_help("the next apply sets this field back and replaces the pods; to keep the running value, put it in the manifests")
 }
 
+/// Adds the applied and the running selector to the problem as notes, if they differ.
 fn with_selectors(problem: Problem, applied: &Object, live: &Object) -> Problem {
     match [applied, live].map(|object| Record::of(object).and_then(|record| record.selector)) {
         [Some(applied), Some(running)] if applied != running => {

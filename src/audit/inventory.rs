@@ -1,4 +1,4 @@
-//! Everything that `audit` looks at, from a cluster, a dump or a render.
+//! Holds everything that `audit` looks at, whether it was read from a cluster, a dump or a render.
 
 use indexmap::IndexSet;
 
@@ -9,27 +9,31 @@ use crate::problem::{Problem, Result, Rule};
 
 #[derive(Default)]
 pub struct Inventory {
-    /// Those of the kinds in the table.
+    /// The objects whose kind is in the kinds table: workloads, and objects that select pods.
     pub objects: Vec<Object>,
     pub service_monitors: Vec<Object>,
     pub prometheuses: Vec<Object>,
     pub helm_revisions: Vec<HelmRevision>,
-    /// The names and the lower-case kinds of custom resources, for which operators may run pods that files do not show.
+    /// The names and the lower-case kinds of custom resources. An operator may run pods for such a resource that the
+    /// files do not show, so a selector with one of these values is not reported as selecting nothing.
     pub custom_resources: IndexSet<String>,
     pub coverage: Coverage,
-    /// What could not be read.
+    /// The problems about input that could not be read.
     pub problems: Vec<Problem>,
 }
 
-/// Where the inventory is known to have every workload, so that what is not in it does not exist.
+/// Where the inventory is known to be complete. Only there can the audit conclude that a workload it has not seen
+/// does not exist.
 #[derive(Clone, Default, PartialEq, Eq)]
 pub enum Coverage {
-    /// Files are taken to have all of each namespace that they have a workload of.
+    /// The input is files. They are taken to be complete for each namespace in which they have a workload.
     #[default]
     Files,
+    /// One namespace of a cluster was read in full.
     Namespace(String),
+    /// Every namespace of a cluster was read.
     Cluster,
-    /// The account may not list Pods, or a kind of workload.
+    /// The account is not allowed to list Pods or some kind of workload, so no namespace is known to be complete.
     Nowhere,
 }
 
@@ -63,6 +67,8 @@ impl Inventory {
         Ok(inventory)
     }
 
+    /// Takes note of an object whose kind is not in the kinds table, if it is a Helm release Secret or a custom
+    /// resource that may have pods.
     fn add_other(&mut self, object: &Object) {
         let group = &object.id.group;
         let is_custom =
@@ -83,7 +89,10 @@ impl Inventory {
     }
 }
 
-/// Routes, monitors and certificates are named after the app too, and would excuse any Service of it.
+/// Whether an operator might run pods for this custom resource, judging by its kind.
+///
+/// Routes, monitors, certificates and the like have no pods, but are often named after the app. Counting them would
+/// hide every broken Service that selects on the app's name.
 fn may_have_pods(resource: &Object) -> bool {
     let endings =
         ["Route", "Rule", "Monitor", "Scrape", "Certificate", "Issuer", "Secret", "Policy", "VirtualService"];

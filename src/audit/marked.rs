@@ -1,4 +1,5 @@
-//! The workloads that are marked as pinned, and what the webhook is holding.
+//! Reports the workloads that are annotated as pinned, and the objects whose selector the webhook is holding at an
+//! older value.
 
 use crate::model::{HoldMark, Object, PinMark};
 use crate::problem::{Problem, Rule};
@@ -11,13 +12,16 @@ pub fn find(objects: &[Object]) -> impl Iterator<Item = Problem> {
     })
 }
 
+/// Builds the problem for a pinned workload, with the command that ends the pin.
 fn pinned(workload: &Object, mark: &PinMark) -> Problem {
     let (rule, pinner) = if mark.by.starts_with("selector-guard ") {
-        (Rule::WorkloadPinned, "the guard")
+        (Rule::WorkloadPinned, "selector-guard")
     } else {
         (Rule::AdmissionPinned, "the webhook")
     };
-    let what = format!("{pinner} keeps it as it runs, and without {pinner} its next apply will be refused");
+    let what = format!(
+        "{pinner} has pinned it to what is running, and without {pinner} its next apply will be refused"
+    );
     let mut words =
         workload.helm_release().map_or(vec!["selector-guard", "migrate", "--pinned"], |release| {
             vec!["selector-guard", "helm", "migrate", release]
@@ -25,15 +29,23 @@ fn pinned(workload: &Object, mark: &PinMark) -> Problem {
     words.extend(workload.id.namespace.iter().flat_map(|namespace| ["--namespace", namespace]));
     Problem::about(rule, workload, &Path::dotted("spec.selector"), what)
         .note("asked for", &mark.selector)
-        .with_help(format!("`{}` moves it to what was asked for", shlex::try_join(words).unwrap_or_default()))
+        .with_help(format!(
+            "`{}` ends the pin by moving the workload to what its manifest asks for",
+            shlex::try_join(words).unwrap_or_default()
+        ))
 }
 
+/// Builds the problem for a Service or similar object whose stored selector differs from the requested one, because
+/// the webhook is holding it.
 pub fn held(consumer: &Object, mark: &HoldMark) -> Problem {
     let HoldMark { asked, held, follows, since, .. } = mark;
     let what = if follows.is_empty() {
         format!("the webhook keeps its selector at {held}, since {asked} has no pod ready to take over")
     } else {
-        format!("the webhook gives it {held} for {asked}, to keep the pods of {}", follows.join(", "))
+        format!(
+            "the webhook sets its selector to {held} instead of {asked}, so that it keeps selecting the pods of {}",
+            follows.join(", ")
+        )
     };
     Problem::about(Rule::SelectorHeld, consumer, &Path::dotted("spec.selector"), what).note("since", since)
 }

@@ -1,8 +1,10 @@
-//! Works out the selectors that give cut-off Services, PodDisruptionBudgets and policies their running pods back.
+//! Works out the edits for `selector-guard mend`, which reconnects Services, PodDisruptionBudgets and policies to
+//! their running pods after a failed upgrade.
 //!
 //! A Service with no pods may be an idle canary, and a policy with none may be waiting for a label. So nothing is
-//! mended without evidence: the manifests of an upgrade that failed. Those get the ordinary repair against the
-//! cluster, and only the edits to selectors that were applied, and have no pods, are kept.
+//! changed without evidence, namely the manifests of an upgrade that failed. Those manifests get the ordinary
+//! repair, with the cluster as the baseline. An edit is kept only if the failed upgrade applied that selector, and
+//! the selector matches no pods.
 
 use indexmap::{IndexMap, IndexSet};
 use serde_json::Value;
@@ -16,11 +18,12 @@ use crate::repair::{Edit, Purpose, Strippable, Workload, index_of, plan};
 use crate::selection::{Phase, PodIndex};
 use crate::yaml::Path;
 
-/// The upgrades that have failed. Each object has its namespace.
+/// The manifests of the upgrades that have failed. Each namespaced object has its namespace filled in.
 #[derive(Default)]
 pub struct Evidence {
+    /// The objects that the failed upgrades tried to apply.
     pub attempted: Vec<Object>,
-    /// What was applied before, where that is known.
+    /// The objects of the last successful revision, where that is known.
     pub earlier: Vec<Object>,
 }
 
@@ -33,12 +36,13 @@ pub struct Mend {
 #[derive(Default)]
 pub struct Mends {
     pub mends: IndexMap<Id, Mend>,
-    /// About what the failure has cut off and no mend gives its pods back.
+    /// A problem for each selector that the failed upgrade cut off from its pods, and that cannot be reconnected
+    /// safely.
     pub problems: Vec<Problem>,
 }
 
 impl Evidence {
-    /// From each Helm release whose latest revision has failed.
+    /// Collects the evidence from each Helm release whose latest revision has failed.
     pub fn of_helm(inventory: &Inventory, kinds: &Kinds) -> Self {
         let mut releases = IndexMap::<_, Vec<&HelmRevision>>::new();
         for revision in &inventory.helm_revisions {
@@ -60,7 +64,7 @@ impl Evidence {
         evidence
     }
 
-    /// From the manifests that failed. `namespace` is that of objects that name none.
+    /// Takes the manifests that failed to apply as the evidence. `namespace` is used for objects that name none.
     pub fn of_manifests(objects: Vec<Object>, namespace: &str) -> Self {
         Self { attempted: in_namespace(objects, Some(namespace)), earlier: Vec::new() }
     }
@@ -75,6 +79,8 @@ fn in_namespace(mut objects: Vec<Object>, namespace: Option<&str>) -> Vec<Object
     objects
 }
 
+/// Returns the fields to set in the cluster so that the selectors which the failed upgrades cut off match their
+/// running pods again.
 pub fn plan_mends(inventory: &Inventory, evidence: &Evidence, kinds: &Kinds) -> Result<Mends> {
     let mut found = Mends::default();
     if evidence.attempted.is_empty() {
@@ -82,7 +88,8 @@ pub fn plan_mends(inventory: &Inventory, evidence: &Evidence, kinds: &Kinds) -> 
     }
     let [live, earlier, attempted] = [&inventory.objects, &evidence.earlier, &evidence.attempted]
         .map(|objects| objects.iter().map(|object| (&object.id, object)).collect::<IndexMap<_, _>>());
-    // Where the failed attempt has overwritten an object's selectors, the ones before it are the running ones.
+    // The repair needs the selectors that the running pods were selected with. Where the failed upgrade has
+    // overwritten an object's selectors, use the object from before that upgrade as the baseline.
     let as_running = |object: &Object| match (earlier.get(&object.id), attempted.get(&object.id)) {
         (Some(before), Some(asked))
             if object.kind.template.is_none() && has_the_selectors_of(object, asked) =>
@@ -106,7 +113,7 @@ pub fn plan_mends(inventory: &Inventory, evidence: &Evidence, kinds: &Kinds) -> 
     for problem in plan.problems.iter().filter(|problem| problem.is_blocking()) {
         refusals.entry(problem.object_id()).or_insert(problem);
     }
-    let pinned_out = labels_that_pins_take_out(&workloads);
+    let pinned_out = keys_that_pins_take_out(&workloads);
 
     for (position, asked) in render.objects.iter().enumerate() {
         let Some(live) =
@@ -115,23 +122,37 @@ pub fn plan_mends(inventory: &Inventory, evidence: &Evidence, kinds: &Kinds) -> 
             continue;
         };
         let refusal = refusals.get(&Some(&asked.id));
-        let edits = plan.edits.get(&position).filter(|_| refusal.is_none()).map_or(&[][..], Vec::as_slice);
+        let edits = if refusal.is_some() {
+            &[][..]
+        } else {
+            plan.edits.get(&position).map_or(&[][..], Vec::as_slice)
+        };
         let mut fields = IndexMap::new();
         for consumer in Consumer::readable_in(live) {
             if !was_applied(&consumer, asked) || has_pods(&consumer, &index) {
                 continue;
             }
-            let is_for_it = |edit: &&Edit| {
+            let is_for_this_selector = |edit: &&Edit| {
                 let is_an_added_peer =
                     consumer.peer_list() == Some(edit.path.parent()) && live.get(&edit.path).is_null();
                 edit.path == consumer.path || is_an_added_peer
             };
-            let mut own: Vec<_> =
-                edits.iter().filter(is_for_it).map(|edit| (edit.path.clone(), edit.value.value())).collect();
+            let mut own: Vec<_> = edits
+                .iter()
+                .filter(is_for_this_selector)
+                .map(|edit| (edit.path.clone(), edit.value.value()))
+                .collect();
             if own.is_empty() && is_meant_for_running_pods(&consumer, &index, &pinned_out) {
-                // No pin explains it, as when the workload was refused for an invalid value.
-                own.extend(earlier.get(&asked.id).and_then(|before| as_it_was(&consumer, before, &index)));
-                found.problems.extend(own.is_empty().then(|| still_cut_off(&consumer, refusal.copied())));
+                // The repair has no edit for this selector, as when the workload was refused for an invalid value
+                // and needs no pin. Fall back on the selector from before the upgrade.
+                own.extend(
+                    earlier
+                        .get(&asked.id)
+                        .and_then(|before| value_before_the_upgrade(&consumer, before, &index)),
+                );
+                if own.is_empty() {
+                    found.problems.push(still_cut_off(&consumer, refusal.copied()));
+                }
             }
             fields.extend(own);
         }
@@ -145,24 +166,27 @@ pub fn plan_mends(inventory: &Inventory, evidence: &Evidence, kinds: &Kinds) -> 
     Ok(found)
 }
 
+/// Whether every selector of the live object has the value that the failed upgrade asked for.
 fn has_the_selectors_of(live: &Object, asked: &Object) -> bool {
     Consumer::readable_in(live).iter().all(|consumer| was_applied(consumer, asked))
 }
 
-/// The API server or another applier may have changed it since, and then it is not the failed upgrade's doing.
+/// Whether the live selector has the value that the failed upgrade asked for. If it does not, the upgrade never
+/// applied it or something has changed it since, and it is left alone.
 fn was_applied(live: &Consumer, asked: &Object) -> bool {
     live.object.get(&live.path) == asked.get(&live.path)
 }
 
-/// An empty selector has every pod, so no change of labels can cut it off.
+/// Whether the selector matches a running pod. A selector that requires no label always counts, since dropping or
+/// renaming a label cannot cut it off.
 fn has_pods(consumer: &Consumer, index: &PodIndex) -> bool {
     let (selector, scope) =
         (consumer.template_terms(), consumer.scope(consumer.object.id.namespace.as_deref()));
     !selector.requires_a_label() || index.has_running_pods(&selector, &scope)
 }
 
-/// The labels that the attempt adds to a running workload's selector.
-fn labels_that_pins_take_out<'w>(workloads: &'w [Workload]) -> IndexSet<&'w str> {
+/// Returns the keys that the failed upgrade tried to add to a running workload's selector.
+fn keys_that_pins_take_out<'w>(workloads: &'w [Workload]) -> IndexSet<&'w str> {
     let added = |workload: &'w Workload| {
         let running = workload.running?.selector()?;
         Some(workload.rendered.selector.as_ref()?.keys().filter(|key| !running.has_key(key)))
@@ -170,7 +194,9 @@ fn labels_that_pins_take_out<'w>(workloads: &'w [Workload]) -> IndexSet<&'w str>
     workloads.iter().filter_map(added).flatten().collect()
 }
 
-/// It selects the new pods of a workload that has running ones. Or only a common label keeps it from some pods.
+/// Whether a selector with no pods was evidently meant for pods that are running. Either it matches the attempted
+/// template of a workload that has running pods, or it would match running pods without the keys in `pinned_out`,
+/// such as an injected `team`.
 fn is_meant_for_running_pods(consumer: &Consumer, index: &PodIndex, pinned_out: &IndexSet<&str>) -> bool {
     let (selector, scope) =
         (consumer.template_terms(), consumer.scope(consumer.object.id.namespace.as_deref()));
@@ -183,8 +209,9 @@ fn is_meant_for_running_pods(consumer: &Consumer, index: &PodIndex, pinned_out: 
             && index.has_running_pods(&without_common_labels, &scope))
 }
 
-/// Its value before the failed upgrade, if that has pods. An item of a list may have changed its place.
-fn as_it_was(consumer: &Consumer, before: &Object, index: &PodIndex) -> Option<(Path, Value)> {
+/// Returns the selector's path and its value before the failed upgrade, if that value matches running pods. A
+/// selector inside a list is never restored this way, because the list's items may have been reordered.
+fn value_before_the_upgrade(consumer: &Consumer, before: &Object, index: &PodIndex) -> Option<(Path, Value)> {
     let earlier = Consumer::readable_in(before).into_iter().find(|earlier| earlier.path == consumer.path)?;
     let is_usable = consumer.path.list_item().is_none()
         && earlier.written.requires_a_label()
@@ -192,9 +219,11 @@ fn as_it_was(consumer: &Consumer, before: &Object, index: &PodIndex) -> Option<(
     is_usable.then(|| (consumer.path.clone(), before.get(&consumer.path)))
 }
 
+/// Builds the problem for a selector that cannot be reconnected. `refusal` is the error that stopped its repair, if
+/// any.
 fn still_cut_off(consumer: &Consumer, refusal: Option<&Problem>) -> Problem {
     let what = format!(
-        "the failed upgrade has left `{}` with no pods, and no selector for them is known to be safe",
+        "the failed upgrade has left `{}` with no pods, and no selector that would reconnect it is known to be safe",
         consumer.path
     );
     let mut problem = Problem::about(Rule::HalfApplied, consumer.object, &consumer.path, what)
@@ -205,7 +234,8 @@ fn still_cut_off(consumer: &Consumer, refusal: Option<&Problem>) -> Problem {
         .with_help("apply the manifests from before the upgrade again, or roll the release back")
 }
 
-/// Tells the user to run `mend` where that will work, and nowhere else.
+/// Replaces the help of a problem about lost pods with a `selector-guard mend` command, but only where that command
+/// would reconnect the object.
 pub(super) fn advise(problems: &mut [Problem], inventory: &Inventory, kinds: &Kinds) -> Result<()> {
     let is_about_lost_pods =
         |problem: &Problem| matches!(problem.rule, Rule::HalfApplied | Rule::ConsumerSelectsNothing);

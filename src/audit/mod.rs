@@ -1,4 +1,5 @@
-//! What in a cluster, a dump or a render is broken now, or will break the next upgrade.
+//! Implements `selector-guard audit`: finds what in a cluster, a dump or a render is broken already, or will break
+//! the next upgrade.
 
 mod drift;
 
@@ -24,15 +25,16 @@ pub use inventory::{Coverage, Inventory};
 pub use revision::{HELM_SECRET_TYPE, HelmRevision};
 
 pub struct Audit {
-    /// Each with the Helm release of its object.
+    /// The problems found. Each names the Helm release of its object, if the object has one.
     pub problems: Vec<Problem>,
+    /// The number of workloads that were audited, not counting bare Pods.
     pub workloads: usize,
 }
 
-/// `namespace` is that of objects that name none.
+/// Runs every check on the inventory. `namespace` is used for objects that name none.
 pub fn audit(inventory: &Inventory, kinds: &Kinds, namespace: Option<&str>) -> Result<Audit> {
-    // The objects are taken as a render, and where they were seen running, as its baseline too. So the
-    // checks are those of an upgrade that changes nothing.
+    // The objects are treated as a render. If they come from a cluster, they are also that render's baseline. The
+    // audit can then reuse the checks for an upgrade, as an upgrade that changes nothing.
     let all = without_repeats(&inventory.objects);
     let objects: Vec<_> = all.iter().filter(|object| stands_alone(object, kinds)).cloned().collect();
     let is_running =
@@ -73,22 +75,24 @@ pub fn audit(inventory: &Inventory, kinds: &Kinds, namespace: Option<&str>) -> R
     })
 }
 
-/// Of two copies of an object, the later is the one that an apply would leave.
+/// Returns the objects without duplicates. Of two copies of an object the later is kept, as an apply would do.
 fn without_repeats(objects: &[Object]) -> Vec<Object> {
     let mut latest = IndexMap::new();
     for (position, object) in objects.iter().enumerate() {
-        // Objects with `generateName` are all different.
+        // Objects with `generateName` have no name yet, so their position keeps them apart.
         latest.insert((&object.id, object.id.name.is_empty().then_some(position)), object);
     }
     latest.into_values().cloned().collect()
 }
 
-/// A ReplicaSet or a Pod is audited as a part of the workload that made it.
+/// Whether the object is audited by itself. A ReplicaSet or a Pod that a workload controls is audited as a part of
+/// that workload, and a Pod that has ended is not audited.
 fn stands_alone(object: &Object, kinds: &Kinds) -> bool {
     object.controller(kinds).is_none() && !object.is_an_ended_pod()
 }
 
-/// What the filter says of each workload's own selector, without what it says of mending that.
+/// Returns the problems that the filter finds in each workload's own selector. Findings that describe a repair are
+/// left out, since an audit repairs nothing.
 fn faults_in_selectors(workloads: &mut [Workload]) -> Vec<Problem> {
     let mut plan = Plan::default();
     validate::validate(workloads, &Strippable::default(), &mut plan);
@@ -102,6 +106,7 @@ fn faults_in_selectors(workloads: &mut [Workload]) -> Vec<Problem> {
     problems
 }
 
+/// Fills in the Helm release of each problem's object, so that the report can group the problems by release.
 fn with_releases<'o>(mut problems: Vec<Problem>, objects: impl Iterator<Item = &'o Object>) -> Vec<Problem> {
     let releases: IndexMap<&Id, &str> =
         objects.filter_map(|object| Some((&object.id, object.release()?))).collect();

@@ -1,4 +1,5 @@
-//! A revision of a Helm release, as the audit compares it with what is running.
+//! Decodes a revision of a Helm release from the Secret that Helm stores it in, so that the audit can compare the
+//! revision with what is running.
 
 use std::io::Read;
 
@@ -16,20 +17,20 @@ use crate::yaml::{MAX_BYTES, Node, Path, Source};
 pub const HELM_SECRET_TYPE: &str = "helm.sh/release.v1";
 
 pub struct HelmRevision {
-    /// Without its data.
+    /// The Secret that stores the revision, with its `data` removed.
     pub secret: Object,
     pub release: String,
     pub number: u64,
-    /// Such as `deployed`, `failed` or `pending-upgrade`.
+    /// Helm's status for the revision, such as `deployed`, `failed` or `pending-upgrade`.
     pub status: String,
     /// Helm recorded that the API server refused to change a field.
     pub met_an_immutable_field: bool,
     pub manifest: String,
 }
 
-/// The chart and its values are stored too, and are not read.
+/// The fields of Helm's stored JSON that the audit needs. The chart and its values are stored too, and are not read.
 #[derive(Deserialize)]
-struct Stored {
+struct StoredRelease {
     name: String,
     version: u64,
     info: Info,
@@ -45,15 +46,17 @@ struct Info {
 }
 
 impl HelmRevision {
-    /// Fails if its data is not what Helm writes, as in a dump with the Secrets blanked out.
+    /// Decodes a Helm release Secret. Fails if the data is not what Helm writes, as in a dump with the Secrets
+    /// blanked out.
     pub fn read(secret: &Object) -> std::result::Result<Self, Box<Problem>> {
         decode(secret).ok_or_else(|| {
-            let what = "its data is no Helm release, so nothing is compared with it";
+            let what = "its data cannot be decoded as a Helm release, so that release is not compared with the running workloads";
             Problem::about(Rule::NotCompared, secret, &Path::dotted("metadata.name"), what).into()
         })
     }
 
-    /// What Helm applied, or set out to, of the kinds in the table.
+    /// Returns the objects that Helm applied or tried to apply in this revision, if their kind is in the kinds
+    /// table.
     pub fn objects(&self, kinds: &Kinds) -> Result<Vec<Object>> {
         let source = Source::from_text(&self.secret.id.name, self.manifest.clone())?;
         Ok(Stream::read(source, kinds)?.contents(kinds)?.objects)
@@ -66,7 +69,7 @@ fn decode(secret: &Object) -> Option<HelmRevision> {
     let compressed = BASE64_STANDARD.decode(written).ok()?;
     let mut json = Vec::new();
     GzDecoder::new(&compressed[..]).take(MAX_BYTES as u64).read_to_end(&mut json).ok()?;
-    let Stored { name, version, info, manifest } = serde_json::from_slice(&json).ok()?;
+    let StoredRelease { name, version, info, manifest } = serde_json::from_slice(&json).ok()?;
     let without_data = secret.origin.node.with(&[(&Path::dotted("data").0, &Node::from(&Value::Null))]);
     let refusals = ["immutable", "cannot change roleRef", "updates to statefulset spec", "may not change"];
     Some(HelmRevision {

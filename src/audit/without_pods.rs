@@ -1,4 +1,5 @@
-//! Services, budgets and policies that select no pod, and which of those a failed upgrade left so.
+//! Finds Services, PodDisruptionBudgets and policies that select no pod, and tells which of them look like the
+//! result of a failed upgrade.
 
 use indexmap::IndexMap;
 
@@ -9,9 +10,13 @@ use crate::repair::hazards::Survey;
 use crate::selection::PodSets;
 use crate::selection::Selected;
 
+/// Returns a problem for each selector that should have pods and has none. It is `half-applied` if the selector
+/// matches a workload's template but not its running pods, or requires more labels than those pods have. Otherwise
+/// it is `consumer-selects-nothing`.
 pub fn find(survey: &Survey, visibility: &mut Visibility) -> Vec<Problem> {
     let mut problems = Vec::new();
-    // Many budgets and policies may have one selector, which matches many workloads.
+    // Many PodDisruptionBudgets and policies may share one selector that matches many workloads, so the result for
+    // each selector is cached.
     let mut known = IndexMap::new();
     for (object, id) in
         survey.objects.iter().zip(&survey.baseline.ids).filter(|(object, _)| !object.is_ignored())
@@ -44,17 +49,20 @@ pub fn find(survey: &Survey, visibility: &mut Visibility) -> Vec<Problem> {
                 Problem::about(Rule::HalfApplied, object, &consumer.path, what)
                     .note("selector", &consumer.written)
                     .note("pods have", Selector::from(pod.unwrap_or_default()))
-                    .with_help("if an upgrade has failed, make it again through the guard; `selector-guard explain half-applied` has a quicker way")
+                    .with_help("if an upgrade has failed, run it again through selector-guard; `selector-guard explain half-applied` describes a quicker way to reconnect the pods")
             };
             match &*selected_by {
                 Selected::Pods => {}
-                Selected::OnlyTemplates(sets) => {
-                    problems.push(cut_off(sets, "only their template has its labels".into()))
-                }
+                Selected::OnlyTemplates(sets) => problems.push(cut_off(
+                    sets,
+                    "their pod template has the labels that it selects on, but the running pods do not"
+                        .into(),
+                )),
                 Selected::AsksForMore(sets, keys) if object.is_from_a_cluster() => {
                     problems.push(cut_off(sets, format!("they lack `{}`", keys.join("`, `"))));
                 }
-                // An operator makes its Services before their pods, and keeps them while those are stopped.
+                // An operator creates its Services before their pods, and keeps the Services while the pods are
+                // stopped.
                 _ if object.is_an_operators() => {}
                 _ if visibility.has_all_pods_for(object, &selector, &scope) => {
                     problems.push(selects_nothing(&consumer))
@@ -66,8 +74,11 @@ pub fn find(survey: &Survey, visibility: &mut Visibility) -> Vec<Problem> {
     problems
 }
 
-/// A peer, a subset or an affinity term is often written for pods that are yet to come. Mesh and
-/// cluster-wide policies also select machines that are no pods.
+/// Whether it is a mistake for this selector to match no pod.
+///
+/// It is not for a policy's peer, an Istio subset or an affinity term, which are often written for pods that do not
+/// exist yet. Nor is it for a ServiceEntry or a GlobalNetworkPolicy, which can select machines, or for an
+/// `ExternalName` Service.
 fn is_meant_to_have_pods(consumer: &Consumer) -> bool {
     let object = consumer.object;
     let may_select_machines = object.id.kind == "ServiceEntry" || object.id.kind == "GlobalNetworkPolicy";
@@ -78,6 +89,8 @@ fn is_meant_to_have_pods(consumer: &Consumer) -> bool {
         && object.text("spec.type") != Some("ExternalName")
 }
 
+/// Whether a controller or an admission webhook adds this label to pods, as with `pod-template-hash`, so that no pod
+/// template is expected to have it.
 fn is_in_no_template(key: &str) -> bool {
     labels::is_per_replica(key)
         || labels::is_per_revision(key)
@@ -89,10 +102,10 @@ fn selects_nothing(consumer: &Consumer) -> Problem {
     let what = format!("`{}` selects no pod, and no workload's template", consumer.path);
     Problem::about(Rule::ConsumerSelectsNothing, consumer.object, &consumer.path, what)
         .note("selector", &consumer.written)
-        .with_help("point it at the labels that its pods have, or remove it")
+        .with_help("change the selector to the labels that the intended pods have, or remove the object")
 }
 
 fn not_audited(object: &Object, Unreadable { path, fault }: &Unreadable) -> Problem {
-    let cause = fault.as_deref().unwrap_or("it says more than a label selector can");
+    let cause = fault.as_deref().unwrap_or("it cannot be expressed as a label selector");
     Problem::about(Rule::NotCompared, object, path, format!("`{path}` is not audited: {cause}"))
 }

@@ -1,16 +1,17 @@
-//! The way out of a refused repair, as a command that can be pasted.
+//! Adds to a refused repair a `selector-guard migrate` command that the user can paste.
 //!
-//! Whoever runs the upgrade often does not own the chart, so advice to change its labels is of no use. What always
-//! works is to move the pinned workloads to their new selectors first. The upgrade then needs no repair.
+//! Whoever runs the upgrade often does not own the chart, so advice to change the chart's labels is of no use. What
+//! always works is to move the pinned workloads to their new selectors first. The upgrade then needs no repair.
 
 use crate::baseline::Baseline;
 use crate::problem::Problem;
 use crate::selection::{PodIndex, PodSetId, PodSets};
 
 /// With more workloads than this, one command that reads the render is shorter than a command for each.
-const FEW: usize = 3;
+const MAX_COMMANDS: usize = 3;
 
-/// `involved` has the workloads that the problem is about. Those of them that are pinned have to move.
+/// Returns `problem` with advice to migrate the pinned workloads among `involved`, which are the workloads that the
+/// problem is about. If only a few are pinned, the advice has the exact command for each.
 pub fn with_migration(
     problem: Problem,
     involved: &PodSets,
@@ -18,19 +19,21 @@ pub fn with_migration(
     baseline: &Baseline,
 ) -> Problem {
     let is_pinned = |set: &&PodSetId| index[**set].is_pinned();
-    let pinned: Vec<_> = involved.iter().filter(is_pinned).take(FEW + 1).collect();
+    let pinned: Vec<_> = involved.iter().filter(is_pinned).take(MAX_COMMANDS + 1).collect();
     let commands: Option<Vec<_>> = pinned.iter().map(|set| command_for(**set, index, baseline)).collect();
     match commands {
-        Some(commands) if (1..=FEW).contains(&commands.len()) => problem
+        Some(commands) if (1..=MAX_COMMANDS).contains(&commands.len()) => problem
             .note("command", commands.join(" && "))
-            .with_help("that command moves the running pods to their new selector without downtime; then make this upgrade again"),
+            .with_help("that command moves the running pods to their new selector without downtime; then run this upgrade again"),
         _ => problem.with_help(
             "first move the running workloads to their new selectors, by giving the same manifests to `selector-guard migrate`",
         ),
     }
 }
 
-/// `None` for a workload that `migrate --selector` cannot move.
+/// Returns the command that moves one workload to its rendered selector, such as `selector-guard migrate
+/// deployment/web --selector app=shop`. Returns `None` if `--selector` cannot do that: for a ReplicaSet, a kind
+/// outside the `apps` group, or a selector with `matchExpressions`.
 fn command_for(set: PodSetId, index: &PodIndex, baseline: &Baseline) -> Option<String> {
     let (id, rendered) = (index[set].id, index[set].owners.last()?);
     if id.group != "apps" || id.kind == "ReplicaSet" || !rendered.match_expressions.is_empty() {

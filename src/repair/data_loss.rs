@@ -1,4 +1,4 @@
-//! Data that an upgrade deletes, or leaves behind.
+//! Finds the PersistentVolumeClaims (PVCs) and Namespaces that an upgrade deletes, and the data that it leaves behind.
 //!
 //! Say a chart renames its selector's label, and its PersistentVolumeClaim from `shop-data` to `store-data`.
 //! Plain Helm fails on the selector, and never gets as far as deleting `shop-data`. With the selector pinned the
@@ -15,36 +15,42 @@ use crate::model::{Id, Object};
 use crate::problem::{Harm, Problem, Risk, Rule, listed};
 use crate::yaml::Path;
 
-const CLAIM: &str = "PersistentVolumeClaim";
+const PVC_KIND: &str = "PersistentVolumeClaim";
 
+/// Returns a problem for each PVC, Namespace or StatefulSet whose data the upgrade deletes or stops using.
+///
 /// `is_repaired` says that the upgrade gets past the API server only because this run repairs a selector.
 pub fn find(render: &Render, baseline: &Baseline, workloads: &[Workload], is_repaired: bool) -> Vec<Problem> {
     let dropped = Dropped::find(render, baseline, workloads);
     let mut problems = Vec::new();
-    let mut deleted_claims = IndexSet::new();
+    let mut deleted_pvcs = IndexSet::new();
     for holder in &dropped.holders {
         let object = &holder.object;
-        if !keeps_its_claims(object) {
+        if !keeps_its_pvcs(object) {
             let risk = dropped.risk_of_deleting(holder, render, is_repaired);
             problems.extend(risk.map(|risk| deleted(holder).risking(risk)));
             if risk.is_some_and(|risk| risk.is_due_to_repair) {
-                deleted_claims.insert(&object.id.name);
+                deleted_pvcs.insert(&object.id.name);
             }
         } else if dropped.has_a_new_stateful_set {
             problems.push(replaced(object, is_repaired));
         }
     }
     let pinned = workloads.iter().filter(|workload| workload.needs_repair);
-    problems.extend(pinned.filter_map(|workload| moved_off_its_claims(workload, render, &deleted_claims)));
+    problems.extend(pinned.filter_map(|workload| stops_mounting_pvcs(workload, render, &deleted_pvcs)));
     problems
 }
 
-/// What the baseline has and the render lacks, and what the render has in its place.
+/// The objects with data that the baseline has and the render lacks, and the signs that the render has renamed them.
 #[derive(Default)]
 struct Dropped<'d> {
+    /// The PVCs, Namespaces and StatefulSets that the render lacks, except those marked to stay in the cluster.
     holders: Vec<&'d DataHolder>,
-    has_a_new_claim: bool,
+    /// The render has a PVC with a name that the baseline lacks.
+    has_a_new_pvc: bool,
+    /// The render has a StatefulSet with volume claim templates that the baseline lacks.
     has_a_new_stateful_set: bool,
+    /// The names of the PVCs that the render's pod templates mount.
     mounted_claims: IndexSet<String>,
 }
 
@@ -53,15 +59,15 @@ impl<'d> Dropped<'d> {
         if baseline.data_holders.is_empty() {
             return Self::default();
         }
-        let claims = render.other_objects(&|kind| kind == CLAIM, &|_| true);
+        let claims = render.other_objects(&|kind| kind == PVC_KIND, &|_| true);
         let rendered: IndexSet<_> = render
             .objects
             .iter()
             .chain(&claims)
-            .filter(|object| [CLAIM, "Namespace", "StatefulSet"].contains(&object.id.kind.as_str()))
+            .filter(|object| [PVC_KIND, "Namespace", "StatefulSet"].contains(&object.id.kind.as_str()))
             .map(|object| object.id.in_namespace(baseline.namespace_of(object)))
             .collect();
-        // Where either side names no namespace, the name decides.
+        // If the baseline or the render gives an object no namespace, the two are matched by kind and name alone.
         let names: IndexSet<_> = rendered.iter().map(|id| id.in_namespace(None)).collect();
         let is_rendered = |id: &Id| match id.namespace {
             Some(_) => rendered.contains(id) || rendered.contains(&id.in_namespace(None)),
@@ -72,7 +78,7 @@ impl<'d> Dropped<'d> {
             |holder: &&DataHolder| !is_rendered(&holder.object.id) && !render.host.keeps(&holder.object);
         Self {
             holders: baseline.data_holders.iter().filter(is_dropped).collect(),
-            has_a_new_claim: claims.iter().any(|claim| !known.contains(&claim.id.name)),
+            has_a_new_pvc: claims.iter().any(|claim| !known.contains(&claim.id.name)),
             has_a_new_stateful_set: workloads
                 .iter()
                 .any(|workload| workload.running.is_none() && DataHolder::holds_data(workload.object)),
@@ -84,12 +90,16 @@ impl<'d> Dropped<'d> {
         }
     }
 
-    /// `None` for one that is more likely another application's, in a run that changes nothing about the upgrade.
+    /// Rates the risk that the upgrade deletes `holder`.
+    ///
+    /// Returns `None` if the object probably belongs to another application that shares the lock file, and this run
+    /// repairs no selector.
     fn risk_of_deleting(&self, holder: &DataHolder, render: &Render, is_repaired: bool) -> Option<Risk> {
         let likely = Risk::likely(Harm::DataDeleted);
-        let seems_renamed = self.has_a_new_claim || self.mounted_claims.contains(&holder.object.id.name);
+        let seems_renamed = self.has_a_new_pvc || self.mounted_claims.contains(&holder.object.id.name);
         match holder.membership {
-            // A preview renders without `lookup`, which may be what decides whether the chart has the PVC.
+            // A preview renders the chart without Helm's `lookup` function. The chart may use `lookup` to decide
+            // whether to include the PVC, so the real upgrade may still have it.
             _ if render.host.is_preview => Some(likely),
             Membership::RunningRelease => Some(Risk::certain(Harm::DataDeleted).due_to_repair(is_repaired)),
             Membership::Lock { may_be_shared: true } if !seems_renamed => is_repaired.then_some(likely),
@@ -98,12 +108,15 @@ impl<'d> Dropped<'d> {
     }
 }
 
-/// The PVCs of a StatefulSet outlive it, unless its retention policy says otherwise.
-fn keeps_its_claims(object: &Object) -> bool {
+/// Whether the object is a StatefulSet whose PVCs stay when it is deleted. They do, unless its
+/// `persistentVolumeClaimRetentionPolicy` has `whenDeleted: Delete`.
+fn keeps_its_pvcs(object: &Object) -> bool {
     object.id.kind == "StatefulSet"
         && object.text("spec.persistentVolumeClaimRetentionPolicy.whenDeleted") != Some("Delete")
 }
 
+/// Builds the problem for a PVC, Namespace or StatefulSet that the upgrade will delete, with advice on how to keep
+/// it.
 fn deleted(DataHolder { object, membership }: &DataHolder) -> Problem {
     let (rule, with) = match object.id.kind.as_str() {
         "Namespace" => (Rule::NamespaceDeleted, "everything in it"),
@@ -111,24 +124,25 @@ fn deleted(DataHolder { object, membership }: &DataHolder) -> Problem {
         _ => (Rule::ClaimDeleted, "perhaps its volume"),
     };
     let what = if *membership == Membership::RunningRelease {
-        format!("the new release does not have it, so Helm will delete it, and {with}")
+        format!("the new release does not have this object, so Helm will delete it, and {with}")
     } else {
         format!(
-            "the render no longer has it, so Helm, or Argo CD or Flux with pruning, will delete it, and {with}"
+            "the render no longer has this object, so Helm (or Argo CD or Flux with pruning) will delete it, and {with}"
         )
     };
     let problem = Problem::about(rule, object, &Path::dotted("metadata.name"), what);
     if object.is_from_a_cluster() && object.helm_release().is_some() {
         return problem
             .note("to keep it", command_to_keep(object))
-            .with_help("set the chart's values so that it keeps this name, or have Helm leave it alone with that command");
+            .with_help("set the chart's values so that the object keeps this name, or run that command so that Helm does not delete it");
     }
     problem.with_help(match membership {
-        Membership::Lock { .. } => "keep it in the manifests under this name; if it is gone already, take it out of the lock",
-        _ => "keep it in the manifests under this name, or first mark it to stay, as `helm.sh/resource-policy: keep` does",
+        Membership::Lock { .. } => "keep the object in the manifests under this name; if it has been deleted already, take it out of the lock file",
+        _ => "keep the object in the manifests under this name, or first protect it from deletion with an annotation such as `helm.sh/resource-policy: keep`",
     })
 }
 
+/// Returns the `kubectl annotate` command that stops Helm from deleting the object.
 fn command_to_keep(object: &Object) -> String {
     let (kind, citation) = (object.id.kind.to_ascii_lowercase(), object.origin.citation());
     let mut words = vec!["kubectl", "annotate", &kind, &object.id.name, "helm.sh/resource-policy=keep"];
@@ -137,29 +151,30 @@ fn command_to_keep(object: &Object) -> String {
     shlex::try_join(words).unwrap_or_default()
 }
 
+/// Builds the problem for a StatefulSet that seems to have been renamed. The names of its PVCs contain the
+/// StatefulSet's name, so the new StatefulSet gets new, empty volumes.
 fn replaced(stateful_set: &Object, is_repaired: bool) -> Problem {
     let what = "the render has a StatefulSet of another name in its place, which starts with empty volumes";
     Problem::about(Rule::ClaimsLeftBehind, stateful_set, &Path::dotted("metadata.name"), what)
         .risking(Risk::certain(Harm::DataLeftBehind).due_to_repair(is_repaired))
         .with_help(
-            "keep its name, or copy the data; the old PersistentVolumeClaims stay until they are deleted",
+            "keep the StatefulSet's name, or copy the data; the old PersistentVolumeClaims stay until they are deleted",
         )
 }
 
-/// For a pinned workload that stops mounting a PVC. `deleted` has those whose deletion is an error already.
-fn moved_off_its_claims(
-    workload: &Workload,
-    render: &Render,
-    deleted: &IndexSet<&String>,
-) -> Option<Problem> {
+/// Returns a problem if a repaired workload stops mounting a PVC, and either mounts another PVC in its place or may
+/// have the old PVC pruned. `deleted` names the PVCs whose deletion is an error already, which are not reported
+/// twice.
+fn stops_mounting_pvcs(workload: &Workload, render: &Render, deleted: &IndexSet<&String>) -> Option<Problem> {
     let (object, entry) = (workload.object, workload.running?);
     let (running, mut rendered) = (entry.mounted_claims.as_ref()?, object.mounted_claims()?);
     let mut dropped = Vec::new();
     for old in running {
-        // kustomize has yet to give a function's references their name prefix.
-        let is_it = |new: &String| with_pending_values_from(&json!(old), &json!(new), object) == *old;
+        // kustomize adds `namePrefix` to references only after its functions have run. As a function, selector-guard
+        // may therefore see `data` where the cluster will get `prod-data`.
+        let is_same_pvc = |new: &String| with_pending_values_from(&json!(old), &json!(new), object) == *old;
         let count = rendered.len();
-        rendered.retain(|new| !is_it(new));
+        rendered.retain(|new| !is_same_pvc(new));
         if rendered.len() == count && !deleted.contains(old) && !dropped.contains(&old) {
             dropped.push(old);
         }
@@ -169,11 +184,11 @@ fn moved_off_its_claims(
     }
     let (rule, what) = if !rendered.is_empty() {
         let what =
-            format!("its pods would mount {CLAIM} {} in place of {}", listed(rendered), listed(dropped));
+            format!("its pods would mount {PVC_KIND} {} in place of {}", listed(rendered), listed(dropped));
         (Rule::ClaimsLeftBehind, what)
     } else if let (Some(owner), false) = (&entry.owner, render.host.shows_the_whole_render()) {
         let what = format!(
-            "it stops mounting {CLAIM} {}, which the {owner} may be about to delete",
+            "it stops mounting {PVC_KIND} {}, which the {owner} may be about to delete",
             listed(dropped)
         );
         (Rule::ClaimDeleted, what)

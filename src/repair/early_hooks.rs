@@ -1,8 +1,9 @@
-//! The hooks that run before an upgrade applies anything. They may delete what the guard has just judged.
+//! Finds the hooks that run before an upgrade applies anything, and guesses which objects they delete. These are
+//! Helm's `pre-upgrade` hooks and Argo CD's `PreSync` hooks.
 //!
-//! Some charts get past `field is immutable` with a hook such as `kubectl delete deployment web`, which runs
-//! while the Deployment has its old selector. A pin gives it that selector again, so the hook would then delete
-//! it on every upgrade.
+//! Some charts get past `field is immutable` with a hook such as `kubectl delete deployment web`, which runs only
+//! while the Deployment has its old selector. A pin recreates the Deployment with that old selector, so the hook
+//! would delete it again on every upgrade.
 
 use super::PinnedField;
 use super::pin::Pin;
@@ -11,13 +12,15 @@ use crate::model::{Id, Object};
 use crate::problem::{Problem, Rule, listed};
 use crate::yaml::Path;
 
+/// The hooks of a render that run before its other objects are applied.
 #[derive(Default)]
-pub struct EarlyHooks(Vec<Hook>);
+pub struct EarlyHooks(Vec<EarlyHook>);
 
 /// A Job or a Pod that is a hook.
-struct Hook {
+struct EarlyHook {
     id: Id,
-    /// In lower case: its spec, and the data of the ConfigMaps that it names, where a script may be.
+    /// The text to search for a delete command, in lower case. It holds the hook's spec, and the data of the
+    /// ConfigMaps that the spec names, since a script is often mounted from a ConfigMap.
     text: String,
 }
 
@@ -33,24 +36,27 @@ impl EarlyHooks {
             let spec = object.field("spec").to_string();
             let named = scripts.iter().filter(|script| spec.contains(&format!("{:?}", script.id.name)));
             let text: String = named.map(|script| script.field("data").to_string()).collect();
-            // In JSON a line break is `\n`, which must not join the word after it.
-            Hook { id: object.id.clone(), text: (text + &spec).replace("\\n", " ").to_ascii_lowercase() }
+            // JSON writes a line break as `\n`. Replace it with a space, or `\ndelete` would be read as the word
+            // `ndelete`.
+            EarlyHook { id: object.id.clone(), text: (text + &spec).replace("\\n", " ").to_ascii_lowercase() }
         };
         Self(hooks.into_iter().map(hook).collect())
     }
 
+    /// Returns the hooks that seem to delete the object `id`.
     fn deleting(&self, id: &Id) -> Vec<&Id> {
         self.0.iter().filter(|hook| seems_to_delete(&hook.text, id)).map(|hook| &hook.id).collect()
     }
 
-    pub fn deleting_a_pinned(&self, pin: &Pin, render: &[Object]) -> Option<Problem> {
+    /// Returns a problem if `pin` keeps the selector of a workload that one of the hooks seems to delete.
+    pub fn problem_if_deleted(&self, pin: &Pin, render: &[Object]) -> Option<Problem> {
         let workload = &render[pin.position];
         let deleting = self.deleting(&workload.id);
         if pin.field != PinnedField::Selector || deleting.is_empty() {
             return None;
         }
         let what = format!(
-            "the hook {} seems to delete it; the pin creates it again with the old selector, so that may happen on every upgrade",
+            "the hook {} seems to delete this workload; the pin recreates it with the old selector, so the hook may delete it again on every upgrade",
             listed(&deleting)
         );
         let problem =
@@ -58,11 +64,12 @@ impl EarlyHooks {
         Some(
             problem
                 .risking(Rule::HookDeletesWorkload.usual_risk().due_to_repair(true))
-                .with_help("make this one upgrade without the guard, so that the hook can do its work; or end the pin with `selector-guard migrate`"),
+                .with_help("run this one upgrade without selector-guard, so that the workload is recreated with its new selector; or end the pin with `selector-guard migrate`"),
         )
     }
 
-    /// A refusal names the hooks that run first, and is no longer certain if one of them deletes the object.
+    /// Adds a note about the hooks to a prediction that the API server will refuse an object. If a hook seems to
+    /// delete that object first, the object would be created afresh, so the refusal is marked as no longer certain.
     pub fn qualify(&self, refusal: &mut Problem) {
         let Some(id) = refusal.object_id() else { return };
         if self.0.is_empty() || !refusal.risk.is_certain {
@@ -72,16 +79,20 @@ impl EarlyHooks {
         if deleting.is_empty() {
             refusal.notes.push(("hooks that run first", listed(self.0.iter().map(|hook| &hook.id))));
         } else {
-            refusal
-                .notes
-                .push(("unless", format!("the hook {} deletes it first, as it seems to", listed(deleting))));
+            refusal.notes.push((
+                "unless",
+                format!("the hook {} deletes this object first, which it seems to do", listed(deleting)),
+            ));
             refusal.risk.is_certain = false;
         }
     }
 }
 
-/// A script cannot be understood, so this looks for the word `delete`, the object's kind, and a way to mean this
-/// very object: its name, a label selector or a variable. `kubectl delete secret web` does not count for a Deployment.
+/// Guesses whether a hook's script deletes the object `id`.
+///
+/// A script cannot be parsed reliably, so this looks for three things: the word `delete`, the object's kind, and
+/// something that could pick this object (its name, `-l`, `--selector`, `--all` or a shell variable). For example,
+/// `kubectl delete secret web` does not count for the Deployment `web`.
 fn seems_to_delete(script: &str, id: &Id) -> bool {
     let words = || script.split(|character: char| !character.is_ascii_alphanumeric() && character != '-');
     let kind = id.kind.to_ascii_lowercase();

@@ -1,12 +1,14 @@
-//! Reads the edited objects again, and holds them to the promises.
+//! Reads the edited objects again, and checks them against the promises in `docs/repairs.md`.
 //!
-//! It is told nothing of how the edits were chosen, and sees no problem. A breach is a fault of this program,
-//! and the result is refused.
+//! For example, a pinned Deployment must have exactly its running selector, and an edited Service must still select
+//! the same workloads. The check deliberately ignores how the edits were chosen and which problems were reported, so
+//! that it does not repeat a mistake of the repair. A failure here is a bug in selector-guard. It is reported as
+//! `internal-fault`, and the output is refused.
 
 use indexmap::{IndexMap, IndexSet};
 
 use super::Plan;
-use super::workload::someone_elses_pods;
+use super::workload::pods_outside_the_render;
 use crate::baseline::{Baseline, Entry};
 use crate::model::{Consumer, Labels, Object, Record, Role, Selector};
 use crate::problem::{Problem, Rule};
@@ -16,22 +18,27 @@ use crate::selection::{
 };
 use crate::yaml::Path;
 
-/// Each consumer without its injected labels, by its object's position and its path. That is what it is meant to select.
-type Stripped = IndexMap<(usize, Path), Selector>;
+/// The selectors from which injected labels were removed, keyed by the object's position in the render and the
+/// selector's path. For these, the stripped selector says which pods the author meant, and the rendered one does
+/// not.
+type StrippedSelectors = IndexMap<(usize, Path), Selector>;
 
-/// A workload, as the render and the output have it.
-struct Reread {
+/// A workload's pod labels and selector, as they are in the render and in the output.
+struct RereadWorkload {
     rendered: Labels,
     output: Labels,
     rendered_selector: Option<Selector>,
     output_selector: Option<Selector>,
 }
 
-/// `invalid` are the positions of the workloads whose labels could not be made to fit their selector.
+/// Returns an `internal-fault` problem for each promise that the plan's edits break.
+///
+/// `invalid` has the positions of the workloads that already have an error, such as pod labels that contradict the
+/// selector. The selectors of those workloads are not checked again.
 pub fn faults(
     render: &[Object],
     baseline: &Baseline,
-    stripped: &Stripped,
+    stripped: &StrippedSelectors,
     invalid: &IndexSet<usize>,
     plan: &Plan,
 ) -> Vec<Problem> {
@@ -40,9 +47,10 @@ pub fn faults(
     for (position, object) in render.iter().enumerate().filter(|(_, object)| object.kind.template.is_some()) {
         let edited = plan.edited(position, object);
         let (output_selector, output) = (selector_of(&edited), edited.pod_labels());
-        let running = baseline.of(position).and_then(Entry::selector).filter(|_| !object.is_exempt());
-        if let Some(selector) =
-            output_selector.as_ref().filter(|_| !object.is_ignored() && !invalid.contains(&position))
+        let running = if object.is_exempt() { None } else { baseline.of(position).and_then(Entry::selector) };
+        if let Some(selector) = &output_selector
+            && !object.is_ignored()
+            && !invalid.contains(&position)
         {
             let path = edited.selector_path().unwrap_or_default();
             if running.is_some_and(|running| running != selector) {
@@ -54,7 +62,7 @@ pub fn faults(
         if let Some((rendered, output)) = object.pod_labels().zip(output) {
             workloads.insert(
                 position,
-                Reread { rendered, output, rendered_selector: selector_of(object), output_selector },
+                RereadWorkload { rendered, output, rendered_selector: selector_of(object), output_selector },
             );
         }
     }
@@ -64,7 +72,7 @@ pub fn faults(
     let sets = workloads
         .iter()
         .map(|(position, workload)| pod_set(&render[*position], *position, workload, baseline));
-    let index = PodIndex::new(sets.chain(someone_elses_pods(baseline)).collect(), &baseline.namespaces);
+    let index = PodIndex::new(sets.chain(pods_outside_the_render(baseline)).collect(), &baseline.namespaces);
     let services = host_services(render, baseline, plan);
     let mut checker = Checker { index: &index, baseline, stripped, services, passed: IndexSet::new() };
     for position in plan.edits.keys().copied() {
@@ -78,19 +86,26 @@ pub fn faults(
 
 fn fault(object: &Object, path: &Path, breach: &str) -> Problem {
     Problem::about(Rule::InternalFault, object, path, format_args!("the repair of `{path}` failed its own check: it {breach}"))
-        .with_help("this is a fault in selector-guard; please report it with the two objects, and meanwhile write this selector by hand and annotate the object selector-guard.dev/ignore: \"true\"")
+        .with_help("this is a bug in selector-guard; please report it with the running and the rendered object, and meanwhile write this selector by hand and annotate the object selector-guard.dev/ignore: \"true\"")
 }
 
 fn selector_of(workload: &Object) -> Option<Selector> {
     Selector::read(&workload.get(&workload.selector_path()?)).ok()
 }
 
-fn pod_set<'p>(object: &Object, position: usize, workload: &'p Reread, baseline: &'p Baseline) -> PodSet<'p> {
-    let entry = baseline.of(position).filter(|_| !object.is_hook());
+/// Describes a workload's pods as running, as rendered and as in the output. Whether the workload was repaired is
+/// worked out from those versions, and is not taken from the plan.
+fn pod_set<'p>(
+    object: &Object,
+    position: usize,
+    workload: &'p RereadWorkload,
+    baseline: &'p Baseline,
+) -> PodSet<'p> {
+    let entry = if object.is_hook() { None } else { baseline.of(position) };
     let mut set = PodSet::running(&baseline.ids[position], entry);
     let is_pinned = !set.owners.is_empty() && workload.output_selector != workload.rendered_selector;
     set.owners.extend(workload.output_selector.iter().chain(&workload.rendered_selector));
-    // A claim template that is pinned counts too.
+    // A StatefulSet also counts as repaired if its volume claim templates differ from the running ones.
     let claims = |record: &Record| record.volume_claim_templates.clone();
     let has_other_claims = || {
         entry
@@ -106,6 +121,8 @@ fn pod_set<'p>(object: &Object, position: usize, workload: &'p Reread, baseline:
     }
 }
 
+/// Collects each Service's selector as rendered and as edited. An Istio subset selects among the pods of its host
+/// Service, so a subset can only be checked together with that Service's selector.
 fn host_services(render: &[Object], baseline: &Baseline, plan: &Plan) -> HostServices {
     let Some(mut services) = HostServices::if_needed(render.iter()) else { return HostServices::default() };
     services.add_running(baseline);
@@ -122,35 +139,40 @@ fn host_services(render: &[Object], baseline: &Baseline, plan: &Plan) -> HostSer
     services
 }
 
+/// Checks the edited selectors of Services, policies, affinity terms and the like, one object at a time.
 struct Checker<'c> {
     index: &'c PodIndex<'c>,
     baseline: &'c Baseline,
-    stripped: &'c Stripped,
+    stripped: &'c StrippedSelectors,
     services: HostServices,
-    /// A chart may give each of a thousand workloads the same placement term over all of them.
-    passed: IndexSet<Edited>,
+    /// The edits inside pod templates that have passed already. A chart may give a thousand workloads the same
+    /// affinity term over all of them, and checking each copy would take quadratic time.
+    passed: IndexSet<EditedSelectors>,
 }
 
 /// One selector, or the peers of one rule, before and after the edits.
 #[derive(Clone, PartialEq, Eq, Hash)]
-struct Edited {
-    /// The proof has to pass against one of these. Each is empty for a consumer that is new.
+struct EditedSelectors {
+    /// The possible running versions. The proof has to pass against at least one of them. An empty list stands for a
+    /// selector that is new in this render.
     running: Vec<Vec<Selection>>,
     rendered: Vec<Selection>,
-    /// One for each of `rendered`, and then the peers that were added.
+    /// The edited version of each item of `rendered`, followed by the peers that the repair added.
     output: Vec<Selection>,
     context: Context,
     role: Role,
 }
 
 impl Checker<'_> {
-    /// `own` is the object itself, if it is a workload.
+    /// Returns the path and a description of each selector in `edited` that breaks a promise. `object` is the same
+    /// object before the edits. If the object is a workload, `own` has its pod labels, which `matchLabelKeys` refers
+    /// to.
     fn breaches(
         &mut self,
         position: usize,
         object: &Object,
         edited: &Object,
-        own: Option<&Reread>,
+        own: Option<&RereadWorkload>,
     ) -> Vec<(Path, String)> {
         let home = self.baseline.ids[position].namespace.as_deref();
         let running = self.baseline.of(position).and_then(|entry| entry.selectors.as_ref());
@@ -177,10 +199,13 @@ impl Checker<'_> {
                 let Some(mut output) =
                     consumers.iter().map(|one| in_place.get(&one.path).cloned()).collect::<Option<Vec<_>>>()
                 else {
-                    // Only a Service that is meant to have no selector may lose it.
+                    // The edits removed this selector. That is right only for a Service that runs without a
+                    // selector, or whose whole selector was injected.
                     let may_have_none = !first.role.is_policy()
                         && (rule.running.is_empty() || rendered[0].selector.is_empty());
-                    breaches.extend((!may_have_none).then(|| (first.path.clone(), "is gone".to_owned())));
+                    if !may_have_none {
+                        breaches.push((first.path.clone(), "is gone".to_owned()));
+                    }
                     continue;
                 };
                 output.extend(
@@ -192,24 +217,34 @@ impl Checker<'_> {
                 };
                 let mut running = vec![rule.surely_running().to_vec()];
                 if !rule.is_of_peers() && running[0].len() > 1 {
-                    // Which of several terms with one topology key was this one's, if any, cannot be told.
+                    // Several running terms can share one topology key. There is no telling which of them, if any,
+                    // this term comes from, so try each of them, and also try it as a new term.
                     running = running[0].iter().map(|one| vec![one.clone()]).chain([Vec::new()]).collect();
                 }
-                let edited = Edited { running, rendered, output, context, role: first.role };
+                let edited = EditedSelectors { running, rendered, output, context, role: first.role };
                 if edited.output != edited.rendered && !self.passed.contains(&edited) {
                     match self.check(&edited, home) {
-                        Ok(()) => self.passed.extend(first.in_template.then_some(edited)),
+                        Ok(()) => {
+                            if first.in_template {
+                                self.passed.insert(edited);
+                            }
+                        }
                         Err(breach) => breaches.push((first.path.clone(), breach)),
                     }
                 }
             }
         }
-        breaches.extend(added.into_keys().map(|list| (list, "is no list of peers".to_owned())));
+        breaches.extend(
+            added.into_keys().map(|list| (list, "got an added peer, but is not a list of peers".to_owned())),
+        );
         breaches
     }
 
-    fn check(&self, edited: &Edited, home: Option<&str>) -> Result<(), String> {
-        let Edited { running, rendered, output, context, role } = edited;
+    /// Checks that an edit keeps every exclusion and every term on a label that is set at run time, that it passes
+    /// the proof about unrelated pods, and that it still selects the same workloads. The error completes a sentence
+    /// that begins with "it".
+    fn check(&self, edited: &EditedSelectors, home: Option<&str>) -> Result<(), String> {
+        let EditedSelectors { running, rendered, output, context, role } = edited;
         for (before, after) in rendered.iter().zip(output) {
             if let Some(term) = self.index.dropped_term(&before.selector, &after.selector) {
                 return Err(format!("has lost the term `{term}`"));
@@ -227,10 +262,11 @@ impl Checker<'_> {
         self.selects_the_same_workloads(edited)
     }
 
-    /// Tried on the templates, for each selector that was changed or added.
+    /// Checks that each changed or added selector matches the repaired pod templates of the workloads that the
+    /// rendered selectors matched, and of no other workload.
     fn selects_the_same_workloads(
         &self,
-        Edited { rendered, output, context, role, .. }: &Edited,
+        EditedSelectors { rendered, output, context, role, .. }: &EditedSelectors,
     ) -> Result<(), String> {
         let index = self.index;
         let near = |selection: &Selection| {
@@ -240,7 +276,8 @@ impl Checker<'_> {
             Matcher::within(&selection.selector, within, &[]).selects(&index[set], phase)
                 && index.reaches(&selection.scope, set)
         };
-        // For each workload, a peer that is likely to be the one that means it, so that not all need be tried.
+        // A rule may have thousands of peers. For each workload, remember a rendered peer that probably selects it,
+        // and try that peer first.
         let likeliest: IndexMap<_, _> =
             rendered.iter().flat_map(|one| near(one).into_iter().map(move |set| (set, one))).collect();
         for (position, after) in
@@ -259,16 +296,18 @@ impl Checker<'_> {
                     .chain(rendered)
                     .any(|one| selects(one, &context.rendered, set, Phase::Rendered));
                 let has_its_new_pods = |one| selects(one, &context.repaired, set, Phase::Repaired);
-                // What a peer beside it gains is that peer's own matter, but any of them can make up for a loss.
+                // A wrongly gained workload is blamed only on the peer that selects it. A workload counts as lost
+                // only if no peer of the rule selects it, since peers are alternatives.
                 if !is_meant && has_its_new_pods(after) {
                     return Err(format!(
                         "selects the new pods of {}, which it was not meant for",
                         index[set].id
                     ));
                 }
-                let was_its_own =
+                let was_selected_as_rendered =
                     before.is_some_and(|one| selects(one, &context.rendered, set, Phase::Rendered));
-                let is_lost = was_its_own && ![after].into_iter().chain(output).any(has_its_new_pods);
+                let is_lost =
+                    was_selected_as_rendered && ![after].into_iter().chain(output).any(has_its_new_pods);
                 if is_lost && index.is_certain_about(&after.scope, set) {
                     return Err(format!("misses the new pods of {}", index[set].id));
                 }
@@ -297,7 +336,8 @@ mod tests {
 {apiVersion: networking.k8s.io/v1, kind: NetworkPolicy, metadata: {name: p}, spec: {ingress: [{from: [{namespaceSelector: {}, podSelector: {matchLabels: {app: shop}}}]}]}}
 ";
 
-    /// The real repair of a renamed label, with one more edit on top, as a fault in the translation would make.
+    /// Repairs a release whose label was renamed, adds one more edit to imitate a bug in the repair, and returns the
+    /// messages of the final check.
     fn faults_after(object: usize, pointer: &str, value: &Value) -> Vec<String> {
         let kinds = Kinds::with(&[]);
         let read = |app| {

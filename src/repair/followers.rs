@@ -1,8 +1,8 @@
-//! A pin relabels the whole release.
+//! Gives the labels that a pin keeps to the other pod templates of the same release.
 //!
-//! A chart renames `name=shop` to `name=store`, and the pin keeps its Deployment's pods at `name=shop`. The
+//! Say a chart renames `name=shop` to `name=store`, and the pin keeps its Deployment's pods at `name=shop`. The
 //! release's backup CronJob and its test hook have the same labels, and one Service or NetworkPolicy selects them
-//! all. No single selector could do that any more if they went on to `name=store`. So every pod template that is
+//! all. No single selector could do that any more if they moved on to `name=store`. So every pod template that is
 //! free to change *follows* the pinned workload, its *leader*, and gets the labels that the pin keeps.
 
 use indexmap::IndexMap;
@@ -16,8 +16,9 @@ use crate::problem::{Problem, Rule};
 use crate::selection::{Phase, PodSetId};
 use crate::yaml::Node;
 
+/// Gives each follower the pod labels that its leader's pin keeps, and updates the follower's selector to match.
 pub fn relabel(workloads: &mut [Workload], render: &[Object], baseline: &Baseline, plan: &mut Plan) {
-    if !workloads.iter().any(is_free) || !workloads.iter().any(is_leader) {
+    if !workloads.iter().any(can_be_relabelled) || !workloads.iter().any(is_leader) {
         return;
     }
     for (own, leader) in leaders(workloads, render, baseline) {
@@ -33,13 +34,13 @@ pub fn relabel(workloads: &mut [Workload], render: &[Object], baseline: &Baselin
 
         plan.relabel(follower.position, &path, before, &labels);
         if let (Some(selector), Some(path)) = (&selector, follower.object.selector_path()) {
-            // Stripping may have edited it already.
+            // Stripping may have edited this selector already, and the new edit replaces that one.
             plan.edits.entry(follower.position).or_default().retain(|edit| edit.path != path);
             plan.set(follower.position, path.clone(), &selector.written_over(&follower.object.get(&path)));
         }
         let rule = if follower.object.is_hook() { Rule::HookRelabelled } else { Rule::PodsRelabelled };
         let what = format!(
-            "it has the labels of {} {}, so it gets the ones that are pinned there",
+            "its pods share their labels with {} {}, so they also get the old labels that the pin keeps on that workload",
             leader.id.kind, leader.id.name
         );
         plan.problems
@@ -49,12 +50,15 @@ pub fn relabel(workloads: &mut [Workload], render: &[Object], baseline: &Baselin
     }
 }
 
+/// Whether the workload is pinned, and the pin has changed its pod labels.
 fn is_leader(workload: &Workload) -> bool {
     workload.pinned.is_some() && workload.relabelled.is_some()
 }
 
-/// Whether other pod labels cost it nothing: it is created afresh, or it has no selector and no lasting pods.
-fn is_free(workload: &Workload) -> bool {
+/// Whether the workload's pod labels can change without harm. That holds for a hook that the host lets
+/// selector-guard edit, for a workload that is not running yet, and for a kind such as CronJob that has no selector
+/// and no lasting pods.
+fn can_be_relabelled(workload: &Workload) -> bool {
     let object = workload.object;
     if object.is_ignored() {
         false
@@ -63,22 +67,27 @@ fn is_free(workload: &Workload) -> bool {
     } else if object.kind.selector.is_some() {
         workload.running.is_none()
     } else {
-        // A CronJob, or a custom kind like it. A bare Pod and a ReplicationController keep their pods.
+        // This is true for a CronJob and for custom kinds like it. The kinds in the core group, Pod and
+        // ReplicationController, have lasting pods.
         !object.id.group.is_empty()
     }
 }
 
-/// For each follower, its leader. The leader's rendered selector matches it. Or else it has every label that is
-/// new in that selector, and either one consumer selects them both, or it has had the leader's old labels so far.
+/// Maps each follower to its leader. Both are indexes into `workloads`.
+///
+/// A pod template follows a leader if the leader's rendered selector matches it. It also follows if it has every
+/// label that is new in that selector, and either it ran with the leader's old labels, or one Service or policy
+/// selects both.
 fn leaders(workloads: &[Workload], render: &[Object], baseline: &Baseline) -> IndexMap<usize, usize> {
     let index = index_of(workloads, baseline);
     let selected = |selector: &Selector, scope: &Scope| -> Vec<usize> {
         index.select(selector, scope, Phase::Rendered).into_iter().map(|PodSetId(own)| own).collect()
     };
     let can_follow = |own: usize, leader: usize| {
-        // `spec.pins` tells of single workloads, so one that it lacks may be running all the same.
+        // A baseline from `spec.pins` lists only some workloads, so a workload that it lacks may still be running.
+        // Such a baseline is recognised by an entry that has no `selectors`.
         let is_surely_new = || workloads[leader].running.is_some_and(|entry| entry.selectors.is_some());
-        is_free(&workloads[own]) && (!workloads[own].is_compared() || is_surely_new())
+        can_be_relabelled(&workloads[own]) && (!workloads[own].is_compared() || is_surely_new())
     };
 
     let mut leaders = IndexMap::new();
@@ -87,7 +96,8 @@ fn leaders(workloads: &[Workload], render: &[Object], baseline: &Baseline) -> In
         let Some(selector) = &workload.rendered.selector else { continue };
         let home = workload.id.namespace.as_deref();
         let matched = selected(selector, &Scope::only(home));
-        // Pods that another running workload's selector matches just as well are no more this one's than that one's.
+        // Another running workload may have the same rendered selector and keep its rendered labels. The matching
+        // templates could then belong with either workload, so they do not follow this one.
         let is_a_twin = |other: &Workload| {
             other.running.is_some() && !is_leader(other) && other.rendered.selector.as_ref() == Some(selector)
         };
@@ -134,14 +144,16 @@ fn leaders(workloads: &[Workload], render: &[Object], baseline: &Baseline) -> In
     leaders
 }
 
-/// The terms that the render brings into a pinned workload's selector, such as `name=store`.
+/// Returns the terms of a pinned workload's rendered selector that its running selector lacks, such as `name=store`.
 fn new_labels(leader: &Workload) -> Selector {
     let rendered = leader.rendered.selector.clone().unwrap_or_default();
     rendered.retaining(|term| leader.pinned.is_some_and(|pinned| !pinned.implies(term)))
 }
 
-/// A CronJob that runs with `name=shop` is renamed in step with the workload. Other people's policies may know it
-/// by that label, so it keeps it.
+/// Whether the follower runs with the labels that the render drops from the leader's selector.
+///
+/// For example, a CronJob that runs with `name=shop` is being renamed together with the Deployment. Policies outside
+/// the render may select the CronJob's pods by that label, so the CronJob should keep it.
 fn had_the_old_labels(follower: &Workload, leader: &Workload) -> bool {
     let running = follower.record_in_baseline().and_then(|record| record.pod_labels.as_ref());
     let (Some(running), Some(pinned), Some(rendered)) = (running, leader.pinned, &leader.rendered.selector)
@@ -152,7 +164,8 @@ fn had_the_old_labels(follower: &Workload, leader: &Workload) -> bool {
     old_labels.requires_a_label() && old_labels.matches(running)
 }
 
-/// Where the follower has a value of its own, such as `component=test`, that stays.
+/// Returns the follower's labels, `own`, with the changes that the pin made to the leader's pod labels. A label on
+/// which the follower differs from the rendered leader, such as `component=test`, is left alone.
 fn with_pinned_labels(own: &Labels, leader: &Workload) -> Labels {
     let mut labels = own.clone();
     let (Some(rendered), Some(repaired)) = (&leader.rendered.pod_labels, leader.pod_labels()) else {
@@ -167,8 +180,9 @@ fn with_pinned_labels(own: &Labels, leader: &Workload) -> Labels {
     labels
 }
 
-/// A new workload gets each changed label in its selector too. From the next release on it is running, and its own
-/// pin then keeps those labels on its pods.
+/// Returns a new workload's selector with every pod label that was changed or added between `before` and `after`.
+///
+/// From the next release on the workload is running, and its own pin then keeps those labels on its pods.
 fn with_new_labels(selector: &Selector, before: &Labels, after: &Labels) -> Selector {
     let mut selector = selector.clone();
     for (key, value) in after.iter().filter(|(key, value)| before.get(*key) != Some(value)) {

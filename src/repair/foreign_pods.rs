@@ -1,8 +1,9 @@
-//! The pod templates inside kinds that are in no table, such as a KEDA ScaledJob.
+//! Finds pod templates inside custom resources that the kinds table does not describe, such as a KEDA ScaledJob.
 //!
-//! Nothing in such an object is edited, so its pods get their rendered labels whatever is pinned. A policy over the
-//! whole release must go on covering them. So they count among the policy's targets, and the repair either finds a
-//! selector for the old name and the new one, or is refused.
+//! Such an object is never edited, so its pods get their rendered labels even where the release's Deployment is
+//! pinned to the old ones. A policy over the whole release must go on covering those pods. They therefore count
+//! among the policy's targets, and the repair either finds a selector for both the old and the new labels, or is
+//! refused.
 
 use indexmap::IndexSet;
 use serde_json::Value;
@@ -13,13 +14,15 @@ use crate::input::Render;
 use crate::model::{Id, Labels, labels};
 use crate::selection::PodSet;
 
+/// The labels of one pod template inside the custom resource `id`.
 pub struct ForeignPods {
     id: Id,
     labels: Labels,
 }
 
 impl ForeignPods {
-    /// Only documents that mention a pinned workload's label value are parsed.
+    /// Returns the pod templates in the render's unknown kinds, or nothing if the render has no pin or no policy. To
+    /// save time, only documents that mention the value of a pinned workload's pod label are parsed.
     pub fn all_in(render: &Render, baseline: &Baseline, workloads: &[Workload]) -> Vec<Self> {
         let pinned = workloads.iter().filter(|workload| workload.pinned.is_some());
         let values: IndexSet<&str> = pinned
@@ -51,6 +54,7 @@ impl ForeignPods {
         found
     }
 
+    /// Describes these pods for the index. They are marked as incidental, so only a policy takes them as a target.
     pub fn pod_set(&self) -> PodSet<'_> {
         PodSet {
             rendered: Some(&self.labels),
@@ -61,7 +65,8 @@ impl ForeignPods {
     }
 }
 
-/// A pod template is known by its containers, or by a name such as `podTemplate`, `podMetadata` or `podLabels`.
+/// Returns the labels of every pod template in `value`, which is the field named `key`. A pod template is recognised
+/// by its `spec.containers`, or by a field name: `podTemplate`, `podMetadata` or `podLabels`.
 fn pod_labels_in(value: &Value, key: &str) -> Vec<Labels> {
     let labels = match key {
         "podLabels" => value,

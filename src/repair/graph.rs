@@ -1,4 +1,5 @@
-//! Who selects whom before, without and with the repair: the playground's picture, as data.
+//! Builds the data for the playground's picture, which shows the workloads that each selector selects: as running,
+//! as rendered and as repaired.
 
 use indexmap::IndexSet;
 use serde::Serialize;
@@ -27,18 +28,21 @@ struct WorkloadNode {
     name: String,
     #[serde(skip_serializing_if = "Option::is_none")]
     namespace: Option<String>,
+    /// The baseline has this workload.
     running: bool,
+    /// The render has this workload.
     rendered: bool,
-    /// The API server would refuse it as rendered.
+    /// The API server would refuse the workload as it is rendered.
     refused: bool,
-    /// There is an error about it, so there is no output.
+    /// An error stops the repair of this workload, so there is no output.
     blocked: bool,
     at_risk: bool,
     edited: bool,
-    /// It is a hook or the like, which is never compared with what is running.
+    /// The workload is never pinned, because it is ignored, or is not updated in place (a hook, for example).
     exempt: bool,
 }
 
+/// One selector of a Service, a policy or the like, with the workloads that it selects at each stage.
 #[derive(Serialize)]
 struct ConsumerNode {
     kind: String,
@@ -56,13 +60,14 @@ struct ConsumerNode {
 
 #[derive(Serialize)]
 struct Link {
+    /// An index into [`Graph::workloads`].
     workload: usize,
-    /// It is meant to select this workload's pods, and misses some that are running.
+    /// The selector misses some of this workload's running pods, or the repair makes it gain or lose the workload.
     broken: bool,
 }
 
 impl Graph {
-    /// `refused` has the objects that the report has an error about.
+    /// Builds the graph for a plan. `refused` has the objects that the report has an error about.
     pub fn of(plan: &Plan, render: &[Object], baseline: &Baseline, refused: &IndexSet<&Id>) -> Self {
         let mut workloads = Workload::all_in(render, baseline);
         for workload in &mut workloads {
@@ -92,7 +97,8 @@ impl Graph {
                 namespace: set.id.namespace.clone(),
                 running: set.is_running(),
                 rendered: position < workloads.len(),
-                // A new workload that is only stripped would have been accepted as it was.
+                // A new workload that is only stripped does not count, since the API server would accept it as
+                // rendered.
                 refused: blocked
                     || (set.is_repaired
                         && (set.is_running()
@@ -136,13 +142,14 @@ impl Graph {
 impl ConsumerNode {
     fn of(consumer: &Consumer, request: &ConsumerRequest, result: &Selector, index: &PodIndex) -> Self {
         let open_keys = Targets::find(request, index).open_keys;
-        let closed = |selector: &Selector| selector.without_keys(&open_keys);
-        let (rendered, result, scope) = (closed(&request.rendered), closed(result), &request.scope);
+        let without_run_time_keys = |selector: &Selector| selector.without_keys(&open_keys);
+        let (rendered, result, scope) =
+            (without_run_time_keys(&request.rendered), without_run_time_keys(result), &request.scope);
         let targets = index.select(&rendered, scope, Phase::Rendered);
         let selected = index.select(&result, scope, Phase::Repaired);
         let selected_before = request
             .running_selector()
-            .map(|running| index.select_running(&closed(running), scope))
+            .map(|running| index.select_running(&without_run_time_keys(running), scope))
             .unwrap_or_default();
         let misses = |selector: &Selector, set: PodSetId| {
             index[set].running_pods(set).iter().any(|pod| !selector.matches(pod.labels))

@@ -1,4 +1,5 @@
-//! Writes on each pinned workload what was asked for, so that `audit` can list the pin and `migrate` end it.
+//! Labels and annotates each pinned workload with the selector that its manifest asked for, so that `audit` can list
+//! the pin and `migrate` can end it.
 
 use indexmap::IndexMap;
 use serde_json::json;
@@ -10,7 +11,8 @@ use crate::model::{PinMark, Record};
 use crate::yaml::{Path, Step};
 
 impl Plan {
-    /// `by` says who made the pins.
+    /// Adds the edits that write a [`PinMark`] on each workload whose selector or volume claim templates are pinned.
+    /// `by` names the command that made the pins, such as `selector-guard --live`.
     pub fn mark_pins(&mut self, render: &Render, by: &str) {
         let mut has_pinned_claims = IndexMap::<usize, bool>::new();
         for pin in self.pins.iter().filter(|pin| pin.field != PinnedField::JobLabels) {

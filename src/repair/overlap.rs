@@ -1,4 +1,7 @@
-//! Finds workloads whose selector, through a repair, takes in another workload's pods.
+//! Finds workloads whose selector matches another workload's pods because of a repair.
+//!
+//! Say a chart narrows a Deployment's selector from `app=shop` to `app=shop,component=web`, and adds a worker whose
+//! pods have `app=shop,component=worker`. The pin puts `app=shop` back, which also matches the worker's pods.
 
 use indexmap::IndexMap;
 
@@ -15,10 +18,13 @@ use crate::yaml::Path;
 pub struct Overlaps {
     /// The workloads whose selector the repair makes match another workload's pods.
     pub widened: PodSets,
-    /// The workloads whose repair an autoscaler stands in the way of.
+    /// The workloads whose repair is refused, because an autoscaler would count one workload's pods as the other's.
     pub blocked: PodSets,
 }
 
+/// Adds a warning to the plan for each overlap that the repair causes. If the overlap is not running today and an
+/// autoscaler targets the workload, it also adds an error, because the autoscaler finds its pods through the
+/// workload's selector.
 pub fn report(
     workloads: &[Workload],
     render: &[Object],
@@ -32,9 +38,10 @@ pub fn report(
     }
     let mut autoscalers = IndexMap::<_, Vec<_>>::new();
     for (object, id) in render.iter().zip(&baseline.ids) {
-        let Some(keys) = object.kind.scale_target.as_deref().filter(|_| !object.is_ignored()) else {
+        let Some(keys) = object.kind.scale_target.as_deref() else { continue };
+        if object.is_ignored() {
             continue;
-        };
+        }
         let kind = object.text(&format!("{keys}.kind")).unwrap_or("Deployment");
         let name = object.text(&format!("{keys}.name")).unwrap_or_default();
         autoscalers.entry((kind, name)).or_default().push((
@@ -65,7 +72,8 @@ pub fn report(
         }
         overlaps.widened.insert(PodSetId(own));
         let others = index.names(&gained);
-        // The pin leaves such an overlap as it is today, so an autoscaler is no worse off than before.
+        // An overlap that is running today leaves an autoscaler no worse off than before, so only new overlaps are
+        // errors.
         let is_new = |other: &PodSetId| {
             Overlap::of(&workload.selector_stages(), &index[*other].label_stages())
                 .is_some_and(|overlap| !overlap.is_running)
@@ -76,7 +84,7 @@ pub fn report(
         let overlap =
             Problem::about(Rule::SelectorOverlap, workload.object, &path, what).note("selector", selector);
         plan.problems.push(overlap.with_help(
-            "the controllers can adopt each other's orphans; `selector-guard migrate` separates them",
+            "each controller can adopt the other's orphaned pods or ReplicaSets; run `selector-guard migrate` to move this workload to its new selector",
         ));
         for (autoscaler, namespace, path) in
             autoscalers.get(&(workload.id.kind.as_str(), workload.id.name.as_str())).into_iter().flatten()
@@ -85,7 +93,7 @@ pub fn report(
                 continue;
             }
             let what = format!(
-                "it would count the pods of {} as those of {}",
+                "after the repair, this autoscaler would count the pods of {} as those of {}",
                 index.names(&gained),
                 workload.object.id
             );

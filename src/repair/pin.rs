@@ -1,4 +1,8 @@
-//! Restores a workload's immutable fields to what the baseline has.
+//! Pins a running workload: gives its immutable fields back the values that the baseline has.
+//!
+//! If a Deployment runs on `app=web` and is rendered with `app=web,team=a`, the output has `app=web`. The metadata
+//! of a StatefulSet's volume claim templates and a Job's pod labels are pinned in the same way. A change to any
+//! other immutable field, such as `serviceName`, is reported and not undone.
 
 use serde_json::Value;
 
@@ -9,6 +13,8 @@ use crate::model::{Citation, Labels, Object, Record, Selector, labels};
 use crate::problem::{Problem, Rule, listed};
 use crate::yaml::{Node, Path, to_flow};
 
+/// Pins each immutable field of the workload that can be pinned, and predicts a refusal for any other that changed.
+/// If the baseline lacks the workload and `has_lock` is set, the workload is listed as missing from the lock file.
 pub fn pin(workload: &mut Workload, has_lock: bool, plan: &mut Plan) {
     let (Some(entry), Some(running)) = (workload.running, workload.record_in_baseline()) else {
         if has_lock && workload.object.selector_path().is_some() {
@@ -30,7 +36,7 @@ pub fn pin(workload: &mut Workload, has_lock: bool, plan: &mut Plan) {
                 pinning.refuse(&path, within.get(&running), within.get(&rendered));
             }
             WorkloadChange::ClaimMetadata { name, part, running, rendered, .. } => {
-                let field = format!("{part} of the claim template `{name}`");
+                let field = format!("{part} of the volume claim template `{name}`");
                 let pin = pinning.pin_of_map(PinnedField::ClaimMetadata, path, field, running, rendered);
                 pinning.report(
                     pin,
@@ -42,6 +48,7 @@ pub fn pin(workload: &mut Workload, has_lock: bool, plan: &mut Plan) {
     pinning.job_template();
 }
 
+/// The state for pinning one workload. `citation` says where in the baseline `running` was read.
 struct Pinning<'p, 'a> {
     workload: &'p mut Workload<'a>,
     running: &'a Record,
@@ -51,11 +58,11 @@ struct Pinning<'p, 'a> {
 
 /// A field that was given its running value back. The filter reports it as a repair, and `check` as a refusal.
 pub struct Pin {
-    /// Of its object in the render.
+    /// The position of the pinned object in the render.
     pub position: usize,
     pub field: PinnedField,
     path: Path,
-    /// Such as "selector".
+    /// The name of the field in messages, such as "selector" or "pod labels".
     field_name: String,
     running: String,
     rendered: String,
@@ -85,6 +92,8 @@ impl Pinning<'_, '_> {
         self.report(pin, "every later upgrade needs this pin too; `selector-guard migrate` moves to the new selector without downtime");
     }
 
+    /// Pins a Job's pod labels, if nothing else in its template changed. A Job's whole template is immutable, so any
+    /// other change is recorded as one that the API server will refuse.
     fn job_template(&mut self) {
         let object = self.workload.object;
         let (true, Some(path)) = (object.kind.is_job(), object.pod_labels_path()) else { return };
@@ -100,7 +109,7 @@ impl Pinning<'_, '_> {
         self.plan.relabel(self.workload.position, &path, &rendered, running);
         self.workload.relabelled = Some(running.clone());
         let pin = self.pin_of_map(PinnedField::JobLabels, path, "pod labels".into(), running, &rendered);
-        self.report(pin, "a Job that should run again needs a new name, or to be a hook");
+        self.report(pin, "if the Job should run again, give it a new name or make it a hook");
     }
 
     fn report(&mut self, pin: Pin, help: &'static str) {
@@ -108,6 +117,7 @@ impl Pinning<'_, '_> {
         self.plan.pin(self.workload.object, pin, help);
     }
 
+    /// Builds the pin for a map of labels or annotations. Its finding shows only the entries that differ.
     fn pin_of_map(
         &self,
         field: PinnedField,
@@ -119,7 +129,7 @@ impl Pinning<'_, '_> {
         let differing = |own: &Labels, other: &Labels| {
             let pairs = own.iter().filter(|(key, value)| other.get(*key) != Some(value));
             let shown = listed(pairs.map(|(key, value)| format!("{key}={value}")));
-            if shown.is_empty() { "(without those)".to_owned() } else { shown }
+            if shown.is_empty() { "(without those keys)".to_owned() } else { shown }
         };
         let value = if running.is_empty() {
             Value::Null
@@ -138,12 +148,13 @@ impl Pinning<'_, '_> {
         }
     }
 
+    /// Records that the API server will refuse a change to the immutable field at `path`, which no pin undoes.
     fn refuse(&mut self, path: &Path, running: &Value, rendered: &Value) {
         let message = format!("`{path}` is immutable, and the render changes it");
         let help = if self.workload.object.kind.is("apps", "StatefulSet") {
-            "render the running value; or `selector-guard migrate`, which can change `serviceName` and `podManagementPolicy`, and with `--expand-claims` grow the claims"
+            "put the running value back in the manifests; or use `selector-guard migrate`, which can change `serviceName` and `podManagementPolicy`, and can grow the PersistentVolumeClaims with `--expand-claims`"
         } else {
-            "render the running value; or recreate the object, after `kubectl delete --cascade=orphan` if its pods must stay"
+            "put the running value back in the manifests; or delete and recreate the object, using `kubectl delete --cascade=orphan` if its pods must keep running"
         };
         let problem = Problem::about(Rule::ImmutableField, self.workload.object, path, message)
             .quoting(self.workload.object, path)
@@ -157,7 +168,7 @@ impl Pinning<'_, '_> {
 }
 
 impl Pin {
-    /// `value` is `running` as it is to be written.
+    /// Builds the pin for a selector. `value` is the `running` selector in the form that is written to the output.
     pub fn of_selector(
         position: usize,
         path: Path,
@@ -178,6 +189,7 @@ impl Pin {
         }
     }
 
+    /// Describes the pin as `check` reports it: as a change that the API server will refuse.
     pub fn as_refusal(&self, object: &Object) -> Problem {
         self.problem(
             Rule::SelectorChanged,
@@ -196,6 +208,7 @@ impl Pin {
 }
 
 impl Plan {
+    /// Records a pin, together with its finding and its edit.
     pub(super) fn pin(&mut self, object: &Object, pin: Pin, help: &'static str) {
         let rule = match pin.field {
             PinnedField::Selector => Rule::SelectorPinned,
@@ -204,7 +217,7 @@ impl Plan {
         };
         self.problems
             .push(pin.problem(rule, object, format!("kept the running {}", pin.field_name)).with_help(help));
-        // A Job's labels are set key by key.
+        // `job_template` has already added the edits for a Job's pod labels, one for each key.
         if pin.field != PinnedField::JobLabels {
             self.edits
                 .entry(pin.position)
@@ -233,5 +246,5 @@ pub fn not_in_the_lock(workload: &Object) -> Problem {
         &path,
         "not in the lock, so its selector is not protected",
     )
-    .with_help("add it by running the render through `selector-guard lock --output FILE`")
+    .with_help("add this workload to the lock file by running the render through `selector-guard lock --output FILE`")
 }

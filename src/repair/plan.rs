@@ -15,16 +15,19 @@ use crate::model::{Labels, Object};
 use crate::problem::{Problem, WorkloadSummary};
 use crate::yaml::{Node, Path, Step};
 
+/// With more edits than this in one object, [`Plan::changed_parts`] returns the whole object as one part.
 const MANY_EDITS: usize = 100;
 
-/// Sets one field. Null removes it, and the position just past the end of a list adds an item.
+/// A change to one field of an object. A null value removes the field. A path that ends just past the last item of a
+/// list appends an item.
 pub struct Edit {
     pub path: Path,
-    /// A node, which is smaller than a value, and which the problem that proposes it shares.
+    /// The new value. It is a `Node` because that takes less memory than a JSON `Value`, and can be shared with the
+    /// problem that proposes the edit.
     pub value: Node,
 }
 
-/// Objects are named by their positions in the render.
+/// The edits, pins and problems of one run. Each `usize` in it is the position of an object in the render.
 #[derive(Default)]
 pub struct Plan {
     pub edits: BTreeMap<usize, Vec<Edit>>,
@@ -33,25 +36,29 @@ pub struct Plan {
     /// Changes to immutable fields that no pin can undo, as far as that can be told without the API server.
     /// They are kept apart from the other problems, because the answer to a dry run replaces them.
     pub predicted_refusals: Vec<Problem>,
-    /// Selectors in the cluster that still have a key from a failed upgrade, with the value that they need.
-    /// A client-side apply removes only what the last successful one wrote, so it would leave that key.
+    /// Selectors that still have a key from a failed upgrade in the cluster, each with the edit that corrects it. A
+    /// client-side apply removes only the keys that the last successful apply wrote, so it would leave that key in
+    /// place.
     pub leftover_keys: Vec<(usize, Edit)>,
     /// The workloads that have a counterpart in the baseline.
     pub compared: Vec<usize>,
-    /// The workloads that the baseline should have, since it is a lock, and does not.
+    /// The workloads that are missing from the lock file, if the baseline has a lock file.
     pub unlocked: Vec<usize>,
-    /// The workloads that the API server would refuse as they are rendered.
+    /// The workloads that were pinned, or whose pod labels had to change.
     pub repaired: BTreeSet<usize>,
-    /// The workloads whose repair an error stands in the way of.
+    /// The workloads whose repair is stopped by an error.
     pub blocked: BTreeSet<usize>,
-    /// For each workload whose pod labels were made to fit its selector, what the API server would have said.
+    /// The workloads that were not pinned, and whose pod labels were changed to satisfy their selector. Each comes
+    /// with the refusal that `check` and `audit` report in place of that repair.
     pub mismatches: Vec<(usize, Problem)>,
     /// The labels that pods keep, although the render drops them, because a running Service selects on them.
     pub kept_for_services: ServiceKeys,
     pub has_stripped_a_key: bool,
     pub early_hooks: EarlyHooks,
-    /// The render may have other values than the upgrade will, so no refusal of it is certain.
+    /// The render is a Helm preview, which may have other values than the real upgrade. No predicted refusal is
+    /// certain then.
     pub is_preview: bool,
+    /// The rows of the summary table.
     pub workloads: Vec<WorkloadSummary>,
 }
 
@@ -61,7 +68,8 @@ impl Plan {
         !self.pins.is_empty() || !self.mismatches.is_empty()
     }
 
-    /// Takes all the problems out, for the report.
+    /// Removes and returns all the problems, including the predicted refusals. A refusal is marked as uncertain if
+    /// the render is a preview, or if a hook seems to delete the object first.
     pub fn take_problems(&mut self) -> Vec<Problem> {
         for refusal in &mut self.predicted_refusals {
             self.early_hooks.qualify(refusal);
@@ -72,7 +80,7 @@ impl Plan {
         problems
     }
 
-    /// The object at this position as it will be applied.
+    /// Returns `object`, which is at `position` in the render, with the plan's edits applied.
     pub fn edited<'o>(&self, position: usize, object: &'o Object) -> Cow<'o, Object> {
         let Some(edits) = self.edits.get(&position) else { return Cow::Borrowed(object) };
         let changes: Vec<_> = edits.iter().map(|edit| (&edit.path.0[..], &edit.value)).collect();
@@ -80,13 +88,22 @@ impl Plan {
         Cow::Owned(Object { origin: object.origin.descend(&node), ..object.clone() })
     }
 
-    /// The parts of the object that change, with their new values. Each is a part that the object has
-    /// already, as the splicer needs, and none lies inside another.
+    /// Returns the parts of the object that change, each with its new value.
+    ///
+    /// The code that splices edits into YAML text can only replace what exists. So adding or removing a label is
+    /// returned as a change to the whole `labels` map. No returned part lies inside another.
     pub fn changed_parts(&self, position: usize, object: &Object) -> Vec<(Path, Value)> {
         let mut parts = Vec::new();
         let edits = self.edits.get(&position).map_or(&[][..], Vec::as_slice);
-        for Edit { path, value } in edits.iter().filter(|_| edits.len() <= MANY_EDITS) {
-            // Some edits only repeat what is there, for the sake of exported patches.
+        if edits.len() > MANY_EDITS {
+            // Looking up each of many keys in its mapping would take quadratic time. Return the whole object, and let
+            // the splicing code find what differs.
+            let whole = Path::default();
+            let value = self.edited(position, object).get(&whole);
+            return vec![(whole, value)];
+        }
+        for Edit { path, value } in edits {
+            // Skip an edit that changes nothing. Such edits exist so that exported patches also set the value.
             let present = object.origin.node.find(path);
             if present.map_or(value.is_null(), |present| {
                 present.as_str().is_some_and(|text| value.as_str() == Some(text))
@@ -99,8 +116,6 @@ impl Plan {
             }
             parts.push(part);
         }
-        // Looking each of many keys up in its mapping would take quadratic time. The splicer finds what differs.
-        parts.extend((edits.len() > MANY_EDITS).then(Path::default));
         parts.sort();
         parts.dedup_by(|inner, outer| inner.0.starts_with(&outer.0));
         let edited = self.edited(position, object);
@@ -111,14 +126,15 @@ impl Plan {
         self.edits.entry(object).or_default().push(Edit { path, value: value.into() });
     }
 
-    /// Makes the change that the problem is about, and records the problem.
+    /// Adds an edit, and records `problem` with the new value as its proposed change.
     pub(super) fn propose(&mut self, object: usize, path: Path, value: &Value, problem: Problem) {
         let value = Node::from(value);
         self.problems.push(problem.proposing(value.clone()));
         self.edits.entry(object).or_insert_with(|| Vec::with_capacity(2)).push(Edit { path, value });
     }
 
-    /// Key by key, so that a patch made of these leaves a later release's labels alone.
+    /// Adds the edits that turn the labels `from` into `to`. There is one edit for each key that differs, so that an
+    /// exported patch does not overwrite the other labels of a later release.
     pub(super) fn relabel(&mut self, object: usize, path: &Path, from: &Labels, to: &Labels) {
         let removed = from.keys().filter(|key| !to.contains_key(*key));
         for key in removed.chain(to.keys().filter(|key| from.get(*key) != to.get(*key))) {

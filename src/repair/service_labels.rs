@@ -1,12 +1,13 @@
-//! Keeps the pod labels that a running Service needs, where a pin would otherwise leave it no selector.
+//! Keeps the pod labels that a running Service selects on, where a pin would otherwise leave the Service with no
+//! usable selector.
 //!
-//! A Deployment runs on `app=web`, and its Service on `app=web,release=blue`, because another release shares the
-//! namespace. The chart then moves both to new keys, and drops `release` from the pods. No selector for the new keys
-//! has the running pods, and `app=web` alone would take in the other release's. With `release=blue` kept on the new
-//! pods, the Service can stay as it runs until the rollout is over.
+//! Say a Deployment runs on `app=web`, and its Service on `app=web,release=blue`, because another release shares the
+//! namespace. The chart then moves both to new keys, and drops `release` from the pods. No selector on the new keys
+//! matches the running pods, and `app=web` alone would also match the other release's pods. If the new pods keep
+//! `release=blue`, the Service can keep its running selector until the rollout is over.
 //!
-//! Whether a Service needs the label is known only once it has been translated. So every such label is kept at
-//! first, and if a Service turns out to do without one, the plan is made again without it.
+//! Whether a Service needs the label is known only after its selector has been repaired. So every such label is kept
+//! at first. If a Service turns out not to need a label, the plan is made again without that label.
 
 use indexmap::{IndexMap, IndexSet};
 use serde_json::json;
@@ -19,10 +20,10 @@ use crate::problem::{Problem, Rule};
 use crate::selection::{Phase, PodSetId};
 use crate::yaml::Node;
 
-/// A Service's position in the render, and a key of its running selector.
+/// Pairs of a Service's position in the render and a key of that Service's running selector.
 pub type ServiceKeys = IndexSet<(usize, String)>;
 
-/// Those of the kept keys that their Services do not select on after the repair.
+/// Returns the keys that pods kept for a Service, and that the Service's repaired selector does not use after all.
 pub fn unused(render: &[Object], plan: &Plan) -> ServiceKeys {
     let is_unused = |(position, key): &&(usize, String)| {
         plan.edited(*position, &render[*position]).field("spec.selector").get(key).is_none()
@@ -30,6 +31,8 @@ pub fn unused(render: &[Object], plan: &Plan) -> ServiceKeys {
     plan.kept_for_services.iter().filter(is_unused).cloned().collect()
 }
 
+/// Adds to each pinned workload's pod template the dropped labels that a running Service selects on, except for the
+/// keys in `unused`.
 pub fn keep(
     workloads: &mut [Workload],
     render: &[Object],
@@ -56,7 +59,8 @@ pub fn keep(
     }
 }
 
-/// For each pinned workload that has to keep some, the labels and the first Service that needs them.
+/// Maps the index of each pinned workload that must keep labels to the first Service that needs one, and to all the
+/// labels to keep. Every Service and key involved is also added to `kept`.
 fn needed_labels<'r>(
     workloads: &[Workload],
     render: &'r [Object],
@@ -95,7 +99,7 @@ fn needed_labels<'r>(
     needed
 }
 
-/// The labels of a pinned workload's running pods whose keys its new pods will lack.
+/// Returns the labels of a pinned workload's running pods whose keys its new pods will lack.
 fn dropped_labels(workload: &Workload) -> Labels {
     let running = workload.record_in_baseline().and_then(|record| record.pod_labels.as_ref());
     let (Some(running), Some(new), Some(_)) = (running, workload.pod_labels(), workload.pinned) else {

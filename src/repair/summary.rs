@@ -1,4 +1,5 @@
-//! Sums up, for each workload that a repair changes, what that does to its pods.
+//! Builds the rows of the summary table: for each workload that a repair affects, whether its pods restart and which
+//! other objects were edited to go on selecting them.
 
 use indexmap::IndexMap;
 
@@ -9,7 +10,8 @@ use crate::model::{Consumer, Id, Object};
 use crate::problem::WorkloadSummary;
 use crate::selection::PodSetId;
 
-/// `held` has the consumers that were edited for each workload's sake. The rows have no rules yet.
+/// Returns one row for each workload that was edited, or for whose sake another object was edited. `held` lists
+/// those other objects by workload. The `rules` of each row are left empty, to be filled in from the findings.
 pub fn summarise(
     workloads: &[Workload],
     baseline: &Baseline,
@@ -36,11 +38,14 @@ pub fn summarise(
     rows
 }
 
+/// Whether applying the output replaces the workload's pods because their labels, or their affinity or topology
+/// spread terms, differ from the running ones. Returns `None` if the baseline cannot tell.
 fn restarts(workload: &Workload, baseline: &Baseline, plan: &Plan) -> Option<bool> {
     if !rolls_out(workload.object) {
         return Some(false);
     }
-    // What a baseline lacks is a first install, unless the baseline is a lock that is behind.
+    // A workload that the baseline lacks is being installed for the first time, so it has no pods to restart. A lock
+    // file may be out of date, though, so its lack of the workload proves nothing.
     let Some(running) = workload.running else {
         return (baseline.is_given && !baseline.has_lock).then_some(false);
     };
@@ -60,7 +65,7 @@ fn restarts(workload: &Workload, baseline: &Baseline, plan: &Plan) -> Option<boo
     }
 }
 
-/// Whether a change to its template replaces the pods that it has.
+/// Whether a change to the workload's pod template replaces its existing pods.
 fn rolls_out(workload: &Object) -> bool {
     let keeps_its_pods = ["Job", "CronJob", "Pod", "ReplicaSet", "ReplicationController"];
     !keeps_its_pods.contains(&workload.id.kind.as_str())

@@ -1,4 +1,7 @@
-//! Makes sure that each workload's selector is valid and selects its own pods.
+//! Makes sure that each workload's selector is valid and matches the workload's own pod template.
+//!
+//! If the selector is `app=db,zone=a` and the template has only `app=db`, the template gets `zone=a`. If the
+//! template has `zone=b`, that is an error, unless the baseline shows that this selector is the one that is running.
 
 use indexmap::IndexMap;
 use serde_json::json;
@@ -9,7 +12,11 @@ use crate::model::{Id, Labels, Object, Selector, labels, volatile};
 use crate::problem::{Problem, Rule};
 use crate::yaml::{Node, Path, Step};
 
-/// `stripped_later` has the keys that the filter will take out before a new workload is ever installed.
+/// Validates each workload's selector, changes its pod labels to satisfy the selector, and warns of selector labels
+/// that change with every release.
+///
+/// `stripped_later` has the keys that the filter will take out before a new workload is installed. `check` passes
+/// them so that it does not warn about those keys.
 pub fn validate(workloads: &mut [Workload], stripped_later: &Strippable, plan: &mut Plan) {
     for workload in workloads.iter_mut().filter(|workload| !workload.object.is_ignored()) {
         let Some(path) = workload.object.selector_path() else { continue };
@@ -19,31 +26,34 @@ pub fn validate(workloads: &mut [Workload], stripped_later: &Strippable, plan: &
         } else if let Some(selector) = workload.selector().cloned() {
             fit_pod_labels(workload, &selector, plan);
             if !loses_its_volatile_keys(workload, stripped_later) {
-                plan.problems.extend(volatile(workload, &selector, &path));
+                plan.problems.extend(volatile_selector(workload, &selector, &path));
             }
         }
     }
     check_borrowed_templates(workloads, plan);
-    workloads.iter().for_each(|workload| remove_injected_template(workload, plan));
+    for workload in workloads.iter() {
+        remove_injected_template(workload, plan);
+    }
 }
 
+/// Builds the error for a selector or a label that the API server would reject. `fault` says what is wrong.
 pub fn invalid(object: &Object, path: &Path, fault: &str) -> Problem {
     Problem::about(Rule::SelectorInvalid, object, path, fault)
-        .with_help("the API server would refuse it; mend it where it is written")
+        .with_help("the API server would refuse this object; correct the field in the chart or manifest that it comes from")
 }
 
+/// Returns the path and a description of the first thing that is invalid in the workload's selector, which is at
+/// `path`, or in its pod labels.
 fn fault_in(workload: &Workload, path: &Path) -> Option<(Path, String)> {
     let object = workload.object;
     let replacement = workload.pinned.or(workload.stripped.as_ref());
     let written = replacement.map_or_else(|| object.get(path), |selector| json!(selector));
-    let emptiness = || {
-        workload
-            .selector()
-            .is_none()
-            .then(|| "a workload's selector needs `matchLabels` or `matchExpressions`".to_owned())
-    };
-    if let Some(fault) = Selector::fault_in(&object.as_sent(written)).or_else(emptiness) {
+    if let Some(fault) = Selector::fault_in(&object.as_sent(written)) {
         return Some((path.clone(), fault));
+    }
+    if workload.selector().is_none() {
+        let fault = "a workload's selector needs `matchLabels` or `matchExpressions`";
+        return Some((path.clone(), fault.to_owned()));
     }
     let path = object.pod_labels_path()?;
     for depth in (0..path.0.len()).rev() {
@@ -57,15 +67,17 @@ fn fault_in(workload: &Workload, path: &Path) -> Option<(Path, String)> {
         }
     }
     let written = object.as_sent(object.get(&path));
-    // A pin writes the labels that it needs afresh.
-    let mut keys =
-        workload.selector().into_iter().flat_map(Selector::keys).filter(|_| workload.pinned.is_none());
+    // A pin overwrites the pod labels that its selector needs, so their rendered values do not have to be valid.
+    let selector = if workload.pinned.is_some() { None } else { workload.selector() };
+    let mut keys = selector.into_iter().flat_map(Selector::keys);
     let fault = labels::read(&written)
         .err()
         .or_else(|| keys.find_map(|key| labels::fault_in_value(key, &written[key])));
     Some((path, fault?))
 }
 
+/// Changes the workload's pod labels so that `selector` matches them. A missing label is added. A label with a
+/// conflicting value is overridden only if `selector` is the running one, and is an error otherwise.
 fn fit_pod_labels(workload: &mut Workload, selector: &Selector, plan: &mut Plan) {
     let (Some(path), Some(labels)) = (workload.object.pod_labels_path(), workload.pod_labels()) else {
         return;
@@ -84,7 +96,7 @@ fn fit_pod_labels(workload: &mut Workload, selector: &Selector, plan: &mut Plan)
         let path = overridden.first().map_or_else(|| path.clone(), |(key, _)| at(key));
         let problem = mismatch(object, &path, selector, labels);
         plan.problems.push(problem.with_help(
-            "make them agree; a baseline that has this selector would settle it in the selector's favour",
+            "change the selector or the pod labels so that they agree; if this selector is the one that is running, pass a baseline that shows it, and the pod labels will be changed to match",
         ));
         workload.is_blocked = true;
         return;
@@ -100,7 +112,8 @@ fn fit_pod_labels(workload: &mut Workload, selector: &Selector, plan: &mut Plan)
             .push(problem.with_help(format!("selectors outside this render will not see {key}={value}")));
     }
     if workload.pinned.is_some() {
-        // Also those that are right today, so that exported patches hold when a later release drops them.
+        // Also set the selector's labels that are correct already. A patch exported from these edits then still
+        // works when a later release drops those labels.
         for (key, value) in fitted.iter().filter(|(key, value)| {
             !value.is_empty() && labels.get(*key) == Some(value) && selector.has_key(key)
         }) {
@@ -116,7 +129,7 @@ fn fit_pod_labels(workload: &mut Workload, selector: &Selector, plan: &mut Plan)
             let problem = Problem::about(Rule::PodLabelAdded, object, &path, message)
                 .proposing(Node::from(&json!(fitted)));
             plan.problems
-                .push(problem.with_help("add it to the pod template, or take it out of the selector"));
+                .push(problem.with_help("add the label to the pod template, or take it out of the selector"));
         }
     }
     plan.relabel(workload.position, &path, labels, &fitted);
@@ -131,26 +144,35 @@ fn mismatch(object: &Object, path: &Path, selector: &Selector, labels: &Labels) 
     problem.note("selector", selector).note("pod labels", Selector::from(labels.clone()))
 }
 
-fn volatile(workload: &Workload, selector: &Selector, path: &Path) -> Option<Problem> {
+/// Returns a warning if the selector has a label that changes with every release, such as `helm.sh/chart=web-1.2.0`.
+/// A pinned workload gets no warning, since its pin is reported already.
+fn volatile_selector(workload: &Workload, selector: &Selector, path: &Path) -> Option<Problem> {
     let (key, value) = volatile::term_in(selector, workload.object)?;
     let message = format!("its selector has {key}={value}, which the next release will change");
     let help = if workload.selector_in_baseline().is_some() {
-        "it is running, so it needs a pin from now on, or `selector-guard migrate` to a selector without it"
+        "this selector is already running, so every later upgrade needs a pin; or use `selector-guard migrate` to move to a selector without that label"
             .to_owned()
     } else {
-        format!("take it out before the first install, for example with `--strip {key}`")
+        format!(
+            "take the label out of the selector before the first install, for example with `--strip {key}`"
+        )
     };
     let path = if selector.match_labels.contains_key(key) {
         path.join("matchLabels").with(Step::Key(key.into()))
     } else {
         path.join("matchExpressions")
     };
-    (workload.is_compared() && workload.pinned.is_none())
-        .then(|| Problem::about(Rule::VolatileSelector, workload.object, &path, message).with_help(help))
+    if !workload.is_compared() || workload.pinned.is_some() {
+        return None;
+    }
+    Some(Problem::about(Rule::VolatileSelector, workload.object, &path, message).with_help(help))
 }
 
-/// A Rollout with `workloadRef` runs another workload's template. Its selector must match those labels,
-/// whichever of the two was pinned, and a pin cannot add labels to a template that is not its own.
+/// Reports each Argo Rollout with `workloadRef` whose selector, after the repair, does not match the pod labels of
+/// the workload that it refers to (the *lender* of the template).
+///
+/// Pinning either object can cause the mismatch, and the Rollout's pin cannot add labels to another object's
+/// template.
 fn check_borrowed_templates(workloads: &mut [Workload], plan: &mut Plan) {
     if !workloads.iter().any(|workload| workload.object.template_lender().is_some()) {
         return;
@@ -192,8 +214,10 @@ fn check_borrowed_templates(workloads: &mut [Workload], plan: &mut Plan) {
     }
 }
 
-/// The injection that changed such a Rollout's selector also gives it a template with nothing but labels,
-/// and its controller rejects a template beside `workloadRef`.
+/// Removes a `spec.template` that has no pod spec from a repaired Argo Rollout with `workloadRef`.
+///
+/// The label injection that changed the Rollout's selector also creates such a template, and the Rollouts controller
+/// rejects a template beside `workloadRef`.
 fn remove_injected_template(rollout: &Workload, plan: &mut Plan) {
     let Workload { object, position, .. } = rollout;
     let is_repaired = rollout.pinned.is_some() || rollout.stripped.is_some();
@@ -209,6 +233,8 @@ fn remove_injected_template(rollout: &Workload, plan: &mut Plan) {
     }
 }
 
+/// Whether the filter will strip every version-like label from this workload's selector. It does so only for a
+/// workload that is not running yet, and whose selector has some other label left.
 fn loses_its_volatile_keys(workload: &Workload, strippable: &Strippable) -> bool {
     let labels = workload.rendered.selector.iter().flat_map(|selector| &selector.match_labels);
     let (volatile, others): (Vec<_>, Vec<_>) =

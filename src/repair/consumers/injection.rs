@@ -1,9 +1,11 @@
-//! An injected label was not meant in a policy either.
+//! Takes an injected label out of policies and other selectors, once a pin has taken it out of a workload's
+//! selector.
 //!
-//! `commonLabels: {team: a}` lands on every selector. The pin takes it out of the Deployment's again. But it has
-//! also turned a NetworkPolicy peer for `db-client=true` into `db-client=true,team=a`, and other teams' clients will
-//! never have that label. Unaided, the upgrade would fail on the Deployment. With the pin it goes through, and so
-//! the label has to come out of that peer too, in this release and in every later one.
+//! `commonLabels: {team: a}` lands on every selector. The pin takes the label out of the Deployment's selector
+//! again. But kustomize has also turned a NetworkPolicy peer for `db-client=true` into `db-client=true,team=a`, and
+//! other teams' clients will never have that label. Without selector-guard, the upgrade would fail on the
+//! Deployment. With the pin it succeeds, so the label has to come out of that peer too, in this release and in every
+//! later one.
 
 use indexmap::{IndexMap, IndexSet};
 
@@ -19,10 +21,11 @@ use crate::selection::{
 #[derive(Default)]
 pub struct Injection<'a> {
     labels: IndexSet<(&'a str, &'a str)>,
-    /// Those of them that are the whole of some workload's rendered selector, or took the place of a key.
-    /// They may as well be a new name for its pods.
+    /// The labels that may be a new name for a workload's pods rather than an injection. They either make up the
+    /// whole of a rendered selector, or replace a key of the running one, as when `app=web` becomes `name=web`.
     names: IndexSet<(&'a str, &'a str)>,
-    /// Those that some pinned workload's running pods lack, so that this release is the first to have them.
+    /// The labels that this release is the first to add: a pinned workload's running pods lack them, and no earlier
+    /// pin recorded them.
     fresh: IndexSet<(&'a str, &'a str)>,
 }
 
@@ -58,12 +61,17 @@ impl<'a> Injection<'a> {
         injection
     }
 
+    /// Whether the term requires exactly one of the labels that the pins took out.
     pub fn has(&self, term: Term) -> bool {
         matches!((term.operator, term.values), (Operator::In, [value]) if self.labels.contains(&(term.key, value.as_str())))
     }
 
-    /// A Service that runs with no selector has endpoints of its own, which any selector would replace. A selector
-    /// that names a workload's pods was written on purpose, unless the Service cannot use it.
+    /// Whether `subject` is a Service that runs without a selector, and has one in the render only because of the
+    /// injection.
+    ///
+    /// Such a Service has manually managed endpoints, which any selector would replace. A selector that may name a
+    /// workload's pods is taken to be deliberate, unless `is_meant_to_have_none` says that the Service cannot use
+    /// one.
     pub fn gave_a_service_its_selector(
         &self,
         subject: &RenderedConsumer,
@@ -85,7 +93,7 @@ impl<'a> Injection<'a> {
             && (is_meant_to_have_none || !names_a_workload())
     }
 
-    /// Whether one of the labels that `meant` no longer has is new in this release.
+    /// Whether any label that `rendered` has and `meant` lacks is being injected for the first time in this release.
     pub fn is_fresh(&self, rendered: &Selector, meant: &Selector) -> bool {
         let is_taken_off = |(key, value): &(&String, &String)| meant.match_labels.get(*key) != Some(value);
         rendered
@@ -95,10 +103,11 @@ impl<'a> Injection<'a> {
             .any(|(key, value)| self.fresh.contains(&(key.as_str(), value.as_str())))
     }
 
-    /// What a selector was before the injection, if that is not what it is now.
+    /// Returns the selector as it was before the injection, or `None` if no injection seems to have changed it.
     ///
-    /// The running selectors are the evidence. Without the injected labels, and with the values that those have
-    /// overwritten, the selector must lie within one of them. So no label goes that the running selector has.
+    /// The running selector is the evidence. With the injected labels removed, and the values that they overwrote
+    /// restored, the result must select no more than the running selector does. A label that the running selector
+    /// has is therefore never removed.
     pub fn undone(
         &self,
         consumer: &Consumer,
@@ -119,14 +128,15 @@ impl<'a> Injection<'a> {
             let fits = before.scope == request.scope
                 && !injected.is_empty()
                 && meant.is_within(&before.selector)
-                // Only a selector that runs as an empty one may become empty, which selects every pod.
+                // An empty selector matches every pod, so a selector may become empty only if it runs that way.
                 && (meant.requires_a_label() || meant == before.selector);
             fits.then_some((meant, injected, !overwritten.is_empty()))
         };
         let (before, (meant, injected, overwrites)) = match request.running.first() {
             Some(before) => (before, without_injected(before)?),
-            // A rule that gains a port counts as a new one, with no running version. The very same peer in another
-            // rule then has to do, where the label has landed on every selector of the object, as an injected one does.
+            // A policy rule that gains a port counts as a new rule, so its peers have no running version. An
+            // identical peer in another running rule is then accepted as evidence, but only if the label is on every
+            // selector of the object, as an injected label would be.
             None => {
                 let rest = rendered.retaining(|term| !self.has(term));
                 object.in_object.get(&(consumer.path.pattern(), rest))?.iter().find_map(|before| {
@@ -143,6 +153,7 @@ impl<'a> Injection<'a> {
         let has_a_target = targets
             .iter()
             .any(|set| consumer.namespaces.is_none() || index.is_certain_about(&request.scope, *set));
+        // Whether the running selector was meant for pods outside the render.
         let pointed_outside = || {
             let own_pods = index.select_running(&before.selector, &before.scope);
             own_pods.iter().all(|set| index[*set].is_someone_elses())
@@ -150,15 +161,17 @@ impl<'a> Injection<'a> {
                 && with_open_keys(&before.selector, &before.scope, Phase::Repaired, index).0.is_empty()
         };
         let is_injection = if overwrites {
-            // A chart that renames its pods also renames the selectors that are meant for them, and those are
-            // translated. kustomize gives itself away by putting the label on the object too.
+            // A chart that renames its pods also renames the selectors for them, and those selectors must be
+            // translated and not restored. An injection can be told from a rename because kustomize also puts the
+            // label in the object's own metadata.
             let is_on_the_object =
                 object.common.is_within(&injected) && injected.matches(&consumer.object.labels());
             pointed_outside()
                 && (!has_a_target || (is_on_the_object && (request.role.is_policy() || request.in_template)))
         } else if request.role.is_policy() {
-            // If the label tells some of the render's workloads from others, its author meant it. No template has a
-            // label such as `role=primary`, so that is left out of the question.
+            // If the label makes the policy select some of the render's workloads and not others, the author wrote
+            // it on purpose. Labels that are set at run time, such as `role=primary`, are in no template, so the
+            // second comparison leaves them out.
             let is_set_at_run_time =
                 |key: &str| SetAtRunTime::by_name(key).is_likely() && !index.is_in_a_template(key);
             let by_template =
@@ -173,12 +186,13 @@ impl<'a> Injection<'a> {
     }
 }
 
-/// What the rest of an object shows about an injection.
+/// The evidence about an injection that the other selectors of the same object give.
 #[derive(Default)]
 pub struct ObjectSelectors {
-    /// Its running selectors, by their place and by their terms that no injection wrote.
+    /// The object's running selectors. The key is the selector's path without list indexes, and the selector without
+    /// injected labels.
     in_object: IndexMap<(String, Selector), Vec<Selection>>,
-    /// The labels that all of its rendered selectors have.
+    /// The labels that all of the object's rendered selectors share, not counting selectors with no labels.
     common: Selector,
 }
 

@@ -1,4 +1,9 @@
-//! Follows a repair through to every other selector over the same pods.
+//! Repairs the *consumers*: the selectors of Services, PodDisruptionBudgets, policies, affinity terms and the like,
+//! which select the pods of a repaired workload.
+//!
+//! If a pin keeps a Deployment's pods at `app=web` while its Service is rendered with `app=shop`, the Service would
+//! have no endpoints. So the Service is *translated* to `app=web` too. The `selection` module finds the new
+//! selector. This module turns the result into edits and problems.
 
 mod half_applied;
 mod injection;
@@ -28,90 +33,96 @@ use crate::selection::{
 };
 use crate::yaml::{Node, Path};
 
-/// A translation with more targets than this is remembered, since a chart may give each of a thousand
-/// workloads the same spread term over all of them.
-const WORTH_REMEMBERING: usize = 8;
+/// A translation is cached if its selector is meant for more workloads than this. A chart may give a thousand
+/// workloads the same topology spread term over all of them, and translating each copy would take quadratic time.
+const CACHE_ABOVE_TARGETS: usize = 8;
 
-/// A consumer with more targets than this is reported by itself, and not in the summary of each of them.
-const WORTH_LISTING: usize = 100;
+/// A selector that is meant for more workloads than this is not listed in each workload's row of the summary table.
+/// It still gets its own finding.
+const MAX_TARGETS_IN_SUMMARY: usize = 100;
 
+/// What the later steps of the repair need to know about the consumers.
 #[derive(Default)]
-pub struct Followed {
+pub struct RepairedConsumers {
     /// For each workload, the other objects whose selectors over its pods were edited.
     pub held: IndexMap<PodSetId, Vec<Id>>,
-    /// Workloads whose repair a consumer stands in the way of.
+    /// The workloads whose repair is stopped by an error about a selector over their pods.
     pub blocked: PodSets,
-    /// A consumer without its injected labels, by its object's position and its path. That, and not the
-    /// rendered selector, is what it is meant to select.
+    /// The selectors from which injected labels were removed, keyed by the object's position in the render and the
+    /// selector's path. For these, the stripped selector says which pods the author meant, and the rendered one does
+    /// not.
     pub stripped: IndexMap<(usize, Path), Selector>,
 }
 
-pub fn follow_through(
+/// Repairs every consumer in the render, and adds the edits and problems to `plan`. Services go first, because an
+/// Istio subset depends on the repaired selector of its host Service.
+pub fn repair_all(
     workloads: &[Workload],
     render: &[Object],
     baseline: &Baseline,
     index: &PodIndex,
     strippable: &Strippable,
     plan: &mut Plan,
-) -> Followed {
-    let mut follower = Follower {
+) -> RepairedConsumers {
+    let mut repairer = ConsumerRepairer {
         workloads,
         baseline,
         index,
         stripper: ConsumerStripper::new(strippable, index, workloads, render),
         injection: Injection::of(workloads),
         services: HostServices::if_needed(render.iter()),
-        remembered: IndexMap::new(),
+        cached_translations: IndexMap::new(),
         has_warned_of_injection: false,
-        followed: Followed::default(),
+        repaired: RepairedConsumers::default(),
         plan,
     };
-    if let Some(services) = &mut follower.services {
+    if let Some(services) = &mut repairer.services {
         services.add_running(baseline);
     }
     for (position, object) in services_first(render) {
-        follower.follow_object(position, object);
+        repairer.repair_object(position, object);
     }
-    follower.followed
+    repairer.repaired
 }
 
-struct Follower<'f, 'a> {
+struct ConsumerRepairer<'f, 'a> {
     workloads: &'f [Workload<'a>],
     baseline: &'f Baseline,
     index: &'f PodIndex<'f>,
     stripper: ConsumerStripper<'f>,
     injection: Injection<'f>,
     services: Option<HostServices>,
-    remembered: IndexMap<ConsumerRequest, Rc<Translation>>,
+    cached_translations: IndexMap<ConsumerRequest, Rc<Translation>>,
     has_warned_of_injection: bool,
-    followed: Followed,
+    repaired: RepairedConsumers,
     plan: &'f mut Plan,
 }
 
-/// A consumer of the render, with what the baseline knows of it.
+/// One selector of a Service, a policy or the like in the render, with what the baseline knows about it.
 struct RenderedConsumer<'s> {
     consumer: &'s Consumer<'s>,
-    /// Its object's position in the render.
+    /// The position in the render of the object that has the selector.
     position: usize,
     id: &'s Id,
     entry: Option<&'s Entry>,
     request: ConsumerRequest,
-    /// An injected label was taken out of the request's rendered selector.
+    /// A label that a pin showed to be injected was taken out of `request.rendered`.
     was_injected: bool,
     baseline: &'s Baseline,
     index: &'s PodIndex<'s>,
 }
 
-/// What becomes of one consumer.
+/// What to write for one consumer, and what to report about it.
 #[derive(Default)]
 struct Decision {
     selector: Selector,
     added_peers: Vec<AddedPeer>,
     translation: Option<Rc<Translation>>,
-    /// The problem for its edit, if that is no ordinary translation.
+    /// The finding that explains the edit, if the usual "adjusted" or "stripped" finding does not fit.
     reason: Option<Problem>,
     problems: Vec<Problem>,
-    /// A failed upgrade has left a key in its selector in the cluster.
+    /// A failed upgrade has changed this selector in the cluster, and may have left a key that an apply would not
+    /// remove.
     has_leftover_keys: bool,
 }
 
@@ -122,8 +133,10 @@ impl RenderedConsumer<'_> {
     }
 }
 
-impl Follower<'_, '_> {
-    fn follow_object(&mut self, position: usize, object: &Object) {
+impl ConsumerRepairer<'_, '_> {
+    /// Repairs all the selectors of one object. It works rule by rule, because the peers of one policy rule are
+    /// alternatives and have to be judged together.
+    fn repair_object(&mut self, position: usize, object: &Object) {
         let consumers = self.valid_consumers(object);
         let (baseline, index) = (self.baseline, self.index);
         let (id, entry) = (&baseline.ids[position], baseline.of(position));
@@ -138,7 +151,7 @@ impl Follower<'_, '_> {
             for (consumer, request) in rule.consumers.iter().zip(&mut requests) {
                 was_injected.push(self.undo_injection(consumer, position, request, &others));
                 request.only_candidate =
-                    request.running_selector().filter(|_| consumer.is_immutable).cloned();
+                    if consumer.is_immutable { request.running_selector().cloned() } else { None };
             }
             let subjects = rule.consumers.iter().zip(requests).zip(was_injected);
             let mut subjects: Vec<_> = subjects
@@ -154,12 +167,13 @@ impl Follower<'_, '_> {
                 })
                 .collect();
             let mut decisions: Vec<_> = subjects.iter().map(|subject| self.decide(subject)).collect();
-            // Each peer was proved against its own running version, and the rule as a whole may still lose a
-            // pod that two different peers select. Leaving them all as rendered, with others beside them, loses none.
+            // Each peer was proved against its own running version, but the rule as a whole may still lose a pod
+            // that one peer selects as running and another selects as rendered. In that case keep every peer as
+            // rendered and only add new peers beside them, which cannot lose a pod.
             if rule.is_of_peers() && !self.peers_are_proved(&rule, &subjects, &decisions) {
-                subjects.iter_mut().for_each(|subject| {
-                    subject.request.only_candidate = Some(subject.request.rendered.clone())
-                });
+                for subject in &mut subjects {
+                    subject.request.only_candidate = Some(subject.request.rendered.clone());
+                }
                 decisions = subjects.iter().map(|subject| self.decide(subject)).collect();
             }
             if rule.is_of_peers() {
@@ -181,13 +195,15 @@ impl Follower<'_, '_> {
         }
         for (path, peer) in added.at_the_end_of_their_lists(object) {
             let what = format!(
-                "added `{path}`, to let in the pods that keep their old labels, from their own namespace only"
+                "added the peer `{path}`, which matches the pods that keep their old labels, in their own namespace only"
             );
             let problem = Problem::about(Rule::ConsumerAdjusted, object, &path, what);
             self.plan.propose(position, path, &peer, problem);
         }
     }
 
+    /// Returns the object's readable, valid selectors, and adds an error to the plan for each invalid one. An
+    /// ignored object gets no errors.
     fn valid_consumers<'o>(&mut self, object: &'o Object) -> Vec<Consumer<'o>> {
         let mut valid = Vec::new();
         for read in Consumer::all_in(object) {
@@ -200,7 +216,8 @@ impl Follower<'_, '_> {
                     }
                 },
                 Err(Unreadable { path, fault: Some(fault) }) if !object.is_ignored() => (path, fault),
-                // What says more than a label selector can is searched like a kind in no table.
+                // A selector that a label selector cannot express, such as a Calico expression with `||`, cannot be
+                // edited. `unknown.rs` searches those for changed labels.
                 Err(_) => continue,
             };
             self.plan.problems.push(invalid(object, &path, &fault));
@@ -208,19 +225,20 @@ impl Follower<'_, '_> {
         valid
     }
 
-    /// With the injected keys stripped from it.
+    /// Builds the request to translate a selector, with the strippable keys already taken out of the selector.
     fn request_for(&mut self, consumer: &Consumer, position: usize) -> ConsumerRequest {
         let mut request = ConsumerRequest::new(consumer, self.baseline.ids[position].namespace.as_deref());
         if let Some(stripped) =
             self.stripper.strip(consumer, &request, self.baseline.of(position), &mut self.plan.problems)
         {
-            self.followed.stripped.insert((position, consumer.path.clone()), stripped.clone());
+            self.repaired.stripped.insert((position, consumer.path.clone()), stripped.clone());
             request.rendered = stripped;
         }
         ConsumerRequest { context: self.context_of(consumer, position).unwrap_or_default(), ..request }
     }
 
-    /// Makes the request ask for what its author meant. False if that is what it asks for already.
+    /// Takes out of `request.rendered` the labels that the pins show to be injected. Returns whether the selector
+    /// changed.
     fn undo_injection(
         &mut self,
         consumer: &Consumer,
@@ -232,13 +250,15 @@ impl Follower<'_, '_> {
             return false;
         }
         let Some(meant) = self.injection.undone(consumer, request, others, self.index) else { return false };
-        self.followed.stripped.insert((position, consumer.path.clone()), meant.clone());
+        self.repaired.stripped.insert((position, consumer.path.clone()), meant.clone());
         request.rendered = meant;
         true
     }
 
-    /// The first selector of a run that loses a label which is new in this release is a warning. Later releases
-    /// need the same edit, and so do the other selectors, and nobody would read a warning about each.
+    /// Builds the finding for a selector that lost an injected label.
+    ///
+    /// It is a warning only for the first selector of the run that loses a label which is new in this release. The
+    /// other selectors, and every later release, need the same edit, and nobody would read a warning about each.
     fn restored(&mut self, subject: &RenderedConsumer, rendered: &Selector) -> Problem {
         let is_news =
             !self.has_warned_of_injection && self.injection.is_fresh(rendered, &subject.request.rendered);
@@ -248,19 +268,22 @@ impl Follower<'_, '_> {
             .risking(Risk { is_certain: is_news, ..Rule::ConsumerRestored.usual_risk() })
     }
 
-    /// `None` for a subset whose Service is not known.
+    /// Returns the terms that apply together with the selector without being written in it: the host Service's
+    /// selector for an Istio subset, or the terms that `matchLabelKeys` stands for. Returns `None` for a subset
+    /// whose Service is not known.
     fn context_of(&self, consumer: &Consumer, position: usize) -> Option<Context> {
         if let Some(service) = consumer.host_service(self.baseline.ids[position].namespace.as_deref()) {
             return self.services.as_ref()?.get(&service).cloned();
         }
         let own = self.workloads.binary_search_by_key(&position, |workload| workload.position);
-        let own = own.ok().map(|found| &self.workloads[found]).filter(|_| consumer.in_template);
+        let own = if consumer.in_template { own.ok().map(|found| &self.workloads[found]) } else { None };
         Some(Context::of_own_labels(
             consumer,
             own.and_then(|own| own.rendered.pod_labels.as_ref().zip(own.pod_labels())),
         ))
     }
 
+    /// Works out the selector to write and the problems to report, without changing the plan.
     fn decide(&mut self, subject: &RenderedConsumer) -> Decision {
         let RenderedConsumer { consumer, request, position, .. } = subject;
         let mut decision = Decision { selector: request.rendered.clone(), ..Decision::default() };
@@ -293,16 +316,18 @@ impl Follower<'_, '_> {
     }
 
     fn translate(&mut self, request: &ConsumerRequest) -> Rc<Translation> {
-        if let Some(known) = self.remembered.get(request) {
+        if let Some(known) = self.cached_translations.get(request) {
             return known.clone();
         }
         let translation = Rc::new(translate(request, self.index));
-        if translation.targets.sets.len() > WORTH_REMEMBERING {
-            self.remembered.insert(request.clone(), translation.clone());
+        if translation.targets.sets.len() > CACHE_ABOVE_TARGETS {
+            self.cached_translations.insert(request.clone(), translation.clone());
         }
         translation
     }
 
+    /// Whether the peers of one policy rule, taken together as decided, pass the proof that no unrelated pod gains
+    /// or loses access.
     fn peers_are_proved(
         &self,
         rule: &SelectorRule,
@@ -326,19 +351,21 @@ impl Follower<'_, '_> {
         output == rendered || prove(&versions, self.index.own_pods()).is_ok()
     }
 
-    /// Writes down the problems, and the edit if there is one.
+    /// Adds the decision's problems to the plan, and also its edit if the selector changes.
     fn record(&mut self, subject: &RenderedConsumer, decision: Decision) {
         let RenderedConsumer { consumer, request, position, id, .. } = subject;
         let Consumer { object, path, .. } = consumer;
         let Decision { selector, added_peers, translation, reason, problems, has_leftover_keys } = decision;
-        // Before any key was stripped from it.
+        // This is the selector as the render has it. `request.rendered` may have had keys stripped already.
         let rendered = consumer.template_terms();
-        if let Some(services) = self.services.as_mut().filter(|_| object.kind.is("", "Service")) {
+        if let Some(services) = &mut self.services
+            && object.kind.is("", "Service")
+        {
             services.insert(id, rendered.clone(), selector.clone());
         }
         if let Some(translation) = &translation {
             if problems.iter().any(Problem::is_blocking) {
-                self.followed
+                self.repaired
                     .blocked
                     .extend(translation.involved().filter(|set| set.0 < self.workloads.len()));
             }
@@ -347,7 +374,7 @@ impl Follower<'_, '_> {
             }
         }
         self.plan.problems.extend(problems);
-        // A list is replaced whole, so nothing is left over in one.
+        // An apply replaces a list as a whole, so a selector inside a list cannot keep a leftover key.
         if has_leftover_keys && path.list_item().is_none() {
             let edit = Edit { path: path.clone(), value: Node::from(&consumer.write(&selector)) };
             self.plan.leftover_keys.push((*position, edit));
@@ -362,13 +389,15 @@ impl Follower<'_, '_> {
         }
         let written = consumer.write(&selector);
         if let Some(fault) = consumer.fault_in(written.clone()) {
-            let what =
-                format!("it would take a term from the baseline that nothing can be running with: {fault}");
+            let what = format!(
+                "the repair would copy a term from the baseline into this selector, but the term is invalid and so cannot be running: {fault}"
+            );
             let refusal = Problem::about(Rule::SelectorInvalid, object, path, what);
             return self.plan.problems.push(refusal.with_help("correct the baseline"));
         }
-        if let Some(entry) =
-            subject.entry.filter(|_| consumer.is_immutable && request.running_selector() == Some(&selector))
+        if let Some(entry) = subject.entry
+            && consumer.is_immutable
+            && request.running_selector() == Some(&selector)
         {
             let pin = Pin::of_selector(
                 *position,
@@ -407,9 +436,13 @@ impl Follower<'_, '_> {
         self.plan.propose(*position, path.clone(), &written, problem.note("now", &selector));
     }
 
+    /// Lists the edited object `consumer` in the summary row of each workload that it selects.
     fn note_held(&mut self, consumer: &Id, targets: &PodSets) {
-        for target in targets.iter().take_while(|_| targets.len() <= WORTH_LISTING) {
-            let held = self.followed.held.entry(*target).or_insert_with(|| Vec::with_capacity(1));
+        if targets.len() > MAX_TARGETS_IN_SUMMARY {
+            return;
+        }
+        for target in targets {
+            let held = self.repaired.held.entry(*target).or_insert_with(|| Vec::with_capacity(1));
             if held.last() != Some(consumer) {
                 held.push(consumer.clone());
             }
@@ -417,7 +450,8 @@ impl Follower<'_, '_> {
     }
 }
 
-/// The peers of a rule are alternatives, so pods that one of them is meant for are no gain to another.
+/// Drops the problems of a peer that starts to select extra pods, if another peer of the same rule is meant for
+/// those pods. Peers are alternatives, so the rule as a whole gains nothing.
 fn forget_gains_that_another_peer_has(decisions: &mut [Decision]) {
     let translations = decisions.iter().filter_map(|decision| decision.translation.as_ref());
     let translated = translations.filter(|translation| matches!(translation.change, Change::Translated(_)));

@@ -1,5 +1,8 @@
-//! Consumers that the cluster has and the render does not. They cannot be edited, so a repair that would harm
-//! one is refused.
+//! Reports the Services, policies and other selectors that the cluster has and the render does not, if the upgrade
+//! changes which pods they select.
+//!
+//! For example, another team's Service selects `tier=front`, and the new pods lack that label. An object outside the
+//! render cannot be edited, so a repair that would cost such a Service or policy its pods is refused.
 
 use indexmap::{IndexMap, IndexSet};
 
@@ -11,12 +14,14 @@ use crate::selection::{
     Effect, HostServices, Matcher, Phase, PodIndex, PodSet, PodSetId, PodSets, SelectorRule,
 };
 
-const HELP: &str = "change it to fit the pods' new labels before this is applied, or leave the label that it selects on as it is";
+const HELP: &str = "update this object's selector for the pods' new labels before you apply the render, or leave the pod label that it selects on unchanged";
 
+/// Returns a problem for each selector outside the render that will lose or gain pods, or that a pin keeps from
+/// working as intended.
 pub fn affected_consumers(workloads: &[Workload], baseline: &Baseline, index: &PodIndex) -> Vec<Problem> {
     let mut problems = Vec::new();
     let services = HostServices::of_baseline(baseline);
-    // Helm deletes what a release had and its new chart lacks, so that needs no warning.
+    // Helm deletes an object that the release had and the new chart lacks, so such an object needs no warning.
     let own_releases: IndexSet<_> = workloads
         .iter()
         .filter_map(|workload| Some((workload.running?.release.as_ref()?, &workload.id.namespace)))
@@ -50,15 +55,18 @@ pub fn affected_consumers(workloads: &[Workload], baseline: &Baseline, index: &P
     problems
 }
 
+/// A selector outside the render, with the terms that it requires of a pod template and the namespaces that it
+/// reaches.
 type Alternative<'a> = (&'a Consumer<'a>, Selector, Scope);
 
-/// The workloads that each effect is on, by the position of the first selector that has a part in it.
+/// Works out how the upgrade affects one selector, or the peers of one rule. The result maps the index of the first
+/// selector involved, and the effect, to the workloads concerned.
 fn effects(alternatives: &[Alternative], index: &PodIndex) -> IndexMap<(usize, Effect), PodSets> {
-    // A rule may have thousands of peers, so each workload is tried only on those that could select it.
+    // A rule may have thousands of peers, so each workload is tried only against the peers that could select it.
     let mut candidates = IndexMap::<PodSetId, IndexSet<usize>>::new();
     let mut asking_for_no_label = Vec::new();
     for (position, (_, selector, scope)) in alternatives.iter().enumerate() {
-        // A key that no template has is set at run time if at all, and the upgrade has no bearing on that.
+        // A key that no pod template has can only be set at run time, and the upgrade does not change such labels.
         let on_templates = selector.filtered(|key| index.is_in_a_template(key));
         for set in index.sets_to_examine(&Matcher::exact(&on_templates), scope) {
             candidates.entry(set).or_default().insert(position);
@@ -90,8 +98,11 @@ fn effects(alternatives: &[Alternative], index: &PodIndex) -> IndexMap<(usize, E
     effects
 }
 
-/// For the terms that the workload's templates do not decide. Its Pods tell, where they are known. Otherwise a key
-/// that another workload's template has is taken to be that workload's.
+/// Whether the workload's pods may satisfy the selector's terms on labels that are set at run time, such as
+/// `role=primary`.
+///
+/// If the baseline shows the Pods, their labels decide. Otherwise the answer is yes, unless a required key is in
+/// another workload's template, which suggests that the selector is meant for that workload.
 fn may_meet_run_time_terms(selector: &Selector, set: &PodSet, index: &PodIndex) -> bool {
     let open = selector.filtered(|key| set.may_get_at_run_time(key));
     match set.pods {
@@ -100,8 +111,11 @@ fn may_meet_run_time_terms(selector: &Selector, set: &PodSet, index: &PodIndex) 
     }
 }
 
-/// A chart that renames `app=web` knows nothing of other people's policies, and those should go on working.
-/// One that takes `access=db` off its pods means to end what that label gave them.
+/// Whether the render seems to take the pods out of the policy on purpose.
+///
+/// A chart that takes `access=db` off its pods means to end the access that the label gave them. A chart that
+/// renames a descriptive label such as `app=web` knows nothing of other people's policies, and those should go on
+/// working.
 fn is_revoked(policy: &Selector, set: &PodSet) -> bool {
     let Some(rendered) = set.rendered else { return false };
     policy.terms().any(|term| {
@@ -109,6 +123,8 @@ fn is_revoked(policy: &Selector, set: &PodSet) -> bool {
     })
 }
 
+/// Builds the `outside-consumer` problem for one effect. It carries a higher risk if a Service is left with no pods,
+/// or a policy loses pods or gets them only through the pin.
 fn problem(
     (consumer, selector, scope): &Alternative,
     effect: Effect,
@@ -128,11 +144,11 @@ fn problem(
             format!(
                 "the render takes the pods of {names} out of `{path}`; the pin would keep them in, since they keep their old labels"
             ),
-            "change it to leave those pods out, or move them to their new selector with `selector-guard migrate`",
+            "change this selector to leave those pods out, or move the pods to their new selector with `selector-guard migrate`",
         ),
         Effect::NeverGetsNewLabels | Effect::KeepsOut => (
             format!("`{path}` is written for labels that the pin keeps off the pods of {names}"),
-            "write it for the labels that the pods keep, or move them to their new selector with `selector-guard migrate`",
+            "write this selector for the labels that the pods keep, or move the pods to their new selector with `selector-guard migrate`",
         ),
     };
     let has_other_pods = || {
@@ -144,7 +160,8 @@ fn problem(
             role.is_policy() || (*role == Role::Service && !has_other_pods())
         }
         Effect::GainsThroughPin | Effect::KeepsIn => role.is_policy(),
-        // A label that the render gives the pods would reach the policy without any repair, once they are recreated.
+        // With `Gains`, the render itself gives the pods the label, so the policy would get them without any repair
+        // once they are recreated. With the other two effects, the selector selects the same pods as today.
         Effect::Gains | Effect::NeverGetsNewLabels | Effect::KeepsOut => false,
     };
     let problem =

@@ -1,8 +1,8 @@
-//! The problems about a consumer that a repair would harm.
+//! Builds the problems about a Service, policy or other selector that would lose pods or gain the wrong ones.
 //!
-//! A repair lets an upgrade through that would otherwise have failed. So where it is known to cost a Service
-//! or a policy its pods, it is refused. Where the pods are those of a workload that needs no repair, the
-//! upgrade does the same unaided, and the problem is a warning.
+//! A repair lets an upgrade succeed that would otherwise have failed. So a repair that is known to cost a Service or
+//! a policy its pods is refused. If the pods belong to a workload that needs no repair, the upgrade does the same
+//! harm without selector-guard, and the problem is only a warning.
 
 use super::RenderedConsumer;
 use crate::model::Role;
@@ -11,7 +11,8 @@ use crate::repair::advice::with_migration;
 use crate::selection::{AddedPeer, Objection, PodSetId, PodSets, Rejected, Translated, Untargeted};
 
 impl RenderedConsumer<'_> {
-    /// The risk if it loses the pods of these workloads. `to_a_service` is what that would mean for a Service.
+    /// Rates the risk of this selector losing the pods of the workloads `sets`. `to_a_service` is the risk to use if
+    /// the selector is a Service's.
     fn risk_of_losing(&self, sets: &PodSets, to_a_service: Risk) -> Risk {
         let risk = match self.request.role {
             Role::Service => to_a_service,
@@ -21,7 +22,7 @@ impl RenderedConsumer<'_> {
         risk.due_to_repair(sets.iter().any(|set| self.index[*set].is_repaired))
     }
 
-    /// The repair leaves no selector that would do, so this one stays as it is rendered.
+    /// Builds a `consumer-conflict` error, for a selector that the repair breaks and that no edit can correct.
     fn conflict(&self, what: String) -> Problem {
         let harm = match self.request.role {
             Role::Service => Harm::ServiceLosesPods,
@@ -31,6 +32,9 @@ impl RenderedConsumer<'_> {
         self.problem(Rule::ConsumerConflict, what).risking(Risk::certain(harm).due_to_repair(true))
     }
 
+    /// Builds the error for when no selector matches exactly the pods of `targets`. Left as rendered, the selector
+    /// would miss the workloads `lost` and wrongly select `gained`. `rejected` is the closest selector that was
+    /// tried.
     pub(super) fn impossible(
         &self,
         targets: &PodSets,
@@ -43,7 +47,8 @@ impl RenderedConsumer<'_> {
         } else {
             "that it is meant for".into()
         };
-        // The targets that need no pin go on to the new labels, which the pinned ones never get.
+        // A target that needs no pin moves on to the new labels, which the pinned targets never get. One selector
+        // then cannot match both, so name that target as an obstacle.
         let mut in_the_way = gained.clone();
         in_the_way.extend(targets.iter().filter(|set| !lost.is_empty() && !self.index[**set].is_repaired));
         if let Some(Rejected { objection: Objection::Misses(sets) | Objection::AlsoSelects(sets), .. }) =
@@ -67,28 +72,32 @@ impl RenderedConsumer<'_> {
         self.with_nearest_miss(problem, rejected)
     }
 
-    /// For a selector that can neither change nor stay as it runs.
+    /// Returns an error if the selector is immutable and the render changes it. The caller has already found that
+    /// the running selector cannot be kept, because it does not select the intended pods.
     pub(super) fn cannot_be_pinned(&self) -> Option<Problem> {
         let running = self
             .request
             .running_selector()
             .filter(|running| self.consumer.is_immutable && **running != self.request.rendered)?;
         let what = format!(
-            "`{}` cannot change, and the running one does not select the pods that this one is meant for",
+            "`{}` cannot change, and the running selector does not select the pods that the rendered selector is meant for",
             self.consumer.path
         );
         let problem = self.problem(Rule::ImmutableField, what).note("running", running);
         Some(
             problem
-                .with_help("render the running selector; or give the object a new name, or delete it first"),
+                .with_help("put the running selector back in the manifests; or give the object a new name, or delete it first"),
         )
     }
 
-    /// For one that no repair bears on.
-    pub(super) fn unaided_gap(&self, missed: PodSets) -> Option<Problem> {
+    /// Returns the `traffic-gap` problem for a selector that no repair affects, but that as rendered misses running
+    /// pods of the workloads `missed`.
+    pub(super) fn gap_without_repair(&self, missed: PodSets) -> Option<Problem> {
         self.gap(&Translated { missed, ..Translated::default() })
     }
 
+    /// Returns a `traffic-gap` problem if the selector misses running pods until they are replaced, or selects
+    /// running pods that it is meant to exclude.
     pub(super) fn gap(&self, translated: &Translated) -> Option<Problem> {
         let Translated { missed, dropped, not_excluded, rejected, .. } = translated;
         let (path, names) = (&self.consumer.path, |sets| self.index.names(sets));
@@ -126,7 +135,8 @@ impl RenderedConsumer<'_> {
         )
     }
 
-    /// Says why the selector that a reader would think of was not used.
+    /// Adds a `tried` note with the closest selector that was rejected and the reason, since the reader is likely to
+    /// think of that same selector.
     fn with_nearest_miss(&self, problem: Problem, rejected: Option<&Rejected>) -> Problem {
         let Some(Rejected { selector, objection }) = rejected else { return problem };
         let (why, in_the_way) = match objection {
@@ -146,26 +156,29 @@ impl RenderedConsumer<'_> {
         let is_only_in_a_file =
             |set: &PodSetId| self.index[*set].is_someone_elses() && !self.index[*set].is_observed;
         if in_the_way.is_some_and(|sets| sets.iter().all(is_only_in_a_file)) {
-            let help = "the baseline has that workload and the render does not; if it is no longer running, take it out of the baseline, as `selector-guard lock --update` does on the render that is running";
+            let help = "the baseline has that workload and the render does not; if it is no longer running, take it out of the baseline, for example by running `selector-guard lock --update` on the manifests that are deployed";
             return problem.with_help(help);
         }
         problem
     }
 
-    /// For one with no target, which selects pods only because they keep their old labels.
+    /// Returns a problem for a selector that matches no workload as rendered, but that would or could match pods
+    /// because a pin keeps their old labels. An example is a Service left on `app=web` after the chart renamed its
+    /// pods to `app=shop`.
     pub(super) fn gains(
         &self,
         Untargeted { selected_before, gained, may_gain }: &Untargeted,
     ) -> Option<Problem> {
         let new = gained - selected_before;
         let path = &self.consumer.path;
-        let doubt = "if it should not, give it a term that those pods do not meet, or move them to their new selector with `selector-guard migrate`";
+        let doubt = "if it should not select those pods, add a term that they do not match, or move them to their new selector with `selector-guard migrate`";
         if !new.is_empty() {
             let what = format!(
                 "`{path}` selects nothing as rendered, but after the repair would select the pods of {}",
                 self.index.names(&new)
             );
-            // A baseline with no object of this kind may simply not list them, and then it had these pods before.
+            // A baseline with no object of this kind may simply not record the kind. The selector may then have had
+            // these pods all along, so unless it is a policy's, this is only a warning.
             return Some(if self.request.role.is_policy() || self.baseline.holds_kind_of(self.id) {
                 with_migration(self.conflict(what), &new, self.index, self.baseline)
             } else {
@@ -180,21 +193,25 @@ impl RenderedConsumer<'_> {
             if self.request.role.is_policy() {
                 return Some(with_migration(self.conflict(what), gained, self.index, self.baseline));
             }
-            let help = "if it should select them, write it for their new labels; if not, remove it, or move them to their new selector with `selector-guard migrate`";
+            let help = "if it should select those pods, write the selector for their new labels; if not, remove it, or move the pods to their new selector with `selector-guard migrate`";
             return Some(self.problem(Rule::ConsumerSelectsNothing, what).with_help(help));
         }
-        let what = || {
-            format!(
-                "`{path}` selects nothing as rendered, but after the repair could select the pods of {}",
-                self.index.names(may_gain)
-            )
-        };
-        (!may_gain.is_empty()).then(|| self.problem(Rule::ConsumerUncertain, what()).with_help(doubt))
+        if may_gain.is_empty() {
+            return None;
+        }
+        let what = format!(
+            "`{path}` selects nothing as rendered, but after the repair could select the pods of {}",
+            self.index.names(may_gain)
+        );
+        Some(self.problem(Rule::ConsumerUncertain, what).with_help(doubt))
     }
 
+    /// Returns a problem for a selector that matched the workloads `selected_before` in the baseline, and matches no
+    /// pods as rendered.
     pub(super) fn selects_nothing(&self, selected_before: &PodSets) -> Option<Problem> {
         let (request, index) = (&self.request, self.index);
-        // Pods that were seen running, and whose workload the render lacks, are someone else's: they stay.
+        // Pods that were seen in the cluster, and whose workload is not in the render, stay after the upgrade. A
+        // selector that matches them still has pods.
         let is_outside = |set: &PodSetId| index[*set].is_someone_elses() && index[*set].is_observed;
         if selected_before.is_empty()
             || index.select_running(&request.rendered, &request.scope).iter().any(is_outside)
@@ -206,19 +223,21 @@ impl RenderedConsumer<'_> {
             self.consumer.path,
             index.names(selected_before)
         );
-        // Whoever points a peer at other pods means to end the access of the old ones. So does whoever changes
-        // any selector in a release that asks nothing new of the pinned workloads.
-        let was_pinned_so = |set: &PodSetId| {
+        // The loss is not blamed on the repair if the author changed the selector on purpose. That is assumed when a
+        // policy's peer is pointed at other pods. It is also assumed when any selector changes in a release whose
+        // workloads ask for the same labels as when they were last pinned.
+        let asks_for_the_same_labels = |set: &PodSetId| {
             let asked = self.baseline.entries.get(index[*set].id).and_then(|entry| entry.asked.as_ref());
             asked.zip(index[*set].rendered).is_some_and(|(asked, labels)| asked.matches(labels))
         };
         let is_repointed = (matches!(request.role, Role::Peer | Role::Grant)
-            || selected_before.iter().all(was_pinned_so))
+            || selected_before.iter().all(asks_for_the_same_labels))
             && request.running_selector() != Some(&request.rendered);
         let problem = self
             .problem(Rule::ConsumerSelectsNothing, what)
-            .with_help("point it at the pods' new labels, or remove it");
-        // Only a cluster shows that the Service has ready pods today. If their workload stays, it is down for good.
+            .with_help("change the selector to match the pods' new labels, or remove it");
+        // The outage is certain only if the cluster shows that the Service has ready pods today, and the render
+        // still has their workload.
         let has_pods_that_stay = |set: &PodSetId| {
             let has_ready_pods =
                 self.baseline.entries.get(index[*set].id).is_some_and(|entry| entry.has_ready_pods);
@@ -231,12 +250,14 @@ impl RenderedConsumer<'_> {
         Some(problem.risking(risk.due_to_repair(risk.is_due_to_repair && !is_repointed)))
     }
 
+    /// Builds the error for a peer that reaches other namespaces and needs an extra peer for the pinned pods. The
+    /// extra peer must be limited to those pods' namespace, and neither the render nor the options name it.
     pub(super) fn namespace_unknown(&self, peers: &[AddedPeer]) -> Problem {
         let what = format!(
-            "`{}` reaches other namespaces, and needs a peer beside it for the pods with {}, whose namespace is not known",
+            "`{}` reaches other namespaces, so a separate peer must be added for the pods with {}, but their namespace is not known",
             self.consumer.path,
             listed(peers.iter().map(|peer| &peer.selector))
         );
-        self.conflict(what).with_help("say which with `--namespace`, or `spec.namespace`")
+        self.conflict(what).with_help("give their namespace with `--namespace`, or `spec.namespace`")
     }
 }

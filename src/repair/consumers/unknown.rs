@@ -1,7 +1,8 @@
-//! Looks in kinds that are in no table for selectors on a label that a repaired workload's pods will not get,
-//! or that only its new pods will have.
+//! Searches the kinds that the kinds table does not describe for selectors on a label that a repair affects. That is
+//! a rendered label which a repaired workload's pods will not get, or which only its new pods will have.
 //!
-//! Nothing is known of these kinds, so nothing in them is edited. The object and the path are named.
+//! For example, a custom resource has `podSelector: {app: shop}`, while a pin keeps the pods at `app=web`. The
+//! meaning of such a field can only be guessed, so it is never edited. A warning names the object and the path.
 
 use std::borrow::Cow;
 
@@ -15,7 +16,7 @@ use crate::problem::{Error, Harm, Problem, Risk, Rule, first_few};
 use crate::repair::workload::Workload;
 use crate::yaml::{self, Path, Step};
 
-/// Kinds that select nothing, or select Services, whose labels are never held back.
+/// Kinds that are not searched. They either select nothing, or select Services, whose labels no repair changes.
 const WITHOUT_POD_SELECTORS: [&str; 6] = [
     "CustomResourceDefinition",
     "Secret",
@@ -25,7 +26,8 @@ const WITHOUT_POD_SELECTORS: [&str; 6] = [
     "VMServiceScrape",
 ];
 
-/// A field with one of these in its name sets labels, or selects something other than pods.
+/// A field whose lower-case name contains one of these words is skipped. It sets labels, or it selects something
+/// other than pods.
 const NOT_OVER_PODS: [&str; 14] = [
     "metadata",
     "annotations",
@@ -43,57 +45,63 @@ const NOT_OVER_PODS: [&str; 14] = [
     "roleselector",
 ];
 
-/// The repaired workloads with a rendered label that some of their pods will lack, by its value and then its key.
-type Held<'w> = IndexMap<&'w str, IndexMap<&'w str, Vec<&'w Workload<'w>>>>;
+/// Maps a label's value, and then its key, to the repaired workloads that are rendered with that label but have some
+/// pods without it. The value comes first so that a document's text can be scanned for values before it is parsed.
+type AffectedLabels<'w> = IndexMap<&'w str, IndexMap<&'w str, Vec<&'w Workload<'w>>>>;
 
-/// Its new pods will not get this rendered label.
+/// Whether the repair keeps this rendered label off the workload's new pods.
 fn is_held_back(workload: &Workload, key: &str, value: &str) -> bool {
     workload.pod_labels().is_some_and(|labels| labels.get(key).is_none_or(|own| own != value))
 }
 
-/// Its running pods lack this rendered label. A version is meant to differ between old and new pods.
+/// Whether the workload's running pods lack this rendered label. A version-like label does not count, since it is
+/// meant to differ between old and new pods.
 fn is_new(workload: &Workload, key: &str, value: &str) -> bool {
     let running = workload.record_in_baseline().and_then(|record| record.template_labels());
     !labels::may_be_volatile(key)
         && running.is_some_and(|labels| labels.get(key).is_none_or(|own| own != value))
 }
 
+/// Returns an `unknown-selector` problem for each field that seems to select on an affected label and cannot be
+/// edited.
 pub fn selectors_on_changed_labels(workloads: &[Workload], render: &Render) -> Vec<Problem> {
-    let mut held = Held::new();
+    let mut affected = AffectedLabels::new();
     for workload in workloads.iter().filter(|workload| workload.needs_repair && !workload.object.is_hook()) {
         for (key, value) in workload.rendered.pod_labels.iter().flatten() {
             if is_held_back(workload, key, value) || is_new(workload, key, value) {
-                held.entry(value).or_default().entry(key).or_default().push(workload);
+                affected.entry(value).or_default().entry(key).or_default().push(workload);
             }
         }
     }
-    if held.is_empty() {
+    if affected.is_empty() {
         return Vec::new();
     }
     let mut problems = Vec::new();
-    let has_a_value = |text: &str| words(text).any(|word| held.contains_key(word));
+    let has_a_value = |text: &str| words(text).any(|word| affected.contains_key(word));
     let is_of_interest = |kind: &str| !WITHOUT_POD_SELECTORS.contains(&kind);
     for stream in render.streams {
         for read in stream.objects_in_no_table(render.kinds, &has_a_value, &is_of_interest) {
             match read {
                 Ok(object) if object.is_ignored() => {}
-                Ok(object) => Search { object: &object, held: &held, problems: &mut problems }
+                Ok(object) => Search { object: &object, affected: &affected, problems: &mut problems }
                     .walk(&object.body(), &Path::default()),
                 Err(error) => problems.push(unreadable(error)),
             }
         }
     }
-    // Of the known kinds, the selectors that say more than a label selector can.
+    // Calico policies are a known kind, but an expression that a label selector cannot express, such as one with
+    // `||`, cannot be edited. Search those expressions too.
     for object in render
         .objects
         .iter()
         .filter(|object| object.kind.consumers.iter().any(|field| field.form == Form::Calico))
     {
-        // Unlike a kind in no table, this is known to be a policy, and the pin would change which pods it has.
+        // The risk is higher than for an unknown kind, because this field is known to be a policy's selector, and
+        // the pin would change which pods it matches.
         let risk = Risk::likely(Harm::UneditablePolicyChanges).due_to_repair(!object.is_ignored());
         for Unreadable { path, .. } in Consumer::all_in(object).into_iter().filter_map(|read| read.err()) {
             let mut found = Vec::new();
-            Search { object, held: &held, problems: &mut found }.calico_expression(&path);
+            Search { object, affected: &affected, problems: &mut found }.calico_expression(&path);
             if !found.is_empty() && !is_unaffected(&object.get(&path), workloads) {
                 problems.extend(found.into_iter().map(|problem| problem.risking(risk)));
             }
@@ -102,7 +110,8 @@ pub fn selectors_on_changed_labels(workloads: &[Workload], render: &Render) -> V
     problems
 }
 
-/// `app == 'web' || app == 'shop'` cannot be edited, but it has the pods under either name, and so needs no edit.
+/// Whether the upgrade leaves unchanged which repaired workloads a Calico expression matches. For example,
+/// `app == 'web' || app == 'shop'` matches the pods under either name, and so needs no edit.
 fn is_unaffected(expression: &Value, workloads: &[Workload]) -> bool {
     let Some(alternatives) = expression.as_str().and_then(calico::alternatives) else { return false };
     workloads.iter().filter(|workload| workload.needs_repair).all(|workload| {
@@ -113,26 +122,28 @@ fn is_unaffected(expression: &Value, workloads: &[Workload]) -> bool {
 
 fn unreadable(error: Error) -> Problem {
     let what = format!(
-        "this document has the value of a label that changes, and cannot be searched for selectors: {}",
+        "this document mentions the value of a pod label that changes, but cannot be parsed, so it was not searched for selectors: {}",
         error.message
     );
     Problem { location: error.location, ..Problem::new(Rule::UnknownSelector, what) }
 }
 
+/// A search of one object for selectors on the affected labels.
 struct Search<'s> {
     object: &'s Object,
-    held: &'s Held<'s>,
+    affected: &'s AffectedLabels<'s>,
     problems: &'s mut Vec<Problem>,
 }
 
 impl Search<'_> {
-    /// Unlike any other string this is sure to be a selector, so `has(key)` counts too.
+    /// Searches the Calico selector expression at `path`. Unlike an arbitrary string, it is known to be a selector,
+    /// so `has(key)` on an affected key is reported too.
     fn calico_expression(&mut self, path: &Path) {
         let (expression, found_before) = (self.object.get(path), self.problems.len());
         self.walk(&expression, path);
         let text = expression.as_str().unwrap_or_default().replace(' ', "");
         let mut labels =
-            self.held.iter().flat_map(|(value, keys)| keys.keys().map(move |key| (*key, *value)));
+            self.affected.iter().flat_map(|(value, keys)| keys.keys().map(move |key| (*key, *value)));
         if self.problems.len() == found_before
             && text.contains("has(")
             && let Some((key, value)) = labels.find(|(key, _)| text.contains(&format!("has({key})")))
@@ -141,20 +152,23 @@ impl Search<'_> {
         }
     }
 
+    /// Searches `value`, which is at `path`, and everything inside it.
     fn walk(&mut self, value: &Value, path: &Path) {
         match value {
             Value::String(text) => {
-                if let Some((key, value)) =
-                    comparisons(text).into_iter().find(|(key, value)| self.holders(key, value).is_some())
+                if let Some((key, value)) = comparisons(text)
+                    .into_iter()
+                    .find(|(key, value)| self.workloads_with(key, value).is_some())
                 {
                     self.report(key, value, path, None);
                 }
             }
-            Value::Array(items) => items
-                .iter()
-                .enumerate()
-                .for_each(|(index, item)| self.walk(item, &path.with(Step::Index(index)))),
-            // A template may hold a Secret, whose data selects nothing.
+            Value::Array(items) => {
+                for (index, item) in items.iter().enumerate() {
+                    self.walk(item, &path.with(Step::Index(index)));
+                }
+            }
+            // A custom resource may embed a Secret, whose data selects nothing.
             Value::Object(_) if value["kind"] == "Secret" => {}
             Value::Object(map) if !self.reports_map(map, path) => {
                 for (key, value) in map {
@@ -168,11 +182,13 @@ impl Search<'_> {
         }
     }
 
-    fn holders(&self, key: &str, value: &str) -> Option<&[&Workload<'_>]> {
-        Some(self.held.get(value)?.get(key)?)
+    /// Returns the repaired workloads for which `key=value` is an affected label.
+    fn workloads_with(&self, key: &str, value: &str) -> Option<&[&Workload<'_>]> {
+        Some(self.affected.get(value)?.get(key)?)
     }
 
-    /// Whether the mapping is an expression or a label map with a held-back label, and has been reported.
+    /// Reports the mapping if it is a match expression or a label map that selects on an affected label. Returns
+    /// whether it was reported, in which case the caller does not search inside it.
     fn reports_map(&mut self, map: &Map<String, Value>, path: &Path) -> bool {
         let field = path
             .0
@@ -183,8 +199,10 @@ impl Search<'_> {
         if let (Some(key), Some(values)) =
             (map.get("key").and_then(Value::as_str), map.get("values").and_then(Value::as_array))
         {
-            let Some(value) =
-                values.iter().filter_map(Value::as_str).find(|value| self.holders(key, value).is_some())
+            let Some(value) = values
+                .iter()
+                .filter_map(Value::as_str)
+                .find(|value| self.workloads_with(key, value).is_some())
             else {
                 return false;
             };
@@ -192,26 +210,28 @@ impl Search<'_> {
             self.report(key, value, path, selector);
             return true;
         }
-        let found = map
-            .iter()
-            .find_map(|(key, value)| Some((key, value.as_str()?, self.holders(key, value.as_str()?)?)));
-        let Some((key, value, holders)) = found else { return false };
+        let found = map.iter().find_map(|(key, value)| {
+            Some((key, value.as_str()?, self.workloads_with(key, value.as_str()?)?))
+        });
+        let Some((key, value, workloads)) = found else { return false };
         let has_in_its_name =
             |words: &[&str]| words.iter().any(|word| field.to_ascii_lowercase().contains(word));
-        // Setting a new label, as `podLabels` does, is what an upgrade is expected to do.
+        // A field such as `podLabels` sets labels and does not select. Setting a new label there is normal for an
+        // upgrade, so it is reported only if the pin keeps that label off the workload's pods.
         if !has_in_its_name(&["selector", "match"])
             && has_in_its_name(&["label"])
-            && !is_held_back(holders[0], key, value)
+            && !is_held_back(workloads[0], key, value)
         {
             return false;
         }
         let is_named_like_one = has_in_its_name(&["selector", "label", "match", "pod"]);
-        // `{app: shop}` under any name is a selector if it has nothing but the pods' labels. `{name: shop}` is a reference.
+        // Under any field name, a map such as `{app: shop}` counts as a selector if it has only labels of the
+        // workload's pods. `{name: shop}` alone does not count, since it is usually a reference to an object.
         let fits =
             |labels: &Labels| map.iter().all(|(key, value)| labels.get(key).is_some_and(|own| value == own));
         let has_only_their_labels = path.0.len() > 1
             && map.keys().any(|key| key != "name")
-            && holders.iter().filter_map(|holder| holder.rendered.pod_labels.as_ref()).any(fits);
+            && workloads.iter().filter_map(|workload| workload.rendered.pod_labels.as_ref()).any(fits);
         if !is_named_like_one && !has_only_their_labels {
             return false;
         }
@@ -221,35 +241,38 @@ impl Search<'_> {
         true
     }
 
-    /// `selector` is the path and the form for a row of the kinds table, if one could describe it.
+    /// Adds the problem for a field that seems to select on `key=value`. If a row of `spec.kinds` could describe the
+    /// field, `selector` has the path and the form for that row, and the help shows the row.
     fn report(&mut self, key: &str, value: &str, path: &Path, selector: Option<(Path, &str)>) {
-        let Some(holders) = self.holders(key, value) else { return };
+        let Some(workloads) = self.workloads_with(key, value) else { return };
         let names = first_few(
-            holders.iter().map(|holder| format!("{} {}", holder.id.kind, holder.id.name)),
-            holders.len(),
+            workloads.iter().map(|workload| format!("{} {}", workload.id.kind, workload.id.name)),
+            workloads.len(),
         );
-        let (lack, pods) = if is_held_back(holders[0], key, value) {
-            (format!("the pods of {names} will not have"), holders[0].pod_labels().map(Cow::Borrowed))
+        let (lack, pods) = if is_held_back(workloads[0], key, value) {
+            (format!("the pods of {names} will not have"), workloads[0].pod_labels().map(Cow::Borrowed))
         } else {
             (
                 format!("the running pods of {names} do not have"),
-                holders[0].record_in_baseline().and_then(|record| record.template_labels()),
+                workloads[0].record_in_baseline().and_then(|record| record.template_labels()),
             )
         };
         let what = format!("`{path}` seems to select on {key}={value}, which {lack}");
         let kept = pods.as_ref().and_then(|labels| labels.get(key));
-        let instead =
-            kept.map_or_else(|| format!("they have no `{key}`"), |kept| format!("they keep {key}={kept}"));
+        let instead = kept.map_or_else(
+            || format!("those pods have no `{key}` label"),
+            |kept| format!("those pods keep {key}={kept}"),
+        );
         let help = match selector {
             Some((path, form)) => {
                 let Id { group, kind, .. } = &self.object.id;
                 let row = json!({"group": group, "kind": kind, "consumers": [{"path": path.pattern(), "form": form}]});
                 format!(
-                    "{instead}; if that is a selector over pods, this row in `spec.kinds` (with `role: policy` if it decides access) has it repaired: {}",
+                    "{instead}; if this field selects pods, add this row to `spec.kinds` (with `role: policy` if it decides access), so that selector-guard has it repaired: {}",
                     yaml::to_flow(&row)
                 )
             }
-            None => format!("{instead}; if that is a selector over pods, change it to match"),
+            None => format!("{instead}; if this field selects pods, change it to match their labels"),
         };
         self.problems.push(
             Problem::about(Rule::UnknownSelector, self.object, path, what)
@@ -259,10 +282,11 @@ impl Search<'_> {
     }
 }
 
-/// The keys and values that a string compares, as in `app=shop`, `app == 'shop'` or `app in (web, shop)`.
+/// Returns the keys and values that a string compares, as in `app=shop`, `app == 'shop'` or `app in (web, shop)`.
 fn comparisons(text: &str) -> Vec<(&str, &str)> {
     let is_padding = |character: char| " \t'\"\\".contains(character);
-    // In a file that is embedded as a string, `app: shop` is more often a label that is being set.
+    // In a YAML file that is embedded as a string, `app: shop` usually sets a label. So a colon counts as a
+    // comparison only if the text also mentions a selector.
     let has_selectors = text.contains("matchLabels") || text.contains("elector");
     let mut found = Vec::new();
     let mut rest = text;
@@ -274,7 +298,7 @@ fn comparisons(text: &str) -> Vec<(&str, &str)> {
         let single = ["==", "!=", "=~", "="]
             .iter()
             .find_map(|sign| after.strip_prefix(sign))
-            .or(after.strip_prefix(':').filter(|_| has_selectors));
+            .or(if has_selectors { after.strip_prefix(':') } else { None });
         let set = after
             .trim_start_matches("not")
             .trim_start()
@@ -289,7 +313,8 @@ fn comparisons(text: &str) -> Vec<(&str, &str)> {
                     .map(|value| (key, value)),
             );
         } else if let Some(set) = set {
-            // It ends at the next bracket of any sort, so that a text of open brackets is not read over and over.
+            // The set of values ends at the next bracket, even an opening one. Otherwise a text with many unclosed
+            // brackets would take quadratic time.
             found.extend(
                 words(set.split([')', '}', '(', '{']).next().unwrap_or_default()).map(|value| (key, value)),
             );

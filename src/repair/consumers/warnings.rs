@@ -1,4 +1,5 @@
-//! What to tell the user about a consumer whose repair rests on a guess, or puts off what its author meant.
+//! Chooses the problems to report for a Service, policy or other selector. It also builds the warnings for a repair
+//! that rests on a guess, or that postpones a change which the author intended.
 
 use super::RenderedConsumer;
 use super::injection::Injection;
@@ -6,11 +7,14 @@ use crate::model::{Consumer, IGNORE_ANNOTATION, Role, Selector, Term};
 use crate::problem::{Problem, Rule, listed};
 use crate::selection::{Change, ConsumerRequest, Evidence, Phase, PodSets, Targets, Translated, Translation};
 
-/// Why a consumer is never edited.
+/// The reason why a selector must stay as it is rendered.
 #[derive(Clone, Copy)]
 pub enum NotEditable {
+    /// Its object has the annotation `selector-guard.dev/ignore`.
     Ignored,
+    /// The selector names a cluster, as a Cilium policy can, so it may be meant for pods in another cluster.
     OtherCluster,
+    /// The selector is an Istio subset's, and the host Service is in neither the render nor the baseline.
     UnknownHost,
 }
 
@@ -27,11 +31,11 @@ impl NotEditable {
 }
 
 impl RenderedConsumer<'_> {
-    /// All the warnings and refusals that its translation calls for.
+    /// Returns all the warnings and errors that this selector's translation calls for.
     pub(super) fn problems(&self, translation: &Translation, injection: &Injection) -> Vec<Problem> {
         let problems = match &translation.change {
             Change::Unaffected { missed } => {
-                vec![self.unaided_gap(missed.clone())]
+                vec![self.gap_without_repair(missed.clone())]
             }
             Change::NoTarget(untargeted) => {
                 let refusal = self.cannot_be_pinned().or_else(|| self.gains(untargeted));
@@ -55,7 +59,7 @@ impl RenderedConsumer<'_> {
         problems.into_iter().flatten().collect()
     }
 
-    /// For one that cannot be edited, if it would have been.
+    /// Returns a problem if this selector needs a repair but cannot be edited, for the given `reason`.
     pub(super) fn left_as_rendered(&self, translation: &Translation, reason: NotEditable) -> Option<Problem> {
         let is_fine = match &translation.change {
             Change::Unaffected { .. } => true,
@@ -77,32 +81,35 @@ impl RenderedConsumer<'_> {
         }
         let pods = self.index.names(&translation.involved().collect());
         let (rule, why, help) = match reason {
-            NotEditable::Ignored => (Rule::TrafficGap, "it is ignored", format!("remove its annotation {IGNORE_ANNOTATION}")),
+            NotEditable::Ignored => (Rule::TrafficGap, "it is ignored", format!("to have this selector repaired, remove the object's annotation {IGNORE_ANNOTATION}")),
             NotEditable::OtherCluster => (
                 Rule::ConsumerUncertain,
                 "it names a cluster, which may not be this one",
-                "if it means this cluster, select on the labels that the pods keep; if another, check what is pinned there".into(),
+                "if it means this cluster, select on the labels that the pods keep; if it means another cluster, check which labels the pods have there".into(),
             ),
             NotEditable::UnknownHost => (
                 Rule::ConsumerUncertain,
-                "its host is no Service of the render or the baseline",
+                "its host is no Service that the render or the baseline has",
                 "if the host serves these pods, give the subset the labels that they keep".into(),
             ),
         };
         let what = format!(
-            "{why}, so `{}` stays as rendered and does not follow the pods of {pods}",
+            "{why}, so `{}` stays as rendered and is not adjusted for the pods of {pods}",
             self.consumer.path
         );
         Some(self.problem(rule, what).with_help(help))
     }
 
-    /// Whether it selects more than the pods of the workloads that it is meant for.
+    /// Whether the selector may match pods beyond its target workloads' own. That is so unless it is at least as
+    /// narrow as the selector of one of those workloads.
     pub(super) fn reaches_other_pods(&self) -> bool {
         let (ConsumerRequest { rendered, scope, .. }, index) = (&self.request, self.index);
         let targets = index.select(rendered, scope, Phase::Repaired);
         !targets.iter().flat_map(|set| index[*set].owning_selectors()).any(|owner| rendered.is_within(&owner))
     }
 
+    /// Builds the finding for a selector from which an injected label was removed. `rendered` is the selector before
+    /// the removal.
     pub(super) fn restored(&self, rendered: &Selector) -> Problem {
         let Consumer { object, path, .. } = self.consumer;
         let injected = rendered.retaining(|term| !self.request.rendered.implies(term));
@@ -110,54 +117,60 @@ impl RenderedConsumer<'_> {
             "took {injected} out of `{path}`, as the pin takes it out of the workloads' selectors; pods outside these manifests do not get that label"
         );
         Problem::about(Rule::ConsumerRestored, object, path, what).note("rendered", rendered).with_help(
-            "if the pods that such a selector is meant for do get the label, annotate its object selector-guard.dev/ignore: \"true\"",
+            "if the pods that this selector is meant for do get the label, annotate the object selector-guard.dev/ignore: \"true\"",
         )
     }
 
+    /// Builds the finding for a Service that runs without a selector, and whose injected selector was removed.
     pub(super) fn selector_taken_away(&self) -> Problem {
-        let what = "took its selector away again: it runs with none, and this one has only labels that were pinned out of the workloads' selectors";
+        let what = "removed its selector: the running Service has none, and the rendered selector has only labels that the pins took out of the workloads' selectors";
         self.problem(Rule::ConsumerAdjusted, what)
     }
 
+    /// Builds the warning for a policy's selector that could not be paired with one rule of the running policy.
     pub(super) fn running_version_unknown(&self) -> Problem {
         let what = format!(
-            "cannot tell which of its running rules `{}` belongs to, so it was repaired as a new one, which is stricter",
+            "cannot tell which of its running rules `{}` belongs to, so it was repaired as part of a new rule, for which the checks are stricter",
             self.consumer.path
         );
         self.problem(Rule::ConsumerUncertain, what)
-            .with_help("rules are told apart by their other fields, such as their ports; a lock records those once `selector-guard lock --output` has refreshed it")
+            .with_help("rules are told apart by their other fields, such as their ports; if the baseline is a lock file, refresh it with `selector-guard lock --output` so that it records those fields")
     }
 
-    /// Workloads that it may be meant for, and that it does not select as things are or will be.
+    /// Returns the repaired workloads that this selector may be meant for, but whose running, rendered or repaired
+    /// pod template it does not match. Keys that are set at run time are left out of the comparison.
     fn doubted(&self, translation: &Translation) -> PodSets {
         let Targets { sets, open_keys, .. } = &translation.targets;
-        let closed = self.request.rendered.without_keys(open_keys);
+        let without_run_time_keys = self.request.rendered.without_keys(open_keys);
         sets.iter()
             .copied()
             .filter(|set| {
                 self.index[*set].is_repaired
-                    && !self.index[*set].templates().all(|labels| closed.matches(labels))
+                    && !self.index[*set].templates().all(|labels| without_run_time_keys.matches(labels))
             })
             .collect()
     }
 
+    /// Returns a warning for a selector that was left as rendered, although it may be meant for a repaired workload
+    /// whose pods get one of its labels at run time.
     fn perhaps_meant(&self, translation: &Translation) -> Option<Problem> {
         let doubted = self.doubted(translation);
         if doubted.is_empty() {
             return None;
         }
         let what = format!(
-            "it stays as rendered, but if it is meant for pods of {} that get {} at run time, it misses some",
+            "its selector stays as rendered, but if it is meant for pods of {} that get {} at run time, it misses some of those pods",
             self.index.names(&doubted),
             quoted(&translation.targets.open_keys)
         );
         Some(
             self.problem(Rule::ConsumerUncertain, what)
-                .with_help("if it is, select on the labels that those pods keep"),
+                .with_help("if it is meant for those pods, select on the labels that they keep"),
         )
     }
 
-    /// It was changed on the strength of something that the manifests do not show.
+    /// Returns a warning if the translation rests on something that the manifests do not show: that the pods get a
+    /// label at run time, or that they are in a namespace which the selector reaches.
     fn assumed(&self, translated: &Translated, targets: &Targets) -> Option<Problem> {
         let (ConsumerRequest { rendered, scope, .. }, running) =
             (&self.request, self.request.running_selector());
@@ -174,15 +187,17 @@ impl RenderedConsumer<'_> {
             return None;
         };
         let what = format!(
-            "took it to be meant for the pods of {}, assuming that they {assumption}",
+            "treated this selector as meant for the pods of {}, assuming that they {assumption}",
             self.index.names(&targets.sets)
         );
         Some(self.problem(Rule::ConsumerUncertain, what).with_help(
-            "`--live` can confirm that; if it is meant for other pods, annotate it selector-guard.dev/ignore: \"true\"",
+            "`--live` can confirm that; if the selector is meant for other pods, annotate the object selector-guard.dev/ignore: \"true\"",
         ))
     }
 
-    /// Keeping the running pods has undone what the author set out to do.
+    /// Returns a warning if keeping the running pods selected postpones a change that the author intended. For
+    /// example, a peer is tightened to also require `db=reader`, but cannot require that label until the running
+    /// pods have it.
     fn held_back(
         &self,
         translated: &Translated,
@@ -208,7 +223,7 @@ impl RenderedConsumer<'_> {
         };
         let what = if !translated.strangers.is_empty() && role.must_keep_its_pods() {
             format!(
-                "it is held back for its running pods, and so goes on selecting those of {}",
+                "its selector is held back to keep matching its running pods, and so goes on selecting those of {}",
                 self.index.names(&translated.strangers)
             )
         } else {
@@ -219,7 +234,7 @@ impl RenderedConsumer<'_> {
                 return None;
             }
             format!(
-                "`{}` does not require {postponed} yet, since running pods may lack that",
+                "`{}` does not require {postponed} yet, since running pods may lack that label",
                 self.consumer.path
             )
         };

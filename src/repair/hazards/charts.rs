@@ -1,4 +1,5 @@
-//! Flux HelmReleases and Argo CD Applications that changed. Their charts' workloads are not in the render.
+//! Warns when a Flux HelmRelease or OCIRepository, or an Argo CD Application, has changed. The controller renders
+//! the chart later, so the chart's workloads are not in this render and their selectors cannot be compared.
 
 use indexmap::IndexMap;
 
@@ -7,6 +8,7 @@ use crate::model::Object;
 use crate::problem::{Problem, Rule};
 use crate::yaml::Path;
 
+/// Returns a `not-compared` problem for each object whose chart, version or values differ from the baseline's.
 pub(super) fn changed(rendered: &[Object], baseline: &Baseline) -> Vec<Problem> {
     let id_of = |object: &Object| object.id.in_namespace(baseline.namespace_of(object));
     let running: IndexMap<_, _> = baseline.related.iter().map(|object| (id_of(object), object)).collect();
@@ -18,16 +20,15 @@ pub(super) fn changed(rendered: &[Object], baseline: &Baseline) -> Vec<Problem> 
             "`{field}` changed, and the workloads of its chart are not in this render, so they are not compared"
         );
         let problem = Problem::about(Rule::NotCompared, object, &Path::dotted("metadata.name"), what);
-        Some(
-            problem.with_help(format!(
-                "to compare them, with its values in values.yaml: {}",
-                command_for(object)
-            )),
-        )
+        Some(problem.with_help(format!(
+            "to compare those workloads, save the chart's values as values.yaml and run: {}",
+            command_for(object)
+        )))
     };
     rendered.iter().filter_map(problem).collect()
 }
 
+/// Returns the fields of the object that decide what its chart renders. The list is empty for any other kind.
 fn fields_that_render(object: &Object) -> &'static [&'static str] {
     let has_a_chart =
         || ["spec.source.chart", "spec.source.helm", "spec.sources"].iter().any(|field| object.has(field));
@@ -41,6 +42,8 @@ fn fields_that_render(object: &Object) -> &'static [&'static str] {
     }
 }
 
+/// Returns a `helm template … | selector-guard check --live` command for the object's chart. Whatever the object
+/// does not say is left as a placeholder, such as `CHART`.
 fn command_for(object: &Object) -> String {
     let first = |fields: &[&str]| fields.iter().find_map(|field| object.text(field));
     let release = first(&["spec.releaseName", "spec.source.helm.releaseName"]).unwrap_or(&object.id.name);

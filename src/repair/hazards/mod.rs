@@ -1,7 +1,8 @@
-//! Problems that the API server accepts, and that cost traffic or metrics now, or the next upgrade.
+//! Finds mistakes that the API server accepts, but that lose traffic or metrics, or that will break the next
+//! upgrade. An example is a Service that also selects the pods of a Job.
 //!
-//! `audit` reports all of them. The filter and `check` report those that the baseline does not have
-//! already, since a warning that comes back with every upgrade is soon read by nobody.
+//! `audit` reports every such mistake that it can see. The filter and `check` report only those that the baseline
+//! does not have already, since people stop reading a warning that comes back with every upgrade.
 
 mod budgets;
 mod charts;
@@ -24,20 +25,21 @@ use crate::repair::{Plan, Workload};
 use crate::selection::{PodIndex, PodSetId, PodSets};
 use crate::yaml::Path;
 
-/// The objects as they will be applied, and what was there before them.
+/// What the checks in this module look at: the objects, the plan's edits to them, and the baseline.
 pub struct Survey<'s> {
     pub objects: &'s [Object],
     pub workloads: &'s [Workload<'s>],
     pub plan: &'s Plan,
     pub baseline: &'s Baseline,
     pub index: &'s PodIndex<'s>,
-    /// The workloads whose selector a repair has made overlap with another's. The plan has reported those.
+    /// The workloads whose selector matches another workload's pods because of a repair. The plan has reported those
+    /// overlaps already, so they are skipped here.
     pub widened: &'s PodSets,
-    /// Report the problems that the baseline has too.
+    /// Whether to report a problem even if the baseline has it too.
     pub is_audit: bool,
 }
 
-/// Those that a repaired render has, and its baseline has not.
+/// Returns the problems that the repaired render has and the baseline does not.
 pub fn new_in_render(
     render: &Render,
     workloads: &[Workload],
@@ -62,26 +64,29 @@ struct Service<'s> {
     object: &'s Object,
     position: usize,
     selector: Selector,
-    /// Its selector in the baseline, unless this is an audit.
+    /// The Service's selector in the baseline. It is always `None` in an audit.
     earlier: Option<&'s Selector>,
 }
 
 impl<'s> Survey<'s> {
-    /// All but those of ServiceMonitors, which are not among the objects.
+    /// Runs the checks on workloads, Services and PodDisruptionBudgets. ServiceMonitors and HelmReleases are not
+    /// among `objects`, so the caller checks those separately.
     pub fn problems(&self) -> Vec<Problem> {
         let own_releases = self.own_releases();
         let mut problems = shared_pods::find(self, &own_releases);
         let may_be_too_wide = wide_services::are_possible(self);
         for service in self.services() {
-            problems.extend(
-                may_be_too_wide.then(|| wide_services::find(self, &service, &own_releases)).flatten(),
-            );
+            if may_be_too_wide {
+                problems.extend(wide_services::find(self, &service, &own_releases));
+            }
             problems.extend(volatile::in_service(&service));
             problems.extend(endpoints::lost_port(self, &service));
             problems.extend(endpoints::changed_run_time_value(self, &service));
         }
         problems.extend(budgets::find(self, &own_releases));
-        problems.extend(self.workloads.iter().filter_map(|workload| volatile::in_claims(self, workload)));
+        problems.extend(
+            self.workloads.iter().filter_map(|workload| volatile::in_volume_claim_templates(self, workload)),
+        );
         problems
     }
 
@@ -105,17 +110,20 @@ impl<'s> Survey<'s> {
         self.plan.edited(position, &self.objects[position])
     }
 
-    /// What the baseline has of an object, for telling whether a problem is new.
+    /// Returns the baseline's entry for an object, to tell whether a problem is new. In an audit it returns `None`,
+    /// so that every problem counts as new.
     fn earlier(&self, position: usize) -> Option<&'s Entry> {
-        self.baseline.of(position).filter(|_| !self.is_audit)
+        if self.is_audit { None } else { self.baseline.of(position) }
     }
 
-    /// The same for the labels of a workload's pods.
+    /// Returns a workload's pod labels in the baseline. In an audit it returns `None`, so that every problem counts
+    /// as new.
     fn earlier_pod_labels(&self, set: PodSetId) -> Option<&Labels> {
-        self.index[set].running_template.as_deref().filter(|_| !self.is_audit)
+        if self.is_audit { None } else { self.index[set].running_template.as_deref() }
     }
 
-    /// The Helm releases that the objects are of. Helm deletes what these had and no longer render.
+    /// Returns the names of the Helm releases that the objects belong to. Helm will delete any object of these
+    /// releases that the render lacks.
     fn own_releases(&self) -> IndexSet<&'s str> {
         let release = |(position, object): (usize, &'s Object)| {
             self.baseline.of(position).and_then(|entry| entry.release.as_deref()).or(object.release())
@@ -123,16 +131,22 @@ impl<'s> Survey<'s> {
         self.objects.iter().enumerate().filter_map(release).collect()
     }
 
-    /// What the baseline has of pods that are not the render's, if they will still be there afterwards.
+    /// Returns the baseline's entry for a workload outside the render, if that workload will still exist after the
+    /// upgrade.
     fn staying(&self, set: PodSetId, own_releases: &IndexSet<&str>) -> Option<&'s Entry> {
-        let entry =
-            self.baseline.entries.get(self.index[set].id).filter(|_| self.index[set].is_someone_elses())?;
-        stays(entry, own_releases).then_some(entry)
+        if !self.index[set].is_someone_elses() {
+            return None;
+        }
+        let entry = self.baseline.entries.get(self.index[set].id)?;
+        outlives_the_upgrade(entry, own_releases).then_some(entry)
     }
 }
 
-/// An earlier render shows only what was once applied, and Helm deletes what its release no longer has.
-fn stays(entry: &Entry, own_releases: &IndexSet<&str>) -> bool {
+/// Whether an object that the render lacks will still exist after the upgrade.
+///
+/// The object must have been seen in a cluster, since an earlier render does not show that it still exists. It must
+/// also not belong to a release that is being upgraded, since Helm would delete it.
+fn outlives_the_upgrade(entry: &Entry, own_releases: &IndexSet<&str>) -> bool {
     entry.is_observed && entry.release.as_deref().is_none_or(|release| !own_releases.contains(release))
 }
 

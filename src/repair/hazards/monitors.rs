@@ -1,4 +1,5 @@
-//! ServiceMonitors that find no Service. Nothing fails, and the metrics stop.
+//! Finds ServiceMonitors that select no Service. No error is raised for such a monitor, and its metrics silently
+//! stop.
 
 use indexmap::{IndexMap, IndexSet};
 
@@ -8,23 +9,29 @@ use crate::model::{Consumer, Id, Labels, Object, Scope, Selector, labels};
 use crate::problem::{Problem, Rule};
 use crate::selection::ByLabels;
 
+/// A ServiceMonitor or a similar kind, with its selector over Services and the namespaces that it looks in.
 pub struct Monitor<'m> {
     pub object: &'m Object,
     pub selector: Selector,
     pub scope: Scope,
 }
 
-/// Services, each with some labels to be found by.
+/// Services, each with the labels that a monitor's selector is tried against.
 type Labelled<'s> = Vec<(&'s Id, Labels)>;
 
 impl<'m> Monitor<'m> {
-    /// `None` for one that asks for no label, or is to be ignored.
+    /// Reads a monitor. Returns `None` if the monitor is ignored, or its selector is unreadable or requires no
+    /// label.
     fn of(object: &'m Object, survey: &Survey) -> Option<Self> {
-        let consumer = Consumer::readable_in(object).pop().filter(|_| !object.is_ignored())?;
+        if object.is_ignored() {
+            return None;
+        }
+        let consumer = Consumer::readable_in(object).pop()?;
         let scope = consumer.scope(survey.baseline.namespace_of(object));
         consumer.written.requires_a_label().then_some(Self { object, selector: consumer.written, scope })
     }
 
+    /// Returns the first of the Services that this monitor selects.
     fn first_of<'s>(&self, services: &ByLabels<'s, &'s Id>) -> Option<&'s Id> {
         services.select(&self.selector).copied().find(|id| self.scope.reaches(id.namespace.as_deref(), None))
     }
@@ -34,13 +41,16 @@ impl<'m> Monitor<'m> {
         Problem::about(Rule::MonitorSelectsNothing, self.object, &super::selector_path(), what)
             .note("selector", &self.selector)
             .with_help(
-                "it selects on the labels in a Service's own `metadata`; make the two agree, or remove it",
+                "a monitor selects Services by their `metadata.labels`; make its selector and those labels agree, or remove the monitor",
             )
     }
 }
 
-/// Those that select no Service, where that is known to be a mistake. A monitor may also be meant for a
-/// Service that somebody else installs, so without other evidence `has_nowhere_else_to_look` decides.
+/// Returns a problem for each monitor that selects no Service, where that is known to be a mistake.
+///
+/// A monitor may be meant for a Service that somebody else installs. So it is reported if it selected a Service in
+/// the baseline, if it matches a Service's `spec.selector` instead of its labels, or if a Service has the monitor's
+/// name. Without such evidence, `has_nowhere_else_to_look` decides.
 pub fn find(
     survey: &Survey,
     rendered: &[Object],
@@ -98,11 +108,16 @@ fn rendered_services<'s>(survey: &Survey<'s>) -> impl Iterator<Item = (usize, &'
     survey.objects.iter().enumerate().filter(|(_, object)| object.kind.is("", "Service"))
 }
 
+/// Returns the Services' labels in the baseline, or nothing in an audit.
 fn labels_before<'s>(survey: &Survey<'s>) -> Labelled<'s> {
-    let entries = survey.baseline.entries.iter().filter(|_| !survey.is_audit);
-    entries.filter_map(|(id, entry)| Some((id, entry.labels.clone()?))).collect()
+    if survey.is_audit {
+        return Labelled::new();
+    }
+    survey.baseline.entries.iter().filter_map(|(id, entry)| Some((id, entry.labels.clone()?))).collect()
 }
 
+/// Returns the labels that the Services will have once the render is applied, including the Services that only the
+/// cluster has.
 fn labels_after<'s>(survey: &Survey<'s>) -> Labelled<'s> {
     let baseline = survey.baseline;
     let mut services = Labelled::new();
@@ -116,7 +131,8 @@ fn labels_after<'s>(survey: &Survey<'s>) -> Labelled<'s> {
     services
 }
 
-/// The usual mistake is to select on the labels of the pods, and not on those of their Service.
+/// Returns each rendered Service's `spec.selector`. A common mistake is to write a monitor for the pods' labels
+/// instead of the Service's, and such a monitor matches these.
 fn pod_selectors<'s>(survey: &Survey<'s>) -> Labelled<'s> {
     let selector = |service: &Object| labels::read(&service.field("spec.selector")).unwrap_or_default();
     rendered_services(survey)

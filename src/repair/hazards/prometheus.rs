@@ -1,4 +1,4 @@
-//! ServiceMonitors that no Prometheus picks up, for lack of the labels in its `serviceMonitorSelector`.
+//! Finds ServiceMonitors that no Prometheus picks up, because they lack the labels in its `serviceMonitorSelector`.
 
 use indexmap::IndexMap;
 
@@ -7,8 +7,10 @@ use crate::model::{Object, Selector};
 use crate::problem::{Problem, Rule};
 use crate::yaml::Path;
 
-/// `related` has the Prometheus objects beside `monitors`. One elsewhere may pick a monitor up too, so this
-/// names only one that is beside a Prometheus, or that such a Prometheus has picked up so far.
+/// Returns a problem for each of `monitors` that no Prometheus in `related` picks up.
+///
+/// A Prometheus outside the input might pick the monitor up. So a new monitor is reported only if it shares a
+/// namespace with a Prometheus in `related`, and an existing monitor only if a known Prometheus picked it up before.
 pub fn find(survey: &Survey, monitors: &[Object], related: &[Object]) -> Vec<Problem> {
     let baseline = survey.baseline;
     let (after, before) = (selectors_in(related), selectors_in(&baseline.related));
@@ -16,7 +18,7 @@ pub fn find(survey: &Survey, monitors: &[Object], related: &[Object]) -> Vec<Pro
     let id_of = |object: &Object| object.id.in_namespace(baseline.namespace_of(object));
     let running: IndexMap<_, _> =
         baseline.service_monitors.iter().map(|object| (id_of(object), object)).collect();
-    let picking = |all: &[(&Object, Selector)], monitor: &Object| {
+    let is_picked_up = |all: &[(&Object, Selector)], monitor: &Object| {
         all.iter().any(|(_, selector)| selector.matches(&monitor.labels()))
     };
     let problem = |monitor: &Object| {
@@ -24,14 +26,16 @@ pub fn find(survey: &Survey, monitors: &[Object], related: &[Object]) -> Vec<Pro
             baseline.namespace_of(prometheus) == baseline.namespace_of(monitor)
         };
         let (prometheus, selector) = match running.get(&id_of(monitor)) {
-            _ if picking(&after, monitor) => None,
-            Some(earlier) => after.first().filter(|_| picking(before, earlier)),
+            _ if is_picked_up(&after, monitor) => None,
+            Some(earlier) if is_picked_up(before, earlier) => after.first(),
+            Some(_) => None,
             None => after.iter().find(is_beside),
         }?;
-        let what = format!("{} does not pick it up, so its metrics are not scraped", prometheus.id);
+        let what =
+            format!("{} does not select this ServiceMonitor, so its metrics are not scraped", prometheus.id);
         let problem =
             Problem::about(Rule::MonitorNotPickedUp, monitor, &Path::dotted("metadata.labels"), what);
-        Some(problem.note("it asks for", selector).with_help("give the monitor those labels"))
+        Some(problem.note("it asks for", selector).with_help("give the ServiceMonitor the labels that the `serviceMonitorSelector` of that Prometheus requires"))
     };
     monitors
         .iter()
@@ -40,6 +44,7 @@ pub fn find(survey: &Survey, monitors: &[Object], related: &[Object]) -> Vec<Pro
         .collect()
 }
 
+/// Returns each Prometheus or PrometheusAgent in `related` with its `serviceMonitorSelector`.
 fn selectors_in(related: &[Object]) -> Vec<(&Object, Selector)> {
     const FIELD: &str = "spec.serviceMonitorSelector";
     let servers =

@@ -1,24 +1,30 @@
-//! Workloads whose selector, as their authors wrote it, matches another workload's pods.
+//! Finds workloads whose selector, as its author wrote it, matches another workload's pods. For example, a
+//! Deployment on `app=shop` also matches a worker's pods with `app=shop,component=worker`. Overlaps that a repair
+//! causes are reported by `repair/overlap.rs`.
 
 use indexmap::{IndexMap, IndexSet};
 
-use super::{Survey, stays};
+use super::{Survey, outlives_the_upgrade};
 use crate::model::{Scope, Selector};
 use crate::problem::{Problem, Rule, first_few};
 use crate::repair::Workload;
 use crate::selection::{Overlap, Phase, PodSetId, Stages};
 
-const HELP: &str = "give each workload a selector label that the other's pods lack; for running ones, see `selector-guard migrate`";
+const HELP: &str = "give each workload a selector label that the other's pods lack; to change the selector of a running workload, see `selector-guard migrate`";
 
+/// Returns a problem for each overlap that the baseline does not have already. An audit gets every overlap.
 pub(super) fn find(survey: &Survey, own_releases: &IndexSet<&str>) -> Vec<Problem> {
-    // Many workloads may have one selector, and then it has the same matches for each.
+    // Many workloads may have the same selector, so the matches of each selector are computed once and cached.
     let mut known = IndexMap::new();
     let mut problems = Vec::new();
     let is_anything_new = survey.workloads.iter().enumerate().any(|(position, workload)| {
         survey.earlier_pod_labels(PodSetId(position)) != workload.pod_labels()
             || workload.selector() != workload.selector_in_baseline()
     });
-    for (own, workload) in survey.workloads.iter().enumerate().filter(|_| is_anything_new) {
+    if !is_anything_new {
+        return matched_from_outside(survey, own_releases);
+    }
+    for (own, workload) in survey.workloads.iter().enumerate() {
         let (Some(selector), Some(path)) = (workload.selector(), workload.object.selector_path()) else {
             continue;
         };
@@ -46,8 +52,11 @@ pub(super) fn find(survey: &Survey, own_releases: &IndexSet<&str>) -> Vec<Proble
     problems
 }
 
-/// A Job's selector is generated, and a Rollout with `workloadRef` is meant to match its lender's pods.
-/// An operator may lay out its own workloads as it likes.
+/// Whether the workload has long-running pods of its own, so that an overlap with it is worth reporting.
+///
+/// A Job does not count, because its selector is generated. Nor does an Argo Rollout with `workloadRef`, which is
+/// meant to match the pods of the workload that it refers to. Hooks, workloads scaled to zero and workloads that an
+/// operator manages are left out too.
 fn keeps_pods_running(workload: &Workload) -> bool {
     let object = workload.object;
     workload.selector().is_some()
@@ -58,7 +67,8 @@ fn keeps_pods_running(workload: &Workload) -> bool {
             || object.is_an_operators())
 }
 
-/// The workloads that the selector matches. If it `was_running`, only those that it did not match then.
+/// Returns the workloads whose pods the selector matches. If the same selector `was_running`, the workloads that it
+/// matched in the baseline are left out.
 fn newly_matched(
     survey: &Survey,
     selector: &Selector,
@@ -81,15 +91,15 @@ fn newly_matched(
     matched.into_iter().collect()
 }
 
-/// The render's workloads whose new pods a workload outside it will match.
+/// Returns a problem for each workload of the render whose new pods will match the selector of a workload outside
+/// the render.
 fn matched_from_outside(survey: &Survey, own_releases: &IndexSet<&str>) -> Vec<Problem> {
     let mut problems = IndexMap::new();
     for (id, entry) in survey.baseline.outside_the_render() {
-        let Some(selector) =
-            entry.selector().filter(|_| stays(entry, own_releases) && !entry.is_scaled_to_zero)
-        else {
+        let Some(selector) = entry.selector() else { continue };
+        if !outlives_the_upgrade(entry, own_releases) || entry.is_scaled_to_zero {
             continue;
-        };
+        }
         for set in survey.index.select(selector, &Scope::only(id.namespace.as_deref()), Phase::Repaired) {
             let workload = &survey.workloads[set.0];
 
@@ -113,7 +123,8 @@ fn matched_from_outside(survey: &Survey, own_releases: &IndexSet<&str>) -> Vec<P
     problems.into_values().collect()
 }
 
-/// Whether a selector, which `was_running` as it is or is new, matches these pods and did not before.
+/// Whether the selector will match these pods and did not match them before. `was_running` says that the baseline
+/// has this same selector. If it does not, every match is new.
 fn is_new(survey: &Survey, selector: &Selector, was_running: bool, pods: PodSetId) -> bool {
     let stages = Stages { running: was_running.then_some(selector), rendered: None, result: Some(selector) };
     Overlap::of(&stages, &survey.index[pods].label_stages()).is_some_and(|overlap| !overlap.is_running)

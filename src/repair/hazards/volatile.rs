@@ -1,4 +1,5 @@
-//! Version, chart and commit labels in places where the next release cannot simply change them.
+//! Finds labels that change with every release, such as a version, a chart version or a commit, in places where
+//! changing them does harm: a Service's selector and a StatefulSet's volume claim templates.
 
 use super::{Service, Survey, selector_path};
 use crate::model::volatile::{is_hazard, term_in};
@@ -7,6 +8,7 @@ use crate::problem::{Problem, Rule};
 use crate::repair::Workload;
 use crate::yaml::Step;
 
+/// Returns a problem if the render adds such a label to the Service's selector.
 pub(super) fn in_service(service: &Service) -> Option<Problem> {
     let is_new = |key: &str| service.earlier.is_none_or(|earlier| !earlier.has_key(key));
     let added = service.selector.filtered(is_new);
@@ -19,8 +21,9 @@ pub(super) fn in_service(service: &Service) -> Option<Problem> {
     Some(problem.with_help("take that key out of the Service's selector, which can be changed at any time"))
 }
 
-/// A running StatefulSet keeps its claim labels through the pin, so only a new one can bring these in.
-pub(super) fn in_claims(survey: &Survey, workload: &Workload) -> Option<Problem> {
+/// Returns a problem if a new StatefulSet has such a label in a volume claim template, which is immutable. A running
+/// StatefulSet is skipped outside an audit, because the pin keeps the labels that it runs with.
+pub(super) fn in_volume_claim_templates(survey: &Survey, workload: &Workload) -> Option<Problem> {
     let Workload { object, position, .. } = workload;
     let claims = object.kind.claims.as_deref()?;
     if survey.earlier(*position).is_some() || !workload.is_compared() || object.is_exempt() {
@@ -30,8 +33,8 @@ pub(super) fn in_claims(survey: &Survey, workload: &Workload) -> Option<Problem>
     edited.origin.node.expand(&format!("{claims}[].metadata.labels")).into_iter().find_map(|path| {
         let labels: Labels = labels::read(&edited.get(&path)).ok()?;
         let (key, value) = labels.iter().find(|(key, value)| is_hazard(object, key, value))?;
-        let what = format!("its claim template has {key}={value}, which the next release will change and the API server will refuse");
+        let what = format!("its volume claim template has {key}={value}, which the next release will change; the API server will refuse that change");
         let problem = Problem::about(Rule::VolatileClaimLabel, object, &path.with(Step::Key(key.into())), what);
-        Some(problem.with_help("take the label out before the first install; once it is running, it needs a pin, or `selector-guard migrate`"))
+        Some(problem.with_help("take the label out before the first install; once the StatefulSet is running, changing the label needs a pin or `selector-guard migrate`"))
     })
 }

@@ -1,4 +1,5 @@
-//! Services that send a share of their traffic to a Job's pods, or to another release's.
+//! Finds Services that send a share of their traffic to a Job's pods, or to another release's pods. For example, a
+//! Service on `app=shop` also selects the pods of a database migration Job that has `app=shop`.
 
 use indexmap::IndexSet;
 use serde_json::Value;
@@ -10,7 +11,8 @@ use crate::selection::{Phase, PodSetId, PodSets};
 
 const INSTANCE: &str = "app.kubernetes.io/instance";
 
-/// Most renders have one release and no Job, and then no Service needs looking at.
+/// Whether any Service could have this problem. Most renders have one release, no Job and no known neighbours in the
+/// cluster, and then the search is skipped.
 pub(super) fn are_possible(survey: &Survey) -> bool {
     let releases: IndexSet<_> =
         survey.workloads.iter().filter_map(|workload| install_of(workload.object)).collect();
@@ -19,6 +21,8 @@ pub(super) fn are_possible(survey: &Survey) -> bool {
         || survey.baseline.outside_the_render().any(|(_, entry)| entry.is_observed)
 }
 
+/// Returns a problem if the Service selects its own release's pods, and newly also those of a Job or of another
+/// release.
 pub(super) fn find(survey: &Survey, service: &Service, own_releases: &IndexSet<&str>) -> Option<Problem> {
     let scope = Scope::only(survey.baseline.ids[service.position].namespace.as_deref());
     let (mut jobs, mut of_other_releases) = (PodSets::new(), PodSets::new());
@@ -36,7 +40,8 @@ pub(super) fn find(survey: &Survey, service: &Service, own_releases: &IndexSet<&
             own_installs.insert(survey.index[set].repaired.and_then(install_label));
         }
     }
-    // A Service for just a Job, or for just another release's pods, was written for them.
+    // A Service that selects only a Job's pods, or only another release's pods, was written for those pods on
+    // purpose.
     if own_installs.is_empty() {
         return None;
     }
@@ -59,7 +64,7 @@ pub(super) fn find(survey: &Survey, service: &Service, own_releases: &IndexSet<&
         (true, true) => return None,
         (false, true) => (jobs, ""),
         (true, false) => (of_other_releases, ", of another release"),
-        (false, false) => (&jobs | &of_other_releases, ", of Jobs and other releases"),
+        (false, false) => (&jobs | &of_other_releases, ", which are Jobs or parts of other releases"),
     };
     let what = format!("it also sends traffic to the pods of {}{which}", survey.index.names(&unintended));
     let problem = Problem::about(Rule::ServiceTooWide, service.object, &selector_path(), what);
@@ -68,7 +73,8 @@ pub(super) fn find(survey: &Survey, service: &Service, own_releases: &IndexSet<&
     ))
 }
 
-/// Its Helm release, or else what its labels say of the install that it is a part of.
+/// Returns the name of the installation that the object belongs to: its Helm release, or else its
+/// `app.kubernetes.io/instance` label.
 fn install_of(object: &Object) -> Option<&str> {
     object.release().or_else(|| object.label(INSTANCE))
 }
@@ -77,9 +83,10 @@ fn install_label(labels: &Labels) -> Option<&String> {
     labels.get(INSTANCE).or(labels.get("release"))
 }
 
-/// Whether it has or will have pods, and the Service can find a port on them.
+/// Whether the workload has or will have pods, and the Service can find a target port on them.
 fn gets_traffic(workload: &Object, service: &Object) -> bool {
-    // `helm create` gives its test Pod the Service's labels, and that runs only when somebody asks.
+    // `helm create` gives its test Pod the Service's labels. That Pod runs only during `helm test`, so it is not
+    // reported.
     let is_test = workload.annotation("helm.sh/hook").is_some_and(|events| events.starts_with("test"));
     // A hook that has finished runs again with the next upgrade.
     let is_over = has_finished(workload) && !workload.is_hook();
@@ -93,9 +100,10 @@ fn has_finished(job: &Object) -> bool {
     job.field("status.conditions").as_array().is_some_and(|conditions| conditions.iter().any(is_end))
 }
 
-/// A port given by number is taken on any pod, and one given by name only on a pod that declares it.
+/// Whether at least one of the Service's target ports resolves on the workload's pods. A port number resolves on any
+/// pod, and a port name only on a pod that declares it.
 fn has_a_target_port(workload: &Object, service: &Object) -> bool {
-    // Of a Pod in a cluster, only the metadata is read.
+    // Only the metadata of a Pod in a cluster is read, so its ports are unknown. Assume that it has the port.
     let Some(declared) = workload.port_names() else { return true };
     let declares = |name: &str| declared.iter().any(|own| own == name);
     let ports = service.field("spec.ports");
@@ -103,6 +111,7 @@ fn has_a_target_port(workload: &Object, service: &Object) -> bool {
     ports.is_empty() || ports.iter().any(|port| port["targetPort"].as_str().is_none_or(declares))
 }
 
+/// Whether the Service already selected this workload's pods in the baseline.
 fn was_selected(survey: &Survey, service: &Service, set: PodSetId) -> bool {
     service
         .earlier
@@ -110,7 +119,8 @@ fn was_selected(survey: &Survey, service: &Service, set: PodSetId) -> bool {
         .is_some_and(|(selector, labels)| selector.matches(labels))
 }
 
-/// A hook often has a new name in each release, so any hook of the baseline counts as its earlier self.
+/// Whether the workload is a hook, and the Service already selected a hook Job in the baseline. A hook often gets a
+/// new name in each release, so any hook of the baseline counts as its earlier version.
 fn is_a_hook_as_before(survey: &Survey, service: &Service, set: PodSetId) -> bool {
     let is_hook = survey.workloads.get(set.0).is_some_and(|workload| workload.object.is_hook());
     let mut earlier_hooks = survey.baseline.hook_jobs.iter().filter_map(Object::pod_labels);

@@ -1,8 +1,9 @@
-//! Takes injected keys out of Services, budgets, policies and placement terms.
+//! Takes injected keys out of the selectors of Services, PodDisruptionBudgets, policies, and affinity or topology
+//! spread terms. For example, a Service on `app=web,team=a` goes back to `app=web` along with its Deployment.
 
 use indexmap::{IndexMap, IndexSet};
 
-use super::keys::{with_parting_keys, without_proven_keys};
+use super::keys::{with_overlay_keys, without_proven_keys};
 use super::{Strippable, gained};
 use crate::baseline::Entry;
 use crate::input::SourceObject;
@@ -11,11 +12,13 @@ use crate::problem::{Problem, Rule};
 use crate::repair::workload::Workload;
 use crate::selection::{ConsumerRequest, Phase, PodIndex, PodSetId, PodSets, Targets};
 
+/// Decides, for each selector that is not a workload's own, which injected keys it can safely lose.
 pub struct ConsumerStripper<'s> {
     strippable: &'s Strippable,
     index: &'s PodIndex<'s>,
+    /// The workloads whose selector lost a key, and the Jobs whose pod template lost a label.
     stripped_workloads: PodSets,
-    /// The Services that the render has endpoints for, by name and namespace.
+    /// The name and namespace of each Service for which the render has an Endpoints or EndpointSlice object.
     with_endpoints: IndexSet<(String, Option<String>)>,
 }
 
@@ -38,9 +41,11 @@ impl<'s> ConsumerStripper<'s> {
         Self { strippable, index, stripped_workloads, with_endpoints: with_endpoints.collect() }
     }
 
-    /// The selector without injected keys, if they may go. A label that the running object's selectors have always
-    /// stays, since taking it out would widen a policy or a Service that runs. An empty result means that a Service
-    /// is to have no selector. `running` is the consumer's object in the baseline.
+    /// Returns the selector without its injected keys, or `None` if it stays as rendered. An empty result means that
+    /// a Service is to have no selector at all.
+    ///
+    /// `running` is the same object in the baseline. A label that any of its running selectors has is never taken
+    /// out, since that would widen a running policy or Service.
     pub fn strip(
         &self,
         consumer: &Consumer,
@@ -61,6 +66,8 @@ impl<'s> ConsumerStripper<'s> {
         (stripped != request.rendered).then_some(stripped)
     }
 
+    /// Returns the selector without the injected keys that can go without making it select other pods, or `None` if
+    /// nothing changes.
     fn without_injected_keys(
         &self,
         consumer: &Consumer,
@@ -79,7 +86,8 @@ impl<'s> ConsumerStripper<'s> {
             return Some(restored);
         }
         let without_keys = self.strippable.without_keys(rendered, source, path);
-        // No injection writes an exclusion, so `env notin (dev)` is the author's even where `env` is stripped.
+        // Label injection never writes an exclusion, so `env notin (dev)` is the author's and stays even if `env` is
+        // stripped.
         let mut wanted = rendered.retaining(|term| !term.is_positive() || without_keys.implies(term));
         if wanted == *rendered {
             return None;
@@ -99,16 +107,19 @@ impl<'s> ConsumerStripper<'s> {
                 .flat_map(|set| self.index[*set].owning_selectors())
                 .any(|owner| wanted.is_within(&owner))
         };
-        // Such a consumer may select pods that no manifest here shows, and dropping a key could add more of them.
+        // In these cases the selector may be meant for pods that the manifests do not show, and dropping a key could
+        // select more such pods. So drop only the keys that the source file proves were injected.
         if targets.is_empty()
             || !request.scope.is_one_namespace()
             || !wanted.requires_a_label()
             || (request.role.is_policy() && !is_owned())
         {
             wanted = without_proven_keys(rendered, source, path);
-            // A peer for `app=gateway` is meant for other people's pods, which have no overlay's label.
+            // Keep the label that tells this overlay from its siblings only if the selector is meant for this
+            // build's pods. A peer for `app=gateway` is meant for other people's pods, which do not have the
+            // overlay's label.
             if !targets.is_empty() && open_keys.iter().all(|key| SetAtRunTime::by_name(key).is_likely()) {
-                wanted = with_parting_keys(&wanted, rendered, source);
+                wanted = with_overlay_keys(&wanted, rendered, source);
             }
         } else if targets.is_disjoint(&self.stripped_workloads) {
             return None;
@@ -124,21 +135,25 @@ impl<'s> ConsumerStripper<'s> {
             )
             .is_empty()
         };
-        // With `role=primary` among its terms it selects no template, but must still not reach other workloads.
-        let closed = |selector: &Selector| selector.without_keys(&open_keys);
+        // A selector with a label that is set at run time, such as `role=primary`, matches no template, so it would
+        // never seem to widen. Check it again without those keys, so that it does not reach other workloads.
+        let without_run_time_keys = |selector: &Selector| selector.without_keys(&open_keys);
         let is_safe = |selector: &Selector| {
             (form.holds_expressions() || !selector.is_empty())
                 && !widens(rendered, selector)
                 && (open_keys.is_empty()
-                    || !closed(selector).requires_a_label()
-                    || !widens(&closed(rendered), &closed(selector)))
+                    || !without_run_time_keys(selector).requires_a_label()
+                    || !widens(&without_run_time_keys(rendered), &without_run_time_keys(selector)))
         };
         Some(self.strippable.as_far_as_safe(rendered, wanted, source, is_safe))
             .filter(|stripped| stripped != rendered)
     }
 
-    /// `commonLabels: {app: shop}` turns a peer for `app: gateway` into one for `app: shop`. Where the source
-    /// meant pods of this build, their label was overwritten too, and so the new value has to stay.
+    /// Returns the selector with the source file's values restored, where an injected label overwrote them.
+    ///
+    /// `commonLabels: {app: shop}` turns a peer for `app: gateway` into a peer for `app: shop`. If the source meant
+    /// pods of this same build, their label was overwritten too, so the new value has to stay and the result is
+    /// `None`. A warning is then added if the selector has come to match more workloads than the source meant.
     fn with_overwritten_values_back(
         &self,
         consumer: &Consumer,
@@ -154,7 +169,7 @@ impl<'s> ConsumerStripper<'s> {
                 layer.in_selectors.get(key).is_some_and(|value| rendered.match_labels.get(key) == Some(value))
             })
         };
-        // Any other difference is a patch's doing.
+        // A value that differs from the source file and is not an injected value was set by a patch, on purpose.
         if overwritten.is_empty() || !overwritten.keys().all(is_injected_value) {
             return None;
         }
@@ -171,12 +186,13 @@ impl<'s> ConsumerStripper<'s> {
                 self.index.names(&selected)
             );
             let problem = Problem::about(Rule::StripSkipped, consumer.object, path, what);
-            problems.push(problem.with_help("select on a key that is not injected, or inject this one with `labels` and without `includeSelectors`"));
+            problems.push(problem.with_help("select on a key that is not injected, or add this label with kustomize's `labels` field, without `includeSelectors`"));
         }
         None
     }
 
-    /// It is an `ExternalName`, or the render has its endpoints.
+    /// Whether the object is a Service that should have no selector: it is of type `ExternalName`, or the render
+    /// supplies its endpoints.
     pub fn cannot_use_a_selector(&self, service: &Object) -> bool {
         service.kind.is("", "Service")
             && (service.text("spec.type") == Some("ExternalName")

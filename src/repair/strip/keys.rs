@@ -1,4 +1,8 @@
-//! Which keys are to be kept out of selectors.
+//! Decides which keys are to be kept out of selectors: those that the user names, as with `--strip team`, and those
+//! that a kustomization injects.
+//!
+//! A *layer* is one kustomization's set of injected labels. A base is an inner layer, and an overlay is an outer
+//! one.
 
 use wildmatch::WildMatch;
 
@@ -8,7 +12,9 @@ use crate::yaml::Path;
 
 #[derive(Default)]
 pub struct Strippable {
+    /// The patterns from `--strip` and `strip.keys`.
     globs: Vec<WildMatch>,
+    /// What the kustomization files show about the labels that they inject.
     pub injected: Injected,
 }
 
@@ -27,11 +33,13 @@ impl Strippable {
         self.globs.is_empty() && self.injected.is_empty()
     }
 
+    /// Whether the key matches a pattern that the user gave.
     pub fn is_named(&self, key: &str) -> bool {
         self.globs.iter().any(|glob| glob.matches(key))
     }
 
-    /// The selector at `path` without its strippable keys.
+    /// Returns `selector`, which is at `path`, without the keys that the user named or that were injected. An
+    /// injected key stays if it is all that tells this overlay's pods from a sibling overlay's.
     pub(super) fn without_keys(
         &self,
         selector: &Selector,
@@ -39,11 +47,11 @@ impl Strippable {
         path: &Path,
     ) -> Selector {
         let unnamed = selector.filtered(|key| !self.is_named(key));
-        with_parting_keys(&without_injected(&unnamed, source, path), &unnamed, source)
+        with_overlay_keys(&without_injected(&unnamed, source, path), &unnamed, source)
     }
 
-    /// Where a whole selector was injected, the innermost layer that gave it is what identifies the pods:
-    /// a base's `commonLabels: {app: web}` stays, and an overlay's `team` goes.
+    /// Returns the part to keep of a selector whose every label was injected. The labels of the innermost layer are
+    /// taken to identify the pods: a base's `commonLabels: {app: web}` stays, and an overlay's `team` goes.
     pub(super) fn identity(&self, selector: &Selector, source: Option<&SourceObject>) -> Option<Selector> {
         let source = source?;
         let innermost = selector.match_labels.keys().filter_map(|key| source.layer_of(key)).min()?;
@@ -54,8 +62,11 @@ impl Strippable {
         }))
     }
 
-    /// `wanted` if that is safe. Otherwise the keys go one at a time, from the outermost layer in, and only
-    /// those stay that have to: a canary keeps its `track`, and still loses a `team` that was added later.
+    /// Strips `rendered` as far towards `wanted` as `is_safe` allows.
+    ///
+    /// If `wanted` itself is not safe, the keys are tried one at a time, from the outermost layer inwards. For
+    /// example, a canary keeps the `track` that tells it from the stable Deployment, and still loses a `team` that
+    /// was added later.
     pub(super) fn as_far_as_safe(
         &self,
         rendered: &Selector,
@@ -82,24 +93,27 @@ impl Strippable {
     }
 }
 
-/// Only without the keys that the object's source file shows to have been injected.
+/// Returns the selector without the keys that the object's source file proves were injected. A key that the user
+/// merely named stays.
 pub fn without_proven_keys(selector: &Selector, source: Option<&SourceObject>, path: &Path) -> Selector {
-    // A list item that the source lacks came from a patch, which proves nothing.
+    // A list item that the source file lacks was added by a patch, so the source file says nothing about its keys.
     let proves = |source: &&SourceObject| {
         source.is_seen() && (path.list_item().is_none() || source.selector(path).is_some())
     };
     without_injected(selector, source.filter(proves), path)
 }
 
-/// kustomize never writes an expression, so those stay.
+/// Returns the selector without its injected `matchLabels`. kustomize never injects into `matchExpressions`, so
+/// those stay.
 fn without_injected(selector: &Selector, source: Option<&SourceObject>, path: &Path) -> Selector {
     let mut kept = selector.clone();
     kept.match_labels.retain(|key, _| source.is_none_or(|source| !source.is_injected(path, key)));
     kept
 }
 
-/// `stripped`, with those keys of `rendered` again that tell this overlay's pods from a sibling's.
-pub fn with_parting_keys(
+/// Returns `stripped` plus the keys of `rendered` that tell this overlay's pods from a sibling overlay's, such as
+/// `env=staging` where staging and production share a namespace.
+pub fn with_overlay_keys(
     stripped: &Selector,
     rendered: &Selector,
     source: Option<&SourceObject>,

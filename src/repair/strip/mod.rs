@@ -1,4 +1,9 @@
-//! Takes injected keys out of immutable fields and selectors, where that changes nothing about what they select.
+//! Takes injected keys out of selectors and other immutable fields, where that does not change which pods are
+//! selected.
+//!
+//! kustomize's `commonLabels: {team: a}` turns a Deployment's selector `app=web` into `app=web,team=a`. Stripping
+//! makes it `app=web` again, while the pods keep `team=a`. The label can then change later without touching the
+//! immutable selector.
 
 mod consumers;
 mod keys;
@@ -17,7 +22,10 @@ pub use consumers::ConsumerStripper;
 pub use keys::Strippable;
 pub use templates::strip_templates;
 
-/// Strips the selectors of the workloads that the baseline lacks. Returns a problem for each that it had to leave.
+/// Strips the selectors of the workloads that the baseline lacks.
+///
+/// Returns a warning for each workload from which no key could be stripped safely. These warnings are not added to
+/// the plan, because the caller may try those workloads again.
 pub fn strip_workloads(
     workloads: &mut [Workload],
     baseline: &Baseline,
@@ -56,10 +64,13 @@ pub fn strip_workloads(
         }
     }
     drop(index);
-    results.into_iter().for_each(|(own, selector)| workloads[own].stripped = Some(selector));
+    for (own, selector) in results {
+        workloads[own].stripped = Some(selector);
+    }
     skipped
 }
 
+/// The state for stripping one workload's selector. `source` is the workload as its kustomize source file has it.
 struct Stripping<'s> {
     workload: &'s Workload<'s>,
     own: PodSetId,
@@ -69,7 +80,7 @@ struct Stripping<'s> {
 }
 
 impl Stripping<'_> {
-    /// The selector, and why it still has a key that was meant to go.
+    /// Returns the stripped selector, and a warning if a key that should have been stripped had to stay.
     fn decide(&self, strippable: &Strippable, index: &PodIndex) -> (Selector, Option<Problem>) {
         let Self { workload, rendered, source, path, .. } = self;
         let skip = |kept: String, because: String, help| {
@@ -83,15 +94,14 @@ impl Stripping<'_> {
                 .with_help(help),
             )
         };
-        let own_label_help =
-            "give it a selector label of its own; a baseline keeps this selector stable meanwhile";
+        let own_label_help = "give the workload a selector label of its own that is not stripped; until then, a baseline keeps this selector stable";
         let mut wanted = strippable.without_keys(rendered, *source, path);
         if wanted == **rendered {
             return (wanted, None);
         }
         if !wanted.requires_a_label() {
             let Some(identity) = strippable.identity(rendered, *source) else {
-                let because = "its selector would require no label; if one of these is new, the API server will refuse the selector".into();
+                let because = "its selector would require no label; if the workload is running without one of these keys, the API server will refuse the selector".into();
                 return ((*rendered).clone(), skip(removed_keys(rendered, &wanted), because, own_label_help));
             };
             wanted = identity;
@@ -111,6 +121,8 @@ impl Stripping<'_> {
         (stripped, obstacle)
     }
 
+    /// Adds the edit and its finding to the plan. It also warns if a key was only assumed to be injected, or if the
+    /// stripped selector no longer tells this overlay from a sibling.
     fn record(&self, stripped: &Selector, plan: &mut Plan) {
         let Self { workload, rendered, source, path, .. } = self;
         let about = |rule, what: String| Problem::about(rule, workload.object, path, what);
@@ -126,33 +138,36 @@ impl Stripping<'_> {
         );
         let Some(source) = source else { return };
         let injected = rendered.filtered(|key| source.layer_of(key).is_some());
-        if let Some(maker) = source.maker.as_ref().filter(|_| !stripped.is_within(&injected)) {
+        if let Some(maker) = &source.maker
+            && !stripped.is_within(&injected)
+        {
             let what = format!(
-                "{maker} cannot be read, so {} was taken for injected; it may be the selector's own",
+                "{maker} cannot be read, so {} was assumed to be injected and was stripped; it may be part of the original selector",
                 removed_keys(&injected, stripped)
             );
-            plan.problems.push(
-                about(Rule::StripUnconfirmed, what).with_help("a baseline or `pins` would settle that"),
-            );
+            plan.problems.push(about(Rule::StripUnconfirmed, what).with_help(
+                "pass a baseline, or list the running selector under `spec.pins`, so that no guess is needed",
+            ));
         }
         for (layer, twin) in source.layers.iter().filter_map(|layer| Some((layer, layer.twin.as_ref()?))) {
-            let parting = rendered.filtered(|key| {
+            let distinguishing = rendered.filtered(|key| {
                 layer.in_selectors.get(key).is_some_and(|value| twin.labels.get(key) != Some(value))
             });
-            if !parting.is_empty() && !parting.terms().any(|term| stripped.implies(term)) {
+            if !distinguishing.is_empty() && !distinguishing.terms().any(|term| stripped.implies(term)) {
                 let what = format!(
-                    "without {}, nothing in its selectors parts its pods from those of {}",
-                    removed_keys(&parting, stripped),
+                    "without {}, its selectors cannot tell its pods from those of {}",
+                    removed_keys(&distinguishing, stripped),
                     twin.name
                 );
-                let help = "if both run in one namespace, write that label into the selectors with a patch, or list only other keys in `strip.keys`";
+                let help = "if both overlays run in one namespace, write that label into the selectors with a patch, or list only other keys in `strip.keys`";
                 plan.problems.push(about(Rule::OverlaysMerged, what).with_help(help));
             }
         }
     }
 }
 
-/// As in "took `team` out of", to be followed by the field.
+/// Describes a change to a selector as the start of a sentence, such as "took `team` out of". The caller appends the
+/// name of the field.
 pub fn change_in_words(before: &Selector, after: &Selector) -> String {
     if before.is_within(after) {
         return format!("took {} out of", removed_keys(before, after));
@@ -160,6 +175,7 @@ pub fn change_in_words(before: &Selector, after: &Selector) -> String {
     format!("put back the source file's value of {} in", removed_keys(after, before))
 }
 
+/// Lists, for a message, the keys of the terms that `before` has and `after` lacks.
 fn removed_keys(before: &Selector, after: &Selector) -> String {
     listed(
         before
@@ -169,7 +185,8 @@ fn removed_keys(before: &Selector, after: &Selector) -> String {
     )
 }
 
-/// Whose pods, running or in one of these phases, `wider` selects and `narrower` does not, those of `own` aside.
+/// Returns the workloads, other than `own`, whose pods `wider` selects and `narrower` does not. It looks at the
+/// running pods, and at the pod templates in each of `phases`.
 fn gained(
     index: &PodIndex,
     narrower: &Selector,

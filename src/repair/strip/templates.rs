@@ -1,4 +1,5 @@
-//! The other immutable fields that an injected label reaches: claim templates, and a Job's pod template.
+//! Takes injected labels out of the immutable fields that are not selectors: a StatefulSet's volume claim templates,
+//! and a Job's pod template.
 
 use indexmap::{IndexMap, IndexSet};
 use serde_json::{Value, json};
@@ -13,6 +14,7 @@ use crate::repair::workload::{Workload, index_of};
 use crate::selection::{ConsumerRequest, PodSetId, Targets};
 use crate::yaml::{Node, Path, Step};
 
+/// Strips those fields in each workload that the baseline lacks.
 pub fn strip_templates(
     workloads: &mut [Workload],
     render: &[Object],
@@ -30,16 +32,16 @@ pub fn strip_templates(
             continue;
         }
         let source = strippable.injected.source_of(workload.object);
-        // What stays in its selector is part of what it is, and stays everywhere.
+        // A label that stays in the workload's selector identifies the workload, so it stays in these fields too.
         let stays = |key: &String, value: &String| {
             workload.selector().is_some_and(|selector| selector.match_labels.get(key) == Some(value))
                 || identities.contains(&(key.clone(), value.clone()))
         };
-        strip_claims(workload, source, strippable, &stays, plan);
-        let Some(rendered) = workload.rendered.pod_labels.as_ref().filter(|_| workload.object.kind.is_job())
-        else {
+        strip_volume_claim_templates(workload, source, strippable, &stays, plan);
+        if !workload.object.kind.is_job() {
             continue;
-        };
+        }
+        let Some(rendered) = &workload.rendered.pod_labels else { continue };
         let stripped = without_injected_labels(
             rendered,
             source.and_then(|source| source.pod_labels.as_ref()),
@@ -73,21 +75,25 @@ pub fn strip_templates(
     }
 }
 
-/// The labels that stay in some selector because they are all that it has. A Job of the same base keeps them too.
+/// Returns the injected labels that stay in some workload's selector because the selector has no other label, such
+/// as a base's `commonLabels: {app: web}`. A Job from the same base keeps these labels too.
 fn identities(workloads: &[Workload], strippable: &Strippable) -> IndexSet<(String, String)> {
     let identity = |workload: &Workload| {
         let (rendered, path) = workload.rendered.selector.as_ref().zip(workload.object.selector_path())?;
         let source = strippable.injected.source_of(workload.object);
-        strippable
-            .identity(rendered, source)
-            .filter(|_| !strippable.without_keys(rendered, source, &path).requires_a_label())
+        let identity = strippable.identity(rendered, source)?;
+        if strippable.without_keys(rendered, source, &path).requires_a_label() {
+            return None;
+        }
+        Some(identity)
     };
     workloads.iter().filter_map(identity).flat_map(|selector| selector.match_labels).collect()
 }
 
+/// Tells, from a label's key and value, whether the label must be kept even if it was injected.
 type Stays<'s> = &'s dyn Fn(&String, &String) -> bool;
 
-fn strip_claims(
+fn strip_volume_claim_templates(
     workload: &Workload,
     source: Option<&SourceObject>,
     strippable: &Strippable,
@@ -103,7 +109,7 @@ fn strip_claims(
         let own = source.and_then(|source| source.claim_labels.get(&claim.name));
         let stripped = without_injected_labels(&claim.labels, own, source, strippable, stays);
         let path = Path::dotted(path).with(Step::Index(position)).join("metadata.labels");
-        let field = format!("claim template `{}`", claim.name);
+        let field = format!("volume claim template `{}`", claim.name);
         if stripped != claim.labels {
             let value = if stripped.is_empty() {
                 Value::Null
@@ -117,7 +123,8 @@ fn strip_claims(
     }
 }
 
-/// `own` is what the source file has there.
+/// Returns `rendered` without the labels that were injected or that the user named. `own` has the same field's
+/// labels in the source file. Where an injected label overwrote one of those, the source file's value comes back.
 fn without_injected_labels(
     rendered: &Labels,
     own: Option<&Labels>,
@@ -139,7 +146,8 @@ fn without_injected_labels(
     rendered.iter().filter_map(label).collect()
 }
 
-/// A Service or a policy that keeps an injected key must go on selecting the Job's pods, so they keep it too.
+/// Puts a stripped label back on a Job's pods if a Service or a policy still selects them by that label. `jobs` has
+/// each Job's stripped pod labels, and is updated in place.
 fn keep_what_is_selected_on(
     jobs: &mut IndexMap<PodSetId, Labels>,
     workloads: &[Workload],
@@ -164,9 +172,13 @@ fn keep_what_is_selected_on(
                     request.rendered.terms().any(|term| term.key == key && !term.holds_for(labels))
                 });
                 let job = workloads[target.0].object;
-                if let Some(path) = job.pod_labels_path().filter(|_| !needed.is_empty()) {
-                    let help =
-                        format!("{} selects its pods on that; give both a label of their own", object.id);
+                if !needed.is_empty()
+                    && let Some(path) = job.pod_labels_path()
+                {
+                    let help = format!(
+                        "{} selects its pods on that label; give the Job's pods a label that is not injected, and select on that instead",
+                        object.id
+                    );
                     plan.problems
                         .push(left_in(job, &path, "pod template", &needed, &Labels::new()).with_help(help));
                     labels.extend(needed);
@@ -188,7 +200,7 @@ fn left_in(object: &Object, path: &Path, field: &str, rendered: &Labels, strippe
         object,
         path,
         format_args!(
-            "kept {keys} in its {field}, which is immutable; if that is new, the API server will refuse it"
+            "kept {keys} in its {field}, which is immutable; if the Job already exists without that label, the API server will refuse the change"
         ),
     )
 }
