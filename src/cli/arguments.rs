@@ -1,4 +1,7 @@
-//! The command line.
+//! Defines the commands and their arguments, and parses a command line.
+//!
+//! clap prints the doc comments of the commands and options as `--help`, so those are written for users. The options
+//! that several commands share are in `run/options.rs`.
 
 use clap::error::ErrorKind;
 use clap::{Args, CommandFactory, FromArgMatches, Parser, Subcommand};
@@ -8,7 +11,16 @@ use crate::run::{BASELINES, CLUSTER, JUDGING, MigrationOptions, Options, REPORTI
 use crate::system::{Channel, System};
 
 const AFTER_HELP: &str = "\
-With no command it is a filter: manifests or a ResourceList on stdin, the same repaired on stdout.
+With no command, selector-guard is a filter. It reads manifests (or a KRM function's ResourceList) on
+stdin, repairs the selectors that the API server would refuse, and writes the result to stdout.
+
+Terms:
+  render    the manifests that you are about to apply, such as the output of `kustomize build`
+  baseline  what is running now: the cluster (--live), or files that describe it (--baseline)
+  workload  an object with an immutable selector and a pod template, such as a Deployment
+  pin       a repair that keeps a workload's running selector in place of the rendered one
+  lock      a small file (kind: SelectorLock) that records the running selectors, to use as a baseline
+  finding   an error, a warning or a note that selector-guard reports
 
 Examples:
   kustomize build . | selector-guard --live | kubectl apply -f -
@@ -17,9 +29,9 @@ Examples:
   selector-guard check --base origin/main
   selector-guard audit -n shop
 
-Exit codes: 0 fine, warnings included; 1 an error finding; 2 unusable input or options.";
+Exit codes: 0 success, even with warnings; 1 an error was found; 2 the input or the options cannot be used.";
 
-/// Keeps Kubernetes selectors stable, so that an upgrade does not die with `field is immutable`
+/// Keeps Kubernetes selectors stable, so that an upgrade does not fail with `field is immutable`
 #[derive(Parser)]
 #[command(name = "selector-guard", bin_name = "selector-guard", version, after_help = AFTER_HELP)]
 #[command(args = taking(&[BASELINES, CLUSTER, JUDGING, REPORTING, &["no_dry_run"]]), args_conflicts_with_subcommands = true)]
@@ -32,65 +44,97 @@ pub struct Cli {
 
 #[derive(Subcommand)]
 pub enum Command {
-    /// Set a kustomization up: the guard's entry, and a lock of what is running
+    /// Add selector-guard to a kustomization, and record the running selectors in a lock file
+    ///
+    /// Writes selector-guard.yaml and selectors.lock.yaml beside kustomization.yaml, and lists the first
+    /// under `transformers:`. Later builds keep the selectors that the lock file records.
+    #[command(verbatim_doc_comment)]
     #[command(args = taking(&[CLUSTER, &["live", "accept", "verbose"]]))]
     Init(InitArgs),
-    /// Say whether the API server would accept a render as it is
+    /// Check whether the API server would accept these manifests as an upgrade, without changing anything
+    ///
+    /// Compares the manifests with what is running: the cluster (--live), files (--baseline), or another
+    /// Git branch (--base). Exits with 1 if it finds an error, such as a changed Deployment selector.
+    #[command(verbatim_doc_comment)]
     #[command(args = taking(&[BASELINES, CLUSTER, JUDGING, REPORTING, &["no_dry_run"]]))]
     Check(CheckArgs),
     /// Reconnect Services to their pods after a failed upgrade
+    ///
+    /// An upgrade that fails with `field is immutable` has often changed the Service already, so the
+    /// Service selects no running pod. This command corrects the selectors of such Services,
+    /// PodDisruptionBudgets and policies. It shows the changes and asks before it makes them.
+    #[command(verbatim_doc_comment)]
     #[command(args = taking(&[CLUSTER, &["config", "verbose"]]))]
     Mend(MendArgs),
-    /// Say what in a cluster, a dump or a render is broken now, or will break the next upgrade
+    /// Find selectors that are broken now or will break the next upgrade, in a cluster or in manifests
     #[command(args = taking(&[CLUSTER, JUDGING, REPORTING, &["live"]]))]
     Audit(AuditArgs),
-    /// Write a SelectorLock, a small baseline to commit
+    /// Record the selectors of these manifests in a lock file, to commit and use as a baseline
+    ///
+    /// Pass the lock file to later runs with --baseline. They then know which selectors are running without
+    /// access to the cluster.
+    #[command(verbatim_doc_comment)]
     #[command(args = taking(&[BASELINES, CLUSTER, JUDGING, REPORTING]))]
     Lock(LockArgs),
-    /// Write the repair as patches, for hosts that run no plugin
+    /// Write the repair as patches to commit, for Argo CD, Flux or `kubectl apply -k`
+    ///
+    /// Those tools run no kustomize plugin, so they cannot run selector-guard. The patches keep the running
+    /// selectors in its place.
+    #[command(verbatim_doc_comment)]
     #[command(args = taking(&[BASELINES, CLUSTER, JUDGING, REPORTING]))]
     Patches(PatchesArgs),
-    /// Move running workloads to new selectors, or other immutable fields, without downtime
+    /// Change the selector (or another immutable field) of running workloads, keeping their pods in service
+    ///
+    /// Deletes each Deployment, StatefulSet or DaemonSet without its pods, and creates it again to adopt
+    /// them. Prints the plan, including any downtime that a rollout would cause, and asks before it acts.
+    /// If it is interrupted, run the same command again to finish.
+    #[command(verbatim_doc_comment)]
     #[command(args = taking(&[CLUSTER, JUDGING]))]
     Migrate(MigrateArgs),
-    /// Run Helm with the guard in place, on Helm's own context and namespace
+    /// Run a Helm command, and repair the selectors in what it installs or upgrades
+    ///
+    /// For example: selector-guard helm upgrade --install shop ./chart
+    ///
+    /// The cluster and the namespace are the ones that Helm itself uses.
+    #[command(verbatim_doc_comment)]
     #[command(args = taking(&[JUDGING, REPORTING, &["baseline", "strip", "no_dry_run"]]))]
     #[command(override_usage = "selector-guard [OPTIONS] helm [ARGS]...")]
     Helm(HelmArgs),
-    /// Make the repair as the API server admits objects, for operators and hosts that run no plugin
+    /// Install or run an admission webhook that repairs selectors, for operators and GitOps tools
     #[cfg(feature = "webhook")]
     #[command(subcommand)]
     Webhook(super::webhook_arguments::WebhookCommand),
-    /// Say why a rule exists and what to do about it
+    /// Explain a rule that a finding names, and what to do about it
     Explain {
-        /// Without one, lists them all
+        /// The rule's name, such as selector-pinned. Leave it out to list all rules
         rule: Option<String>,
     },
-    /// Print a shell's completion script
+    /// Print the tab completion script for a shell
     #[cfg(not(target_family = "wasm"))]
     Completions { shell: clap_complete::Shell },
-    /// Print the manual page, in roff
+    /// Print the manual page, in the roff format that `man` reads
     #[cfg(not(target_family = "wasm"))]
     Man,
 }
 
 #[derive(Args)]
 pub struct RenderArgs {
-    /// The manifests: files, folders or a kustomization. With none, stdin
+    /// The manifests to read: files, folders or a kustomization's folder. Without a PATH, reads stdin
     #[arg(value_name = "PATH")]
     pub paths: Vec<String>,
 }
 
 #[derive(Args)]
 pub struct InitArgs {
-    /// The kustomization that is applied. With `--live` the cluster is locked, and otherwise its build
+    /// The folder of the kustomization that you apply. Its current build is taken to be what is running, unless you
+    /// pass `--live`
     #[arg(value_name = "DIR", default_value = ".")]
     pub folder: String,
 }
 
 #[derive(Args)]
 pub struct CheckArgs {
-    /// The manifests: files or folders, or stdin. With `--base`, the part of the repository to check
+    /// The files or folders to check; without a PATH, stdin. With `--base`, the part of the repository to check
     #[arg(value_name = "PATH")]
     pub paths: Vec<String>,
     #[command(flatten)]
@@ -100,13 +144,14 @@ pub struct CheckArgs {
 /// The options with which `check` and `patches` work on a Git repository.
 #[derive(Args)]
 pub struct BranchArgs {
-    /// Compare the repository with the commit at which this branch left REF, such as origin/main
+    /// Take a Git branch, such as origin/main, to be what is running. Compares with the commit where your branch
+    /// left REF
     #[arg(long, value_name = "REF", conflicts_with_all = ["baseline", "live", "context", "kubeconfig"])]
     pub base: Option<String>,
-    /// With `--base`, render the charts with this values file. Repeat it to check each file by itself
+    /// With `--base`, render Helm charts with this values file. If repeated, each file is checked separately
     #[arg(long, value_name = "FILE", requires = "base")]
     pub values: Vec<String>,
-    /// With `--base`, let kustomize run the repository's own functions. Only for branches that you trust
+    /// With `--base`, let kustomize run the repository's exec functions. Use it only on branches that you trust
     #[arg(long, requires = "base")]
     pub enable_exec: bool,
 }
@@ -129,20 +174,20 @@ impl BranchArgs {
 
 #[derive(Args)]
 pub struct MendArgs {
-    /// What failed: files, folders or a kustomization, or `-` for stdin. With none, the Helm releases that have failed
+    /// The manifests that failed to apply: files, folders, a kustomization, or `-` for stdin. Without a PATH, uses failed Helm releases
     #[arg(value_name = "PATH")]
     pub paths: Vec<String>,
-    /// Mend every namespace of the cluster
+    /// Look for disconnected Services in every namespace of the cluster
     #[arg(long, short = 'A', conflicts_with = "namespace")]
     pub all_namespaces: bool,
-    /// Act without asking
+    /// Make the changes without asking for confirmation
     #[arg(long, short)]
     pub yes: bool,
 }
 
 #[derive(Args)]
 pub struct AuditArgs {
-    /// A dump or a render: files or folders, or `-` for stdin. With none, `-n` or `-A` reads the cluster
+    /// Manifests or `kubectl get -o yaml` output: files, folders, or `-` for stdin. To audit the cluster, give `-n` or `-A` instead
     #[arg(value_name = "PATH")]
     pub paths: Vec<String>,
     /// Audit every namespace of the cluster
@@ -154,13 +199,13 @@ pub struct AuditArgs {
 pub struct LockArgs {
     #[command(flatten)]
     pub render: RenderArgs,
-    /// The lock to write. An existing one gains workloads and keeps its selectors
+    /// Write the lock to this file instead of stdout. An existing lock keeps its selectors, and new workloads are added
     #[arg(long, short, value_name = "FILE")]
     pub output: Option<String>,
-    /// Take the input as it is, whatever the existing lock says
+    /// Replace the existing lock with what the manifests say. Use this to approve a deliberate selector change
     #[arg(long)]
     pub update: bool,
-    /// Write nothing, and exit 1 if the lock would give another repair than a fresh one
+    /// Write nothing, and exit with 1 if the lock file is missing, or so out of date that repairs would differ
     #[arg(long, requires = "output")]
     pub check: bool,
 }
@@ -169,10 +214,10 @@ pub struct LockArgs {
 pub struct PatchesArgs {
     #[command(flatten)]
     pub render: RenderArgs,
-    /// The program that will apply the patches
+    /// The tool that will apply the patches
     #[arg(long = "for", value_name = "HOST", required_unless_present = "base", conflicts_with = "base")]
     pub patcher: Option<crate::output::patches::Patcher>,
-    /// The file to write. An existing one keeps the patches that still fit
+    /// Write the patches to this file instead of stdout. Patches already in the file are kept if they still apply
     #[arg(long, short, value_name = "FILE", conflicts_with = "base")]
     pub output: Option<String>,
     #[command(flatten)]
@@ -181,19 +226,21 @@ pub struct PatchesArgs {
 
 #[derive(Args)]
 pub struct MigrateArgs {
-    /// The manifests: files, folders or a kustomization, or stdin. With `--selector`, one KIND/NAME
+    /// Manifests with the new selectors: files, folders, a kustomization, or stdin. With `--selector`, one workload, such as deployment/web
     #[arg(value_name = "PATH")]
     pub paths: Vec<String>,
-    /// The selector to move to: K=V,... or as the API server's error message prints it
+    /// The new selector for one workload, such as app=web,team=a. You can also paste it from a `field is immutable`
+    /// error
     #[arg(long, value_name = "K=V,...", requires = "paths", conflicts_with = "only")]
     pub selector: Option<String>,
-    /// An operator's log or status. Each workload that a `field is immutable` error in it names is migrated
+    /// Read an operator's log or status, and give each workload the selector that its `field is immutable` error
+    /// quotes
     #[arg(long, value_name = "FILE", conflicts_with_all = ["paths", "selector"])]
     pub from_errors: Option<String>,
-    /// End the pins that are marked on the namespace's workloads
+    /// Give each workload in the namespace that selector-guard has pinned the selector that its manifests asked for
     #[arg(long, conflicts_with_all = ["paths", "selector", "from_errors"])]
     pub pinned: bool,
-    /// With `--pinned`, in every namespace
+    /// With `--pinned`, migrate the pinned workloads of every namespace
     #[arg(long, short = 'A', requires = "pinned", conflicts_with = "namespace")]
     pub all_namespaces: bool,
     #[command(flatten)]
@@ -202,16 +249,19 @@ pub struct MigrateArgs {
 
 #[derive(Args)]
 pub struct HelmArgs {
-    /// Helm's own arguments, or `migrate RELEASE [CHART]`. Options for the guard go before the word `helm`;
-    /// `--accept`, `--no-dry-run`, `--report` and `--verbose` work after it too
+    /// The arguments to pass to Helm, or `migrate RELEASE [CHART]` to change a release's selectors. Put
+    /// selector-guard's own options before the word `helm`; only `--accept`, `--no-dry-run`, `--report` and
+    /// `--verbose` also work after it
     #[arg(value_name = "ARGS")]
     pub arguments: Vec<String>,
-    /// The options that came before it.
+    /// selector-guard's own options, from before or after the word `helm`.
     #[arg(skip)]
     pub own: Vec<String>,
 }
 
 impl Cli {
+    /// Parses the arguments (without the program's name) in the order given, and collects the shared options of the
+    /// innermost subcommand.
     pub fn from_arguments(arguments: &[String]) -> Result<Self, clap::Error> {
         let words = ["selector-guard"].into_iter().chain(arguments.iter().map(String::as_str));
         let matches = Self::command().try_get_matches_from(words)?;
@@ -222,7 +272,8 @@ impl Cli {
         Ok(Self { options: Options::given_in(innermost), ..Self::from_arg_matches(&matches)? })
     }
 
-    /// The position of the command's name. A word before it may be an option's value, as in `--config audit`.
+    /// Returns the position of the subcommand's name, if there is one. A word only counts if the words before it
+    /// parse by themselves, because it may be an option's value, as `audit` is in `--config audit`.
     fn command_position(arguments: &[String]) -> Option<usize> {
         let definition = Self::command();
         (0..arguments.len()).find(|position| {
@@ -231,6 +282,9 @@ impl Cli {
         })
     }
 
+    /// Parses a command line, including the forms that clap cannot parse by itself: options before the subcommand,
+    /// Helm's arguments after `helm`, and the call that kustomize makes to a legacy exec plugin. With no arguments
+    /// and a terminal on stdin, returns the help text as the error.
     pub fn interpret(system: &dyn System, arguments: &[String]) -> Result<Self, clap::Error> {
         let Some((first, rest)) = arguments.split_first() else {
             if system.is_terminal(Channel::Stdin) {
@@ -241,11 +295,11 @@ impl Cli {
             }
             return Self::from_arguments(arguments);
         };
-        // Options may come before the command too. They are the command's all the same, so they are moved behind it.
+        // clap only accepts a subcommand's options after its name, so `-n shop audit` is parsed as `audit -n shop`.
         if let Some(position) = Self::command_position(arguments) {
             let (before, from_command) = arguments.split_at(position);
             if from_command[0] == "helm" {
-                // Helm has a `--namespace` too, so what follows the word must not reach the parser.
+                // Helm has a `--namespace` too, so Helm's arguments must not reach clap.
                 #[cfg(feature = "cluster")]
                 let (own, for_helm) = crate::helm::wrapper::own_options_among(&from_command[1..]);
                 #[cfg(not(feature = "cluster"))]
@@ -262,6 +316,7 @@ impl Cli {
             let (options, operands) = from_command.split_at(end_of_options);
             return Self::from_arguments(&[options, before, operands].concat());
         }
+        // kustomize calls a legacy exec plugin with the path of its config as the first argument.
         let is_path = |word: &str| !word.starts_with('-') && word.contains(['/', '\\', '.']);
         if is_path(first) && !system.is_terminal(Channel::Stdin) {
             let mut cli = Self::from_arguments(rest)?;

@@ -1,4 +1,5 @@
-//! `check`: would this render be accepted as it is?
+//! The `check` command without `--base`. It reports whether the API server would accept a render as it is, and
+//! outputs no manifests.
 
 use crate::input::Render;
 use crate::problem::Result;

@@ -1,4 +1,4 @@
-//! `explain`: the manual of the rules.
+//! The `explain` command, which lists the rules or prints the documentation of one rule.
 
 use crate::problem::nearest;
 use crate::problem::{Error, Result, Rule};
@@ -18,14 +18,16 @@ pub fn run(name: Option<&str>, response: &mut Response) -> Result<()> {
     Ok(())
 }
 
+/// Returns a rule's documentation as Markdown. `docs/rules.md` is generated from the same text.
 fn section(rule: Rule) -> String {
     format!("## {}\n\nSeverity: {}. {}\n", rule.name(), rule.severity(), rule.explanation())
 }
 
+/// Returns the error for a rule name that does not exist, with the closest real name as a suggestion.
 fn unknown(name: &str) -> Error {
     let nearest = nearest(name, Rule::ALL.iter().map(|rule| rule.name())).unwrap_or_default();
     Error::new(format!("there is no rule `{name}`; did you mean `{nearest}`?"))
-        .with_help("`selector-guard explain` lists them all")
+        .with_help("`selector-guard explain` lists all rules")
 }
 
 #[cfg(test)]

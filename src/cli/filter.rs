@@ -1,4 +1,6 @@
-//! Stdin to stdout: the KRM function, the legacy exec plugin and the Helm post-renderer.
+//! What selector-guard does when no command is given: it reads manifests on stdin and writes them to stdout,
+//! repaired. This one filter serves as a shell pipe, a KRM function, a legacy kustomize exec plugin and a Helm
+//! post-renderer.
 
 use crate::guard::{Filtered, refused};
 use crate::helm::{post_render, templates};
@@ -11,12 +13,15 @@ use crate::run::delivery::{Audience, Response};
 use crate::system::helm_process;
 use crate::system::{System, files};
 
+/// Reads stdin, works out whether Helm is the caller, and puts the repaired manifests and the findings in
+/// `response`.
 pub fn run(system: &dyn System, options: &Options, response: &mut Response) -> Result<()> {
     let is_plugin = helm_process::is_helm_plugin(system);
     if is_plugin {
         response.audience = Audience::Helm;
     }
-    // First of all, so that whoever writes to stdin is not cut off by a mistake in an option.
+    // Read stdin before the config. If a bad config ended the run first, the program that writes to the pipe would
+    // fail with a broken pipe.
     let mut source = files::read(system, "-")?;
     let is_from_helm = is_plugin || has_helms_marks(&source.text);
     if is_from_helm && helm_process::is_run_by_helm(system) {
@@ -38,15 +43,18 @@ pub fn run(system: &dyn System, options: &Options, response: &mut Response) -> R
     if response.audience == Audience::Helm {
         templates::point_at_templates(&mut response.findings, &streams[0].source);
     }
-    leave_to_exit(streams);
+    skip_freeing(streams);
     Ok(())
 }
 
-/// The process is about to end, and freeing a large input value by value would only cost time.
-fn leave_to_exit<T>(parsed: T) {
+/// Leaks parsed input on purpose. The process is about to exit, and freeing a large input value by value would only
+/// cost time.
+fn skip_freeing<T>(parsed: T) {
     std::mem::forget(parsed);
 }
 
+/// Compares the input with the baselines and repairs it. If the input is a KRM ResourceList, its `functionConfig`
+/// supplies the config.
 fn filter(settings: &mut Settings, streams: &[Stream; 1], response: &mut Response) -> Result<Filtered> {
     if let Some(list) = ResourceList::in_stream(&streams[0]) {
         settings.become_function_entry(|| list.config())?;
@@ -63,10 +71,10 @@ fn filter(settings: &mut Settings, streams: &[Stream; 1], response: &mut Respons
     }
     settings.review(cluster.as_ref(), &render, &mut plan);
     let mut filtered = guard.filter(&render, plan)?;
-    // kustomize takes whatever a legacy validator prints for a change.
+    // kustomize treats any output of a legacy validator plugin as a change to the objects, so print none.
     if settings.config.spec.validate_only && settings.options.is_legacy_plugin {
         filtered.output = None;
     }
-    leave_to_exit((render, guard));
+    skip_freeing((render, guard));
     Ok(filtered)
 }

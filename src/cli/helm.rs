@@ -1,4 +1,4 @@
-//! `helm`: runs Helm with the guard in place.
+//! The `helm` command, which runs the real Helm and guards the subcommands that render or apply manifests.
 
 use super::helm_migrate;
 use crate::cli::arguments::HelmArgs;
@@ -10,6 +10,8 @@ use crate::run::Settings;
 use crate::run::delivery::Response;
 use crate::system::Channel;
 
+/// Chooses how to handle the Helm subcommand. Upgrades, installs, rollbacks and `template` are guarded. Others, such
+/// as `helm list`, are passed to Helm unchanged.
 pub fn run(mut settings: Settings, arguments: &HelmArgs, response: &mut Response) -> Result<()> {
     let typed = HelmCall::read(&arguments.arguments);
     settings.host = Host {

@@ -1,4 +1,5 @@
-//! `helm migrate`: migrates a release's workloads to what an upgrade, or a stored revision, would apply.
+//! Parses the arguments of `helm migrate`, where the migration's options are mixed with those of `helm upgrade`. The
+//! migration itself is in `migrate/helm.rs`.
 
 use clap::Parser;
 
@@ -8,15 +9,21 @@ use crate::run::delivery::{Response, answer_usage};
 use crate::run::taking;
 use crate::run::{MigrationOptions, Settings};
 
+/// The options that belong to the migration. All others are passed to Helm.
 const OWN_OPTIONS: [&str; 8] =
     ["yes", "allow-overlap", "expand-claims", "help", "only", "journal", "timeout", "revision"];
 
-/// End a release's pins; or, with a chart, move its workloads to what `helm upgrade` with the same arguments would apply
+/// Change the selectors of a Helm release's running workloads, keeping their pods in service
+///
+/// With only RELEASE, each workload that selector-guard has pinned (kept on its old selector) gets the
+/// selector that the chart asked for. With CHART, the workloads get the selectors that `helm upgrade`
+/// with the same arguments would apply. Prints the plan and asks before it acts.
 #[derive(Parser)]
+#[command(verbatim_doc_comment)]
 #[command(name = "selector-guard helm migrate", no_binary_name = true, args = taking(&[&["config", "accept", "verbose"]]))]
 #[command(override_usage = "selector-guard helm migrate RELEASE [CHART [HELM'S UPGRADE OPTIONS]] [OPTIONS]")]
 struct Arguments {
-    /// Migrate to this stored revision instead of to a chart, before a rollback
+    /// Migrate to the selectors of this revision from `helm history`, so that you can roll back to it. Give no CHART
     #[arg(long, value_name = "NUMBER")]
     revision: Option<u64>,
     #[command(flatten)]
@@ -38,8 +45,9 @@ pub fn run(
         }
     };
     if options.yes && call.dry_run().is_some() {
-        return Err(Error::new("`--dry-run` and `--yes` contradict each other")
-            .with_help("without `--yes` it only prints the plan"));
+        return Err(Error::new("`--dry-run` and `--yes` contradict each other").with_help(
+            "to see the plan without changing anything, leave out `--yes`; to migrate, leave out `--dry-run`",
+        ));
     }
     crate::migrate::helm::run(settings, &for_helm, revision, &options, response)
 }

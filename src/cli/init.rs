@@ -1,4 +1,6 @@
-//! `init`: sets a kustomization up with the guard's entry, and a lock of what is running.
+//! The `init` command, which adds selector-guard to a kustomization. It writes a lock of the running selectors and
+//! the guard's *entry*: the SelectorGuard resource that is listed under `transformers:` and makes kustomize run the
+//! guard.
 
 use std::path::Path;
 
@@ -21,6 +23,8 @@ const ENTRY_FILE: &str = "selector-guard.yaml";
 const LOCK_FILE: &str = "selectors.lock.yaml";
 const ENTRY: &str = include_str!("../../krm/entries/lock.yaml");
 
+/// Writes the lock and the entry, and lists the entry in the kustomization. If the kustomization already has an
+/// entry, this only adds `proveRun` to that entry where it is missing.
 pub fn run(settings: &Settings, arguments: &InitArgs, response: &mut Response) -> Result<()> {
     let (system, folder) = (settings.system, Path::new(&arguments.folder));
     let beside = |name: &str| folder.join(name).to_string_lossy().into_owned();
@@ -41,10 +45,12 @@ pub fn run(settings: &Settings, arguments: &InitArgs, response: &mut Response) -
     for (position, listed) in transformers.iter().enumerate() {
         let Some(listed) = listed.as_str() else { continue };
         let Some(entry) = entry_in(system, listed, &beside(listed)) else { continue };
-        let Some(text) = with_proof_of_run(&entry)? else {
+        let Some(text) = with_prove_run(&entry)? else {
             return say(
                 system,
-                &format!("{file} has the guard already, so nothing was changed. Build it with: {build}"),
+                &format!(
+                    "{file} already runs selector-guard, so nothing was changed. Build it with: {build}"
+                ),
             );
         };
         if listed.contains('\n') {
@@ -63,13 +69,13 @@ pub fn run(settings: &Settings, arguments: &InitArgs, response: &mut Response) -
         return say(
             system,
             &format!(
-                "{file} has the guard already. Its entry now fails a build that lacks --enable-exec. Build it with: {build}"
+                "{file} already runs selector-guard. Its SelectorGuard resource was updated so that a build without --enable-exec fails instead of skipping selector-guard. Build it with: {build}"
             ),
         );
     }
     if files::read_if_present(system, &beside(ENTRY_FILE))?.is_some_and(|present| present.text != ENTRY) {
-        return Err(Error::new(format!("{} exists, and is not overwritten", beside(ENTRY_FILE)))
-            .with_help("if it is the guard's entry, list it last under `transformers:`; if not, rename it"));
+        return Err(Error::new(format!("{} already exists with other contents, and is not overwritten", beside(ENTRY_FILE)))
+            .with_help("if that file is your SelectorGuard resource, list it last under `transformers:`; otherwise rename it and run this again"));
     }
     transformers.push(json!(ENTRY_FILE));
     fields["transformers"] = transformers.into();
@@ -77,41 +83,45 @@ pub fn run(settings: &Settings, arguments: &InitArgs, response: &mut Response) -
     let revision = kustomization.rewrite([(Slot { document: 0, path: yaml::Path::default() }, fields)])?;
     revision.write(&mut edited).map_err(|error| files::cannot("write", &file, &error))?;
 
-    // The lock must record what is applied today, so a base that has the guard already is built with it.
+    // The lock must record what is applied today. A base of this kustomization may already run the guard, so the
+    // build enables plugins.
     let mut kustomize = outside_git_hooks("kustomize");
     kustomize
         .args(["build", "--enable-helm", "--enable-alpha-plugins", "--enable-exec"])
         .arg(Path::new(".").join(folder));
     let built = Source::decode("the build", output_of(&mut kustomize)?)?;
     response.audience = Audience::Stderr;
-    // A lock that is there already keeps its selectors, and any other file of that name is an error.
+    // An existing lock keeps its selectors. A file of that name that is not a lock is an error.
     lock::write(
         settings,
         &[Stream::read(built, &settings.kinds)?],
         Some(&beside(LOCK_FILE)),
-        lock::Mode::default(),
+        lock::LockMode::default(),
         response,
     )?;
     if response.findings.iter().any(Finding::is_error) {
         return Ok(());
     }
     files::write(system, &beside(ENTRY_FILE), ENTRY.as_bytes())?;
-    // Last, so that a run which is cut off leaves a kustomization that builds.
+    // The kustomization is written last, so that an interrupted run never leaves it pointing at a missing file.
     files::write(system, &file, &edited)?;
     let source = if settings.options.live {
         "the cluster"
     } else {
-        "the build as it stands, which is taken to be what is running"
+        "the kustomization's current build, which is taken to be what is running"
     };
     say(system, &format!("Wrote {LOCK_FILE}, from {source}."))?;
     say(
         system,
-        &format!("Wrote {ENTRY_FILE}, and listed it under `transformers:` in {file}. Commit all three."),
+        &format!(
+            "Wrote {ENTRY_FILE}, and listed it under `transformers:` in {file}. Commit all three files."
+        ),
     )?;
     say(system, &format!("From now on, build with both flags: {build}"))
 }
 
-/// An item of `transformers:` is a file's name, or the entry itself.
+/// Returns the YAML of one item of `transformers:`, if it contains a SelectorGuard resource. The item, `listed`, is
+/// either inline YAML or the name of a file, which is then at `path`.
 fn entry_in(system: &dyn System, listed: &str, path: &str) -> Option<Stream> {
     let source = if listed.contains('\n') {
         Source::from_text("entry", listed).ok()
@@ -123,9 +133,12 @@ fn entry_in(system: &dyn System, listed: &str, path: &str) -> Option<Stream> {
     has_the_guard.then_some(stream)
 }
 
-/// The entry with `proveRun`, and with the transformer that goes with that. `None` if it has them already, or is
-/// a container function or a legacy plugin, which kustomize does not skip in silence.
-fn with_proof_of_run(entry: &Stream) -> Result<Option<String>> {
+/// Returns the entry's text with `spec.proveRun: true`, followed by the transformer that fails the build if the
+/// guard did not run. Without those, kustomize silently skips an exec function when `--enable-exec` is missing.
+///
+/// Returns `None` if the entry already sets `proveRun`, or if it is a container function or a legacy plugin, which
+/// kustomize does not skip silently.
+fn with_prove_run(entry: &Stream) -> Result<Option<String>> {
     let mut documents = entry.roots().map(|root| root.value()).enumerate();
     let Some((document, mut guard)) = documents.find(|(_, value)| value["kind"] == "SelectorGuard") else {
         return Ok(None);

@@ -1,4 +1,5 @@
-//! `lock`: records a render as it will be applied.
+//! The `lock` command. It records a render's selectors and other immutable fields as they will be applied, after any
+//! repair, in a SelectorLock file that later runs use as their baseline.
 
 use std::sync::Arc;
 
@@ -21,36 +22,47 @@ pub fn run(settings: &Settings, arguments: &LockArgs, response: &mut Response) -
     let output = arguments.output.as_deref().filter(|path| !files::is_stdout(path));
     if output.is_none() && (arguments.check || arguments.update) {
         let option = if arguments.check { "--check" } else { "--update" };
-        return Err(Error::new(format!("`{option}` is about an existing lock, so it needs `--output FILE`")));
+        return Err(Error::new(format!(
+            "`{option}` works on an existing lock file, so it needs `--output FILE`"
+        )));
     }
-    // The render comes first, so that a slow renderer keeps no other run waiting.
+    // Read the render before `write` takes the file lock, so that a slow renderer does not keep other runs waiting.
     let streams = super::manifests_at(settings, &arguments.render.paths)?;
-    write(settings, &streams, output, Mode { update: arguments.update, check: arguments.check }, response)
+    write(settings, &streams, output, LockMode { update: arguments.update, check: arguments.check }, response)
 }
 
+/// The `--update` and `--check` options of `lock`.
 #[derive(Clone, Copy, Default)]
-pub struct Mode {
+pub struct LockMode {
     pub update: bool,
     pub check: bool,
 }
 
-/// With no `output`, the lock is the command's output.
+/// Builds the lock for these manifests and writes it to the file `output`, or to stdout if `output` is `None`.
+///
+/// An existing lock serves as a baseline and keeps its selectors, unless `mode.update` is set. With `mode.check`
+/// nothing is written, and an outdated lock is reported as a finding.
 pub fn write(
     settings: &Settings,
     streams: &[Stream],
     output: Option<&str>,
-    mode: Mode,
+    mode: LockMode,
     response: &mut Response,
 ) -> Result<()> {
     let Settings { system, kinds, .. } = settings;
     let render = Render::of(streams, kinds, settings.host)?.unless_empty()?;
     let mut guard = settings.guard(&render, settings.live_cluster(&render)?.as_ref(), output, response)?;
-    let _file_lock =
-        output.filter(|_| !mode.check).map(|path| files::lock_file(*system, path)).transpose()?;
-    // Read even for `--update`, which must not overwrite a newer lock or a file that is none.
+    let _file_lock = match output {
+        Some(path) if !mode.check => Some(files::lock_file(*system, path)?),
+        _ => None,
+    };
+    // The existing file is read even for `--update`, which must not overwrite a lock in a newer format, or a file
+    // that is not a lock at all.
     let existing = output.map(|path| files::read_if_present(*system, path)).transpose()?.flatten();
     let (stream, earlier) = existing.map(|source| read_lock(source, kinds)).transpose()?.unzip();
-    if let Some(stream) = stream.filter(|_| !mode.update) {
+    if !mode.update
+        && let Some(stream) = stream
+    {
         guard.files.push(Snapshot::of_files(&stream.source.name.clone(), &[stream], kinds)?);
     }
     let baseline = guard.baseline_for(&render)?;
@@ -71,7 +83,9 @@ pub fn write(
         return Ok(());
     }
     let mut lock = Lock::of(&applied, kinds);
-    if let Some(earlier) = earlier.clone().filter(|_| !mode.update) {
+    if !mode.update
+        && let Some(earlier) = earlier.clone()
+    {
         let namespaces: IndexMap<_, _> = applied
             .iter()
             .map(|Object { id, .. }| ((id.kind.as_str(), id.name.as_str()), &id.namespace))
@@ -98,6 +112,7 @@ pub fn write(
     Ok(())
 }
 
+/// Returns the problem that `--check` reports if the stored lock is missing or differs from the fresh `lock`.
 fn outdated(path: &str, lock: &Lock, stored: Option<&Lock>) -> Option<Problem> {
     let problem = match stored.map(|stored| lock.differences_from(stored)) {
         None => Problem::new(Rule::LockOutdated, format!("{path} does not exist")),
@@ -108,11 +123,16 @@ fn outdated(path: &str, lock: &Lock, stored: Option<&Lock>) -> Option<Problem> {
     Some(problem.with_help("run the same command without `--check`, and commit the lock"))
 }
 
+/// Parses an existing output file. Fails unless the file is exactly one SelectorLock document.
 fn read_lock(source: Arc<Source>, kinds: &Kinds) -> Result<(Stream, Lock)> {
     let stream = Stream::read_all(source)?;
-    let only = stream.roots_of_kind("SelectorLock").next().filter(|_| stream.roots().count() == 1);
-    let root = only.ok_or_else(|| {
-        Error::new(format!("{} is not a SelectorLock, so it is not overwritten", stream.source.name))
-    })?;
+    let first_lock = stream.roots_of_kind("SelectorLock").next();
+    let root = match first_lock {
+        Some(root) if stream.roots().count() == 1 => root,
+        _ => {
+            let name = &stream.source.name;
+            return Err(Error::new(format!("{name} is not a SelectorLock, so it is not overwritten")));
+        }
+    };
     Ok((stream, Lock::read(&root, kinds)?))
 }

@@ -1,4 +1,5 @@
-//! `migrate`: works out from its arguments which workloads are to get which selectors.
+//! The `migrate` command. It works out from its arguments which workloads should get which selectors, and hands that
+//! request to the `migrate` module.
 
 use std::path::Path;
 
@@ -12,6 +13,7 @@ use crate::run::Settings;
 use crate::run::delivery::Response;
 use crate::{render, run};
 
+/// Runs the migration. If the argument is a kustomization with a lock, the lock is updated afterwards.
 pub fn run(settings: &Settings, arguments: &MigrateArgs, response: &mut Response) -> Result<()> {
     let mut streams = Vec::new();
     let request = match (&arguments.from_errors, &arguments.selector, &arguments.paths[..]) {
@@ -29,7 +31,9 @@ pub fn run(settings: &Settings, arguments: &MigrateArgs, response: &mut Response
             MigrationRequest::without_a_render(cluster, vec![asked])
         }
         (None, Some(_), _) => {
-            return Err(Error::new("`--selector` goes with one KIND/NAME, such as deployment/web"));
+            return Err(Error::new(
+                "`--selector` needs exactly one workload as KIND/NAME, such as deployment/web",
+            ));
         }
         (None, None, paths) => {
             streams = render::streams(settings, paths)?;
@@ -48,18 +52,19 @@ pub fn run(settings: &Settings, arguments: &MigrateArgs, response: &mut Response
         &arguments.options,
         response,
     )? {
-        locks.iter().try_for_each(|lock| renew(settings, &streams, lock, response))?;
+        locks.iter().try_for_each(|lock| update_lock(settings, &streams, lock, response))?;
     }
     Ok(())
 }
 
-/// A kustomization's lock would bring the old selectors back with the next build. It is renewed from the cluster,
-/// and not from the manifests, so that a workload which `--only` has left alone stays pinned.
-fn renew(settings: &Settings, streams: &[Stream], lock: &str, response: &mut Response) -> Result<()> {
+/// Updates a kustomization's lock, which would otherwise bring the old selectors back with the next build. The
+/// selectors are taken from the cluster rather than from the manifests, so that a workload that `--only` left out
+/// stays pinned.
+fn update_lock(settings: &Settings, streams: &[Stream], lock: &str, response: &mut Response) -> Result<()> {
     let options = run::Options { live: true, ..settings.options.clone() };
     let mut locking = Response::default();
     let before = std::fs::read(lock).ok();
-    let mode = lock::Mode { update: true, check: false };
+    let mode = lock::LockMode { update: true, check: false };
     lock::write(&Settings::read(settings.system, &options)?, streams, Some(lock), mode, &mut locking)?;
     response.findings.extend(locking.findings.into_iter().filter(|finding| finding.is_error()));
     if std::fs::read(lock).ok() != before {

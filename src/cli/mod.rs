@@ -1,4 +1,5 @@
-//! The command line. Each command parses its arguments, calls one function, and has the result delivered.
+//! The entry point of the command line. It parses the arguments and calls one function for the chosen command. That
+//! function fills in a `Response`, which `run::delivery` prints and turns into an exit code.
 
 mod arguments;
 mod audit;
@@ -34,15 +35,19 @@ pub fn main() -> std::process::ExitCode {
     let arguments: Vec<_> =
         std::env::args_os().skip(1).map(|argument| argument.to_string_lossy().into_owned()).collect();
     #[cfg(feature = "cluster")]
-    if let Some(exit_code) = as_a_part_of_helm(&arguments) {
+    if let Some(exit_code) = run_if_started_by_helm(&arguments) {
         return exit_code.into();
     }
     run(&crate::system::native::Native, &arguments).into()
 }
 
-/// Runs this process if it was started under the name `helm`, as Helm's post-renderer, or by a search for the real Helm.
+/// Handles the three ways in which `selector-guard helm` causes this program to be started again, and returns the
+/// exit code. Returns `None` for an ordinary start.
+///
+/// The search for the real Helm binary may probe this program, which then identifies itself. A Helm plugin may call
+/// it under the name `helm`. And Helm runs it as the post-renderer.
 #[cfg(feature = "cluster")]
-fn as_a_part_of_helm(arguments: &[String]) -> Option<u8> {
+fn run_if_started_by_helm(arguments: &[String]) -> Option<u8> {
     use crate::helm::wrapper::{POST_RENDER, PROBE_VARIABLE, Relayed, post_renderer};
     use crate::system::Channel;
     use crate::system::native::Native;
@@ -71,6 +76,7 @@ pub fn run(system: &dyn System, arguments: &[String]) -> u8 {
     }
 }
 
+/// Runs the parsed command, prints its output and findings, and returns the exit code.
 fn execute(system: &dyn System, cli: &Cli) -> u8 {
     if let Err(error) = report_file::refuse_harmful_report(system, cli) {
         return delivery::deliver(
@@ -86,6 +92,7 @@ fn execute(system: &dyn System, cli: &Cli) -> u8 {
     delivery::deliver(system, &cli.options, response)
 }
 
+/// Chooses where the command's findings are printed, and calls the function that implements the command.
 fn dispatch(system: &dyn System, cli: &Cli, response: &mut Response) -> Result<()> {
     let settings = || Settings::read(system, &cli.options);
     response.audience = match &cli.command {
@@ -152,11 +159,12 @@ fn dispatch(system: &dyn System, cli: &Cli, response: &mut Response) -> Result<(
         Some(_) => Err(crate::problem::Error::new(
             "this command needs a cluster or other programs, which this build of selector-guard cannot reach",
         )
-        .with_help("use the native binary")),
+        .with_help("use the native selector-guard binary instead of the WebAssembly build")),
     }
 }
 
-/// The manifests at these paths, or on stdin. A build that cannot run kustomize takes only files and folders.
+/// Reads the manifests at these paths, or from stdin if there are no paths. A kustomization's folder is built with
+/// kustomize, except in a build without the `cluster` feature, which reads only plain files and folders.
 fn manifests_at(settings: &Settings, paths: &[String]) -> Result<Vec<crate::input::Stream>> {
     #[cfg(feature = "cluster")]
     return crate::render::streams(settings, paths);

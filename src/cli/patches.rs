@@ -1,4 +1,5 @@
-//! `patches`: the repair as a file that kustomize or Flux applies by itself.
+//! The `patches` command without `--base`. It writes the repair as a patch file, which kustomize or Flux can apply
+//! without running selector-guard.
 
 use super::arguments::PatchesArgs;
 use crate::input::Render;
@@ -10,11 +11,13 @@ use crate::run::Settings;
 use crate::run::delivery::Response;
 use crate::system::files;
 
+/// Plans the repair and writes the patches to `--output` or stdout. No patches are written if a finding refuses the
+/// render, and a file that already has the right text is not touched.
 pub fn run(settings: &Settings, arguments: &PatchesArgs, response: &mut Response) -> Result<()> {
     let system = settings.system;
     let output = arguments.output.as_deref().filter(|path| !files::is_stdout(path));
     let patcher = arguments.patcher.unwrap_or(Patcher::Kustomize);
-    // Flux hands a HelmRelease to Helm's own code.
+    // Flux installs a HelmRelease with the Helm library, so the render is judged as one that Helm applies.
     let host = if patcher == Patcher::Flux { settings.host.run_by(Program::Helm) } else { settings.host };
     let streams = super::manifests_at(settings, &arguments.render.paths)?;
     let render = Render::of(&streams, &settings.kinds, host)?.unless_empty()?;

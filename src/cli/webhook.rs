@@ -1,9 +1,9 @@
-//! `webhook`: the repair at admission.
+//! The `webhook` command, which prints the manifests that install the admission webhook, or runs its server.
 
 use crate::run::Options;
 use crate::run::delivery::Response;
 
-use super::webhook_arguments::{Placement, WebhookCommand};
+use super::webhook_arguments::{ServerLocation, WebhookCommand};
 use crate::cluster::Target;
 use crate::problem::Result;
 use crate::webhook::server::manifests::{self, Host};
@@ -12,7 +12,7 @@ use crate::webhook::server::{self, NAME};
 pub fn run(options: &Options, command: &WebhookCommand, response: &mut Response) -> Result<()> {
     let namespace = options.namespace.clone().unwrap_or(NAME.into());
     match *command {
-        WebhookCommand::Manifests(Placement { ref image, ref url }) => {
+        WebhookCommand::Manifests(ServerLocation { ref image, ref url }) => {
             let host = match url {
                 Some(url) => Host::Elsewhere { url },
                 None => Host::Pods { image: image.as_deref().unwrap_or_default() },

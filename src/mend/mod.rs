@@ -1,4 +1,9 @@
-//! `mend`: reconnects Services, PodDisruptionBudgets and policies to their pods after a failed upgrade.
+//! The `mend` command, which reconnects Services, PodDisruptionBudgets and policies to their pods after a failed
+//! upgrade.
+//!
+//! For example, an upgrade changes a Service to `app=shop`, and then fails on the Deployment's immutable selector.
+//! The pods still have `app=web`, so the Service has no endpoints until `mend` sets it back. `audit::mends` decides
+//! what to change. This file shows that plan, asks for confirmation, and writes the changes.
 
 use crate::audit::mends::{Evidence, Mend, Mends, plan_mends};
 use crate::cluster::{CONCURRENCY, Cluster};
@@ -13,12 +18,14 @@ use crate::system::{native, parallel};
 use crate::yaml::to_flow;
 
 pub struct MendRequest<'r> {
-    /// The manifests that failed. With none, the evidence is Helm's failed revisions.
+    /// The manifests that failed to apply. If there are none, the manifests of Helm's failed revisions are used.
     pub paths: &'r [String],
     pub all_namespaces: bool,
+    /// Whether `--yes` was given.
     pub is_confirmed: bool,
 }
 
+/// Prints the selectors that would be corrected and, once the user agrees, writes them to the cluster.
 pub fn run(settings: &Settings, request: &MendRequest, response: &mut Response) -> Result<()> {
     let (system, kinds, cluster) = (settings.system, &settings.kinds, settings.connect(false)?);
     let mut given = None;
@@ -28,6 +35,7 @@ pub fn run(settings: &Settings, request: &MendRequest, response: &mut Response) 
         given = Some(Evidence::of_manifests(objects, &cluster.namespace));
     }
     let namespace = namespace_to_read(request, given.as_ref(), &cluster);
+    // Reads the cluster and plans the changes. Also returns whether there is any failed upgrade to go by.
     let look = || {
         let inventory = cluster.inventory(kinds, namespace)?;
         let of_helm =
@@ -53,9 +61,9 @@ pub fn run(settings: &Settings, request: &MendRequest, response: &mut Response) 
         return say(
             system,
             if verdict.is_refused {
-                "Nothing can be mended."
+                "Nothing can be reconnected safely, so nothing was changed. The errors below say why."
             } else {
-                "That upgrade has cut nothing off from its pods."
+                "The failed upgrade has not disconnected any Service, PodDisruptionBudget or policy from its pods. Nothing was changed."
             },
         );
     }
@@ -71,7 +79,8 @@ pub fn run(settings: &Settings, request: &MendRequest, response: &mut Response) 
         return say(system, "Nothing was changed. To go ahead, run the same command with --yes.");
     }
 
-    // Somebody may have finished the upgrade in the meantime, and the old selector would then cut the Service off.
+    // Plan again, because somebody may have finished the upgrade while the user read the plan. Restoring the old
+    // selector would then disconnect the Service from the new pods.
     let (Mends { mends: mut current, problems }, _) = look()?;
     response.findings = judge(problems, &settings.config.spec).findings;
     let mut agreed = Vec::new();
@@ -79,10 +88,10 @@ pub fn run(settings: &Settings, request: &MendRequest, response: &mut Response) 
         match current.swap_remove(id) {
             Some(now) if now.fields == mend.fields => agreed.push(now),
             Some(_) => response.findings.push(changed_meanwhile(mend).into()),
-            None => say(system, &format!("{id} needs no mending any more, and is left as it is."))?,
+            None => say(system, &format!("{id} no longer needs reconnecting, and is left as it is."))?,
         }
     }
-    // One that fails must not keep the others down.
+    // Try every write, so that one failure does not leave the other Services without pods.
     let failures: Vec<_> = parallel::map(&agreed, CONCURRENCY, |mend| write(&cluster, mend))
         .into_iter()
         .filter_map(Result::err)
@@ -92,12 +101,13 @@ pub fn run(settings: &Settings, request: &MendRequest, response: &mut Response) 
     say(
         system,
         &format!(
-            "Mended {mended}. Make the upgrade again through selector-guard, or it will fail in the same way."
+            "Mended {mended}. Run the upgrade again through selector-guard, or it will fail in the same way."
         ),
     )
 }
 
-/// `None` is all of them.
+/// Returns the one namespace to read, or `None` for all of them. All are read with `-A`, or if the given manifests
+/// span several namespaces.
 fn namespace_to_read<'n>(
     request: &MendRequest,
     given: Option<&'n Evidence>,
@@ -111,6 +121,7 @@ fn namespace_to_read<'n>(
     (!request.all_namespaces && named.all(|other| other == first)).then_some(first)
 }
 
+/// Writes the corrected selectors of one object, unless its spec has changed since they were planned.
 fn write(cluster: &Cluster, mend: &Mend) -> Result<()> {
     match cluster.find(&mend.object.kind, &mend.object.id)? {
         Some(fresh) if fresh.field("spec") == mend.object.field("spec") => {
@@ -122,5 +133,5 @@ fn write(cluster: &Cluster, mend: &Mend) -> Result<()> {
 
 fn changed_meanwhile(mend: &Mend) -> Error {
     Error::new(format!("{} has changed in the meantime, and is left as it is", mend.object.id))
-        .with_help("run this again")
+        .with_help("run the same command again to plan from the object's current state")
 }

@@ -1,4 +1,5 @@
-//! What `migrate` and `helm migrate` share: shows a migration's plan, and once confirmed carries it out.
+//! The flow that `migrate` and `helm migrate` share: resume any unfinished migration, plan the rest, show the plan,
+//! and carry it out once the user confirms.
 
 use std::time::Duration;
 
@@ -9,7 +10,7 @@ use crate::finding::judge;
 use crate::input::Render;
 use crate::migrate::plan::{Consent, Migration, Refusal, WantedSelector};
 use crate::migrate::run::{
-    Contents, Journal, JournalFile, JournalSecrets, Progress, Stop, Store, affected, preflight,
+    Contents, Journal, JournalFile, JournalSecrets, MigrationResult, Stop, Store, affected, preflight,
     take_all_steps,
 };
 use crate::migrate::text;
@@ -22,7 +23,10 @@ use crate::run::delivery::{REFUSED, Response};
 use crate::run::say;
 use crate::system::{Channel, files, native};
 
-/// Returns whether the cluster now has what was asked for: it was migrated, or it needed no migration.
+/// Plans and runs the requested migration. A refusal or an interruption is printed here, and sets exit code 1.
+///
+/// Returns true if the caller may go on to update lock files: either the migration has finished, or `--yes` was
+/// given and there was nothing to migrate and nothing to report.
 pub fn carry_out(
     settings: &Settings,
     mut request: MigrationRequest,
@@ -33,13 +37,13 @@ pub fn carry_out(
         .map_err(|error| Error::new(format!("`--timeout`: {error}")))?;
     request.wanted = WantedSelector::only(request.wanted, &options.only)?;
     let Refusal { reason, help } =
-        match (Run { settings, request: &request, options, timeout }).migrate(response) {
+        match (MigrationRun { settings, request: &request, options, timeout }).migrate(response) {
             Ok(is_done) => return Ok(is_done),
             Err(Stop::WorkloadGone) => return Ok(false),
             Err(Stop::Failed(error) | Stop::Conflict(error)) => return Err(error),
             Err(Stop::Refused(refusal)) => refusal,
             Err(Stop::Interrupted) => Refusal {
-                reason: "it was told to stop".into(),
+                reason: "the migration was interrupted by Ctrl-C or SIGTERM".into(),
                 help: "run the same command again to finish the migration",
             },
         };
@@ -50,15 +54,18 @@ pub fn carry_out(
     Ok(false)
 }
 
-struct Run<'r> {
+/// One invocation of `migrate` or `helm migrate`.
+struct MigrationRun<'r> {
     settings: &'r Settings<'r>,
     request: &'r MigrationRequest<'r>,
     options: &'r MigrationOptions,
     timeout: Duration,
 }
 
-impl Run<'_> {
-    fn migrate(&self, response: &mut Response) -> Progress<bool> {
+impl MigrationRun<'_> {
+    /// Finishes any interrupted migrations of these workloads, and then migrates the remaining workloads. The result
+    /// means the same as that of [`carry_out`].
+    fn migrate(&self, response: &mut Response) -> MigrationResult<bool> {
         let (system, MigrationRequest { cluster, wanted, .. }) = (self.settings.system, self.request);
         self.say([format!("In context {}:", cluster.context)])?;
         let mut resumed = IndexSet::new();
@@ -77,30 +84,35 @@ impl Run<'_> {
             is_done = self.confirm_and_carry_out(journal)?;
         }
         if is_done {
-            self.say(self.request.then.clone().or(self.pins_that_are_left()?))?;
+            self.say(self.request.next_step.clone().or(self.pins_that_are_left()?))?;
         }
-        // Without `--yes`, a run that finds nothing to do has not been allowed to change anything either.
+        // If there was nothing to migrate, the user was never asked. The caller may then change lock files only with
+        // `--yes`.
         Ok(is_done || (self.options.yes && response.findings.is_empty()))
     }
 
-    /// False if the user does not want to go ahead.
-    fn confirm_and_carry_out(&self, mut journal: Journal) -> Progress<bool> {
+    /// Prints the steps, asks for confirmation, and takes the steps. Returns false if the user does not confirm.
+    fn confirm_and_carry_out(&self, mut journal: Journal) -> MigrationResult<bool> {
         let Contents { migration, steps_done, .. } = &journal.contents;
         self.say(text::steps(migration, *steps_done, self.settings.options.verbose))?;
         if !self.options.yes && !native::is_confirmed(self.settings.system) {
             self.say(["Nothing was changed. To go ahead, run the same command with --yes."])?;
             return Ok(false);
         }
-        journal.claim(self.settings.system)?;
-        self.say([format!("The journal is in {}.", journal.place())])?;
+        journal.acquire(self.settings.system)?;
+        self.say([format!(
+            "The journal, which lets an interrupted migration resume, is in {}.",
+            journal.place()
+        )])?;
         take_all_steps(&mut journal, &self.request.cluster, self.timeout, self.settings.system)?;
         self.say(["Done."])?;
-        self.say(self.what_holds_the_old_selectors(&journal.contents.migration))?;
+        self.say(self.advice_on_old_selectors(&journal.contents.migration))?;
         self.say(&journal.contents.warnings)?;
         journal.close().map(|()| true)
     }
 
-    /// For a Helm release, whether plain Helm can upgrade it now.
+    /// After `helm migrate RELEASE`, returns a line that says whether any of the release's workloads is still
+    /// pinned, and so whether plain Helm can upgrade it. Returns `None` for other kinds of migration.
     fn pins_that_are_left(&self) -> Result<Option<String>> {
         let Some(scope) = self.request.pins.as_ref().filter(|scope| scope.release.is_some()) else {
             return Ok(None);
@@ -110,25 +122,29 @@ impl Run<'_> {
             "The release needs no pin any more, so plain Helm can upgrade it.".to_owned()
         } else {
             format!(
-                "Still pinned: {}. So go on upgrading the release through selector-guard.",
+                "Still pinned: {}. Keep upgrading the release with `selector-guard helm upgrade`.",
                 listed(pinned.iter().map(|workload| &workload.id))
             )
         }))
     }
 
-    /// Prints the plan, all but its steps. `None` if there is nothing to move, which `has_resumed` leaves unsaid.
+    /// Plans the migration, checks that the API server will allow it, and prints the overview and the warnings.
+    /// Returns the journal, which is not stored yet.
+    ///
+    /// Returns `None` if no workload needs migrating. The user is told so, unless this run has just finished an
+    /// interrupted migration (`has_resumed`).
     fn plan(
         &self,
         wanted: &[WantedSelector],
         has_resumed: bool,
         response: &mut Response,
-    ) -> Progress<Option<Journal>> {
+    ) -> MigrationResult<Option<Journal>> {
         let (MigrationRequest { cluster, .. }, kinds) = (self.request, &self.settings.kinds);
         let render = self.request.objects();
         let (live, not_compared) = affected::read(cluster, wanted, render, kinds)?;
         if !not_compared.is_empty() {
             self.say([format!(
-                "Not compared, since this account may not read them: {}.",
+                "Not compared, since this account may not read them: {}. Their selectors will not be updated.",
                 not_compared.join(", ")
             )])?;
         }
@@ -150,12 +166,9 @@ impl Run<'_> {
         preflight::check(cluster, &migration, self.options.journal.is_none())?;
         let (outsiders, has_render) = (migration.outsiders(render, &live), self.request.render.is_some());
         let mut warnings: Vec<_> = text::warnings(&outsiders, has_render).collect();
-        warnings.extend(
-            migration
-                .left_alone
-                .iter()
-                .map(|id| format!("warning: {id} is left as it is, and may lose its pods")),
-        );
+        warnings.extend(migration.left_alone.iter().map(|id| {
+            format!("warning: {id} is left unchanged because of `--accept`, and may stop selecting its pods")
+        }));
         warnings.extend(text::side_effects(&migration));
         if !refusals.is_empty() {
             let objects: IndexSet<_> = refusals.iter().filter_map(Problem::object_id).collect();
@@ -165,7 +178,9 @@ impl Run<'_> {
             ));
         }
         self.say(text::overview(&migration, render))?;
-        self.say(text::safe_outsiders(&outsiders).filter(|_| has_render))?;
+        if has_render {
+            self.say(text::safe_outsiders(&outsiders))?;
+        }
         self.say(&warnings)?;
         let store = match &self.options.journal {
             Some(path) => Store::File(JournalFile::new(path)),
@@ -174,12 +189,15 @@ impl Run<'_> {
         Ok(Some(Journal::new(Contents::new(cluster, migration, warnings), store)))
     }
 
-    /// What the API server would say to the render even after the migration.
+    /// Returns the reasons why the API server would still refuse the render after the migration, such as a
+    /// RoleBinding with a changed `roleRef`. If there is nothing to migrate, also prints notes on anything that
+    /// limited the check.
     fn remaining_refusals(&self, migration: &Migration) -> Result<Vec<Problem>> {
         let Some(render) = &self.request.render else { return Ok(Vec::new()) };
         let problems = match self.settings.check_against(&self.request.cluster, render, Vec::new()) {
             Ok(mut plan) => plan.take_problems(),
-            // A role that is enough to migrate need not let the render's other kinds be listed.
+            // An account that may migrate is not necessarily allowed to list the render's other kinds, so this is
+            // not fatal.
             Err(error) => vec![Problem::new(Rule::NotCompared, error.to_string())],
         };
         let (mut refusals, others): (Vec<_>, Vec<_>) =
@@ -193,10 +211,12 @@ impl Run<'_> {
         Ok(refusals)
     }
 
+    /// Returns the message for a run with no workload to migrate. It says what was compared, so that a wrong
+    /// namespace or an already pinned render does not look like success.
     fn nothing_to_move(&self, live: &[Object], is_refused: bool) -> String {
-        let MigrationRequest { wanted, render, then, .. } = self.request;
+        let MigrationRequest { wanted, render, next_step, .. } = self.request;
         if self.request.pins.is_some() && wanted.is_empty() {
-            return "Nothing to migrate: no workload here is marked as pinned. A pin gets its mark from an upgrade with `selector-guard helm` or `--live`.".into();
+            return "Nothing to migrate: no workload here is marked as pinned. Only `selector-guard helm`, `selector-guard --live` and the webhook mark the workloads that they pin. For other pins, pass the manifests or the chart.".into();
         }
         let live: IndexSet<_> = live.iter().map(|object| &object.id).collect();
         let (running, absent): (Vec<_>, Vec<_>) =
@@ -205,7 +225,7 @@ impl Run<'_> {
             format!("compared {} with the cluster", counted(running.len(), "running workload"));
         if !running.is_empty() {
             compared += &format!(
-                ", and found the selector and the other immutable fields as asked: {}",
+                ", and these already have the requested selector and other immutable fields: {}",
                 listed(running)
             );
         }
@@ -214,26 +234,27 @@ impl Run<'_> {
         }
         if is_refused {
             return format!(
-                "The render would be refused, for something that this does not move; {compared}."
+                "The render would be refused, because of a change that `migrate` cannot make; {compared}."
             );
         }
-        let may_be_pinned = then.is_none() && render.as_ref().is_some_and(Render::is_from_helm);
-        let hint = " A render that came through selector-guard is pinned already; `selector-guard helm migrate RELEASE CHART` renders without the pin.";
+        let may_be_pinned = next_step.is_none() && render.as_ref().is_some_and(Render::is_from_helm);
+        let hint = " If this render came through selector-guard, it already has the old selectors pinned. `selector-guard helm migrate RELEASE CHART` renders the chart without the pins.";
         format!("Nothing to migrate: {compared}.{}", if may_be_pinned { hint } else { "" })
     }
 
-    /// Advice for what this user has: a Helm release, pins in the config, or a lock or patches nearby.
-    fn what_holds_the_old_selectors(&self, migration: &Migration) -> Vec<String> {
+    /// Returns advice about whatever could bring the old selectors back after the migration: a Helm rollback,
+    /// `spec.pins` in the config, or a lock, patch or config file among the baselines or in the working directory.
+    fn advice_on_old_selectors(&self, migration: &Migration) -> Vec<String> {
         let (system, spec) = (self.settings.system, &self.settings.config.spec);
         let mut lines = Vec::new();
         if migration.moves.iter().any(|planned| {
             !planned.original["metadata"]["annotations"]["meta.helm.sh/release-name"].is_null()
         }) {
-            lines.push("A rollback across this change would be half-applied. `selector-guard helm rollback` refuses it, and gives the way back.".into());
+            lines.push("A plain `helm rollback` to a revision from before this migration would fail partway. Use `selector-guard helm rollback`, which stops before that and says how to go back.".into());
         }
-        lines.extend((!spec.pins.is_empty()).then(|| {
-            "Take these workloads out of `spec.pins`, which would bring the old selectors back.".into()
-        }));
+        if !spec.pins.is_empty() {
+            lines.push("Remove the migrated workloads from `spec.pins`, or the pins will bring the old selectors back.".into());
+        }
         let mut nearby = system.list(".").ok().flatten().unwrap_or_default();
         nearby.retain(|name| name.ends_with(".yaml") || name.ends_with(".yml"));
         for name in spec.baseline.iter().chain(&nearby).collect::<IndexSet<_>>() {
@@ -247,11 +268,11 @@ impl Run<'_> {
                 continue;
             }
             if has("kind: SelectorLock") {
-                lines.push(format!("{name} would bring the old selectors back. Renew it from the new render: selector-guard lock --update --output {name}"));
+                lines.push(format!("{name} would bring the old selectors back. Update it from the new render: selector-guard lock --update --output {name}"));
             } else if has("`selector-guard patches`") {
-                lines.push(format!("{name} would bring the old selectors back. Write it afresh with `selector-guard patches`."));
+                lines.push(format!("{name} would bring the old selectors back. Generate it again with `selector-guard patches`."));
             } else if has("pins:") && has("kind: SelectorGuard") && spec.pins.is_empty() {
-                lines.push(format!("Take these workloads out of `spec.pins` in {name}, which would bring the old selectors back."));
+                lines.push(format!("Remove the migrated workloads from `spec.pins` in {name}, or the pins will bring the old selectors back."));
             }
         }
         lines

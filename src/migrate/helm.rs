@@ -1,4 +1,5 @@
-//! `helm migrate`: migrates a release's workloads to what its pins ask for, or an upgrade or a stored revision would apply.
+//! The `helm migrate` command. It works out which selectors a Helm release's workloads should get, and migrates
+//! them.
 
 use super::{MigrationRequest, carry_out};
 use crate::cluster::Cluster;
@@ -9,11 +10,13 @@ use crate::run::delivery::Response;
 use crate::run::{MigrationOptions, Settings};
 use crate::yaml::Source;
 
-/// `call` has none of the migration's own options.
+/// Migrates a release to one of three targets: the selectors that its pinned workloads asked for (`RELEASE`), what
+/// `helm upgrade` would apply (`RELEASE CHART`), or a stored revision (`RELEASE --revision N`).
+///
+/// `call` holds only Helm's arguments. The migration's own options have been taken out of it.
 pub fn run(
     settings: &Settings,
     call: &HelmCall,
-
     revision: Option<u64>,
     options: &MigrationOptions,
     response: &mut Response,
@@ -27,7 +30,9 @@ pub fn run(
     let (name, manifest) = match revision {
         Some(revision) => {
             let [release] = &operands[..] else {
-                return Err(Error::new("`--revision` goes with a RELEASE, and no chart"));
+                return Err(Error::new(
+                    "`--revision` needs a RELEASE and no CHART, as in `helm migrate shop --revision 2`",
+                ));
             };
             (format!("revision {revision} of {release}"), release::stored_manifest(call, release, revision))
         }
@@ -41,7 +46,9 @@ pub fn run(
     let request = MigrationRequest::of_render(connect()?, render);
     let command = if revision.is_some() { "rollback" } else { "upgrade" };
     let pins = if options.only.is_empty() { "which needs no pin" } else { "through selector-guard" };
-    let then =
-        format!("Now run that `helm {command}`, {pins}: the release's record still has the old values.");
-    carry_out(settings, MigrationRequest { then: Some(then), ..request }, options, response).map(drop)
+    let next_step = format!(
+        "Now run the `helm {command}` itself, {pins}. Until then, Helm's record of the release still has the old values."
+    );
+    carry_out(settings, MigrationRequest { next_step: Some(next_step), ..request }, options, response)
+        .map(drop)
 }

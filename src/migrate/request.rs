@@ -1,10 +1,12 @@
-//! Which workloads are to get which selectors: those of a render, of the pins' marks, or of an operator's log.
+//! Describes what the user wants migrated: which workloads should get which selectors. The selectors come from a
+//! render, from the `selector-guard.dev/pinned` annotations of running workloads, from an operator's log, or from
+//! `--selector`.
 
 use indexmap::IndexMap;
 use serde_json::json;
 
 use super::plan::{LoggedErrors, WantedSelector};
-use super::run::{Journal, JournalFile, JournalSecrets, Progress};
+use super::run::{Journal, JournalFile, JournalSecrets, MigrationResult};
 use crate::cluster::Cluster;
 use crate::input::Render;
 use crate::model::{Object, PinMark, short_hash};
@@ -17,21 +19,24 @@ pub struct MigrationRequest<'r> {
     pub cluster: Cluster,
     pub wanted: Vec<WantedSelector>,
     pub render: Option<Render<'r>>,
-    /// What to do once it is done, if the caller knows.
-    pub then: Option<String>,
-    /// Where the pins were looked for, in a migration of pins.
+    /// A line to print after the migration that tells the user what to do next, such as to run `helm upgrade`.
+    pub next_step: Option<String>,
+    /// Where to look for pinned workloads. Set only for `migrate --pinned` and `helm migrate RELEASE`.
     pub pins: Option<PinScope>,
-    /// The locks that the caller brings up to date afterwards.
+    /// The paths of the lock files that the caller updates afterwards, so the user need not be told to update them.
     pub locks: Vec<String>,
 }
 
+/// The namespace and the Helm release whose pinned workloads are to be migrated.
 pub struct PinScope {
-    /// `None` is all of them.
+    /// `None` means all namespaces.
     pub namespace: Option<String>,
+    /// `None` means all pinned workloads, whether or not they belong to a Helm release.
     pub release: Option<String>,
 }
 
 impl PinScope {
+    /// Reads the workloads in this scope that are marked as pinned from the cluster.
     pub fn pinned_workloads(&self, settings: &Settings, cluster: &Cluster) -> Result<Vec<Object>> {
         let mut pinned =
             cluster.pinned_workloads(&settings.kinds, self.namespace.as_deref(), &Default::default())?;
@@ -45,6 +50,8 @@ impl PinScope {
 }
 
 impl<'r> MigrationRequest<'r> {
+    /// Asks for each workload to get the selector that it has in the render. Objects that name no namespace are
+    /// taken to be in the connection's namespace.
     pub fn of_render(cluster: Cluster, mut render: Render<'r>) -> Self {
         for object in &mut render.objects {
             object.id.namespace.get_or_insert_with(|| cluster.namespace.clone());
@@ -53,17 +60,19 @@ impl<'r> MigrationRequest<'r> {
             cluster,
             wanted: WantedSelector::all_in(&render.objects),
             render: Some(render),
-            then: None,
+            next_step: None,
             pins: None,
             locks: Vec::new(),
         }
     }
 
     pub fn without_a_render(cluster: Cluster, wanted: Vec<WantedSelector>) -> Self {
-        Self { cluster, wanted, render: None, then: None, pins: None, locks: Vec::new() }
+        Self { cluster, wanted, render: None, next_step: None, pins: None, locks: Vec::new() }
     }
 
-    /// The marked workloads of the connection's namespace, or of all; and of one Helm release, or of any.
+    /// Asks for each pinned workload to get the selector that its `selector-guard.dev/pinned` annotation records.
+    /// Looks in the connection's namespace unless `all_namespaces` is set, and only at one Helm release if `release`
+    /// is given.
     pub fn of_pins(
         settings: &Settings,
         cluster: Cluster,
@@ -76,7 +85,7 @@ impl<'r> MigrationRequest<'r> {
         for workload in
             pinned.iter().filter(|workload| PinMark::of(workload).is_some_and(|mark| mark.claim_templates))
         {
-            let what = "its mark does not say what its claim templates are to be, so that pin stays until it is migrated with its chart or render";
+            let what = "its volume claim templates stay pinned, because its `pinned` annotation does not record the new ones; to change them, migrate with the chart or the manifests";
             say(settings.system, &format!("warning: {}: {what}", workload.id))?;
         }
 
@@ -84,11 +93,18 @@ impl<'r> MigrationRequest<'r> {
         Ok(Self { pins: Some(scope), ..Self::without_a_render(cluster, wanted) })
     }
 
-    /// The migrations that this request would go on with. Each mark goes as its workload moves, so for a migration of
-    /// pins only the journal says what is left.
-    pub(super) fn unfinished(&self, system: &dyn System, file: Option<&str>) -> Progress<Vec<Journal>> {
+    /// Returns the journals of the interrupted migrations that this request should finish. Fails if such a migration
+    /// also has a workload or a selector that this request does not ask for.
+    ///
+    /// That check is skipped for a request to migrate pins. A workload loses its `pinned` annotation when it is
+    /// recreated, so only the journal still knows about that workload.
+    pub(super) fn unfinished(
+        &self,
+        system: &dyn System,
+        file: Option<&str>,
+    ) -> MigrationResult<Vec<Journal>> {
         let in_a_file =
-            JournalFile::open(system, file.unwrap_or(&self.file_of_an_earlier_release()), &self.cluster)?;
+            JournalFile::open(system, file.unwrap_or(&self.legacy_journal_path()), &self.cluster)?;
         let wanted: IndexMap<_, _> = self.wanted.iter().map(|asked| (&asked.id, &asked.selector)).collect();
         let journals = match (in_a_file, &self.pins) {
             (Some(journal), _) => vec![journal],
@@ -104,25 +120,29 @@ impl<'r> MigrationRequest<'r> {
                 JournalSecrets::find(&self.cluster, &namespaces, |planned| wanted.contains_key(&planned.id))?
             }
         };
-        for journal in journals.iter().filter(|_| self.pins.is_none()) {
+        if self.pins.is_some() {
+            return Ok(journals);
+        }
+        for journal in &journals {
             let mut moves = journal.contents.migration.moves.iter();
             if let Some(other) = moves.find(|planned| wanted.get(&planned.id) != Some(&&planned.to)) {
                 let what = format!(
-                    "{} is an unfinished migration of {} to the selector {}",
+                    "{} records an unfinished migration of {} to the selector {}",
                     journal.place(),
                     other.id,
                     other.to
                 );
                 return Err(Error::new(what)
-                    .with_help("finish it first, with the command that began it")
+                    .with_help("finish that migration first, by running the command that began it again")
                     .into());
             }
         }
         Ok(journals)
     }
 
-    /// Where a release that kept its journal in the working directory would have put it for the same command.
-    fn file_of_an_earlier_release(&self) -> String {
+    /// Returns the name of the journal file that older versions of selector-guard wrote to the working directory for
+    /// the same command, so that a migration which they began can still be finished.
+    fn legacy_journal_path(&self) -> String {
         let command = match &self.pins {
             Some(PinScope { namespace, release }) => json!([self.cluster.server, namespace, release]),
             None => json!([
@@ -133,37 +153,41 @@ impl<'r> MigrationRequest<'r> {
         format!("selector-guard-migration-{}.json", short_hash(&command, 10))
     }
 
+    /// The objects of the render, or none if there is no render.
     pub(super) fn objects(&self) -> &[Object] {
         self.render.as_ref().map_or(&[], |render| &render.objects)
     }
 }
 
+/// Returns the selectors that the `field is immutable` errors in the log at `path` quote, for `--from-errors`. Warns
+/// about errors that quote no selector. Fails if the log has no usable error, or alternates between selectors for
+/// one workload.
 pub fn wanted_in_log(system: &dyn System, path: &str, namespace: &str) -> Result<Vec<WantedSelector>> {
     let log = files::read(system, path)?;
     let LoggedErrors { wanted, unusable, changing, conflicting } = LoggedErrors::read(&log.text, namespace);
     if !conflicting.is_empty() {
         let cause = format!(
-            "{} asks for several selectors by turns for {}, and does not say for which namespace",
+            "{} alternates between different selectors for {}, and does not say which namespace each is for",
             log.name,
             conflicting.join(", ")
         );
-        return Err(Error::new(cause)
-            .with_help("keep only this namespace's lines, or use `migrate KIND/NAME --selector`"));
+        return Err(Error::new(cause).with_help(
+            "remove the log lines that are about other namespaces, or use `migrate KIND/NAME --selector`",
+        ));
     }
     if !changing.is_empty() {
         say(
             system,
             &format!(
-                "warning: {} has more than one selector for {}; the last is taken",
+                "warning: {} has more than one selector for {}; the last one is used",
                 log.name,
                 changing.join(", ")
             ),
         )?;
     }
-    let help =
-        "a StatefulSet's error never shows its selector; give that with `migrate KIND/NAME --selector`";
+    let help = "a StatefulSet's error never shows its selector; pass the selector with `migrate KIND/NAME --selector`";
     let unusable = (!unusable.is_empty())
-        .then(|| format!("the errors about these show no selector: {}", unusable.join(", ")));
+        .then(|| format!("the errors about these objects do not quote a selector: {}", unusable.join(", ")));
     match unusable {
         Some(cause) if wanted.is_empty() => {
             return Err(Error::new(format!("{}: {cause}", log.name)).with_help(help));

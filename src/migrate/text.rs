@@ -1,4 +1,4 @@
-//! A migration's plan, as lines for somebody who has to say yes to it.
+//! Formats a migration's plan for the user who has to confirm it: a table of the workloads, warnings, and the steps.
 
 use indexmap::{IndexMap, IndexSet};
 
@@ -8,10 +8,11 @@ use crate::output::columns::aligned;
 use crate::problem::{counted, listed};
 
 const HEADINGS: [&str; 5] = ["WORKLOAD", "CHANGE", "ROLLOUTS", "DOWNTIME", "NEXT APPLY ROLLS"];
-/// A plan with more steps than this lists them only when asked.
+/// A plan with more steps than this lists them only with `--verbose`.
 const FEW_STEPS: usize = 16;
 
-/// A row for each workload, and what else is edited.
+/// Returns a table with a row for each workload, followed by lines about the other objects that are edited and about
+/// changes to DNS names and volumes.
 pub fn overview(migration: &Migration, render: &[Object]) -> Vec<String> {
     let rendered: IndexMap<_, _> = render.iter().map(|object| (&object.id, object)).collect();
     let impacts =
@@ -22,22 +23,28 @@ pub fn overview(migration: &Migration, render: &[Object]) -> Vec<String> {
         switches.map(|switch| &switch.id).collect::<IndexSet<_>>()
     };
     for (ids, what) in [
-        (edited(true), "Cut off now, and restored first"),
-        (edited(false), "Edited to keep their pods throughout"),
+        (edited(true), "Cut off now, and restored first (these Services select none of the running pods)"),
+        (edited(false), "Selectors that are edited so that they keep matching their pods"),
     ] {
-        lines.extend((!ids.is_empty()).then(|| format!("{what}: {}.", listed(ids))));
+        if !ids.is_empty() {
+            lines.push(format!("{what}: {}.", listed(ids)));
+        }
     }
     let renamed = migration.moves.iter().filter(|planned| planned.new_service_name().is_some());
     let renamed: Vec<_> = renamed.map(|planned| &planned.id).collect();
     if !renamed.is_empty() {
-        lines.push(format!("Each pod of {} gets another DNS name as it is replaced.", listed(renamed)));
+        lines.push(format!(
+            "Each pod of {} gets a new DNS name when it is replaced, because `serviceName` changes.",
+            listed(renamed)
+        ));
     }
     if migration.moves.iter().any(|planned| !planned.claim_sizes.is_empty()) {
-        lines.push("The volumes grow in the background, and cannot shrink again. Some drivers finish only when the pod restarts.".into());
+        lines.push("The volumes grow in the background, and cannot shrink again. Some storage drivers finish resizing only when the pod restarts.".into());
     }
     lines
 }
 
+/// Returns one workload's row of the table, in the order of [`HEADINGS`].
 fn cells(Impact { id, changes, rollouts, downtime, next_apply }: Impact) -> [String; 5] {
     let reasons = Vec::from_iter(IndexSet::<_>::from_iter(rollouts.iter().copied())).join(", ");
     let next_apply = match next_apply {
@@ -50,18 +57,21 @@ fn cells(Impact { id, changes, rollouts, downtime, next_apply }: Impact) -> [Str
     [id.to_string(), changes.join("; "), rollouts, downtime.unwrap_or("none").to_owned(), next_apply]
 }
 
-/// Every consumer outside the render that keeps its pods, by name.
+/// Returns up to two lines that name the objects outside the render, such as a hand-made Service, that will keep
+/// selecting their pods: those that the migration edits, and those that need no edit.
 pub fn safe_outsiders(outsiders: &[Outsider]) -> impl Iterator<Item = String> {
-    [(true, "edited to follow"), (false, "unaffected")].into_iter().filter_map(|(is_switched, fate)| {
-        let safe = outsiders
-            .iter()
-            .filter(|outsider| outsider.loses_on.is_empty() && outsider.is_switched == is_switched);
-        let names: Vec<_> = safe.map(|outsider| outsider.id.to_string()).collect();
-        (!names.is_empty()).then(|| format!("Not in the render, and {fate}: {}.", names.join(", ")))
-    })
+    [(true, "edited to match the new labels"), (false, "unaffected")].into_iter().filter_map(
+        |(is_switched, fate)| {
+            let safe = outsiders
+                .iter()
+                .filter(|outsider| outsider.loses_on.is_empty() && outsider.is_switched == is_switched);
+            let names: Vec<_> = safe.map(|outsider| outsider.id.to_string()).collect();
+            (!names.is_empty()).then(|| format!("Not in the render, and {fate}: {}.", names.join(", ")))
+        },
+    )
 }
 
-/// A line for each of the others.
+/// Returns a warning for each object outside the render that selects on a pod label which the next apply removes.
 pub fn warnings(outsiders: &[Outsider], has_render: bool) -> impl Iterator<Item = String> {
     let when = if has_render { "when" } else { "if" };
     outsiders.iter().filter(|outsider| !outsider.loses_on.is_empty()).map(move |Outsider { id, selects, loses_on, .. }| {
@@ -69,7 +79,8 @@ pub fn warnings(outsiders: &[Outsider], has_render: bool) -> impl Iterator<Item 
     })
 }
 
-/// What a move does that nobody asked for in so many words.
+/// Returns warnings about consequences that the user may not expect: a label such as `helm.sh/chart`, which changes
+/// with every release, entering a selector; or evictions rolling out a change that `OnDelete` was holding back.
 pub fn side_effects(migration: &Migration) -> Vec<String> {
     let mut warnings = Vec::new();
     for planned in &migration.moves {
@@ -83,12 +94,14 @@ pub fn side_effects(migration: &Migration) -> Vec<String> {
         let is_staged = spec["updateStrategy"]["type"] == "OnDelete"
             && status["updatedReplicas"].as_u64().unwrap_or(0) < status["replicas"].as_u64().unwrap_or(0);
         if is_staged && planned.new_service_name().is_some() {
-            warnings.push(format!("warning: {} has a change staged under OnDelete, such as a new image, and replacing its pods rolls that out", planned.id));
+            warnings.push(format!("warning: {} has a pending template change, such as a new image, that its OnDelete strategy has not rolled out; replacing its pods will roll that change out", planned.id));
         }
     }
     warnings
 }
 
+/// Returns the numbered steps, with the first `done` of them marked as done. A long plan is summed up in one line,
+/// unless `is_verbose` is set.
 pub fn steps(migration: &Migration, done: usize, is_verbose: bool) -> Vec<String> {
     let steps = migration.steps();
     if steps.len() > FEW_STEPS && !is_verbose {

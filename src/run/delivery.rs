@@ -1,4 +1,6 @@
-//! Gets the output and the findings to where they will be seen, and picks the exit code.
+//! Prints a command's output and findings where the user will see them, and chooses the exit code.
+//!
+//! That takes care when Helm or helmfile is the caller, because they hide the stderr of the programs that they run.
 
 use std::io;
 use std::io::Write;
@@ -12,17 +14,23 @@ use crate::system::helm_process;
 use crate::system::{Channel, System, Writer, files};
 use crate::yaml::Revision;
 
-/// Where findings go when Helm, which hides a post-renderer's stderr, is the caller.
+/// The file that gets the findings when Helm is the caller and no `--report` is given, since Helm hides a
+/// post-renderer's stderr.
 const HELM_REPORT: &str = "selector-guard-report.json";
 
+/// The exit code for success, with or without warnings.
 const FINE: u8 = 0;
+/// The exit code when there is an error finding.
 pub const REFUSED: u8 = 1;
+/// The exit code when the input or the options cannot be used, or the output cannot be written.
 const UNUSABLE: u8 = 2;
 
+/// Everything that a command has produced. The command fills it in, and [`deliver`] prints it.
 #[derive(Default)]
 pub struct Response {
+    /// What to print on stdout, such as a lock or a patch file.
     pub output: Vec<u8>,
-    /// The filter's output.
+    /// The repaired manifests that the filter prints on stdout.
     pub manifests: Option<Revision>,
     pub findings: Vec<Finding>,
     pub workloads: Vec<WorkloadSummary>,
@@ -33,31 +41,38 @@ pub struct Response {
     pub compared: Option<usize>,
     /// Which context and namespaces were read.
     pub cluster: Option<String>,
-    /// What the Helm command will do, as its rehearsal has shown.
+    /// The objects that the Helm command will create, change and delete, as found by rehearsing it with dry runs.
     pub changes: Option<Changes>,
     /// What `check --base` did with each overlay, chart and release.
     pub sources: Vec<CheckedSource>,
     pub audience: Audience,
-    /// For a command whose outcome is not told by its findings.
+    /// The exit code to use if no finding is an error, such as the one that Helm returned.
     pub exit_code: Option<u8>,
 }
 
+/// Where a command's findings are printed.
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
 pub enum Audience {
     #[default]
     Stderr,
-    /// The findings are the output.
+    /// On stdout, because the findings are the command's output, as for `check` and `audit`.
     Stdout,
+    /// Helm runs this process as its post-renderer and hides its stderr. The findings also go to a report file, and
+    /// to the terminal or Helm's own stderr.
     Helm,
-    /// Stderr, unless helmfile is the caller, which hides that after a success.
+    /// On stderr, for `selector-guard helm`. helmfile hides stderr after a success, so under helmfile the findings
+    /// are also printed as for [`Audience::Helm`], without the report file.
     HelmsUser,
-    /// The command has no findings to report, though it may fail.
+    /// The command normally has no findings, so no report is written. If it does fail, the error goes to stderr.
     Nobody,
 }
 
+/// Writes the report file, the output and the findings, and returns the exit code.
 pub fn deliver(system: &dyn System, options: &Options, mut response: Response) -> u8 {
     response.is_verbose = options.verbose;
-    if let Some(path) = options.report.as_deref().filter(|_| response.audience != Audience::Nobody) {
+    if response.audience != Audience::Nobody
+        && let Some(path) = options.report.as_deref()
+    {
         let format = match options.format {
             _ if path.ends_with(".md") => Format::Markdown,
             Format::Sarif => Format::Sarif,
@@ -73,10 +88,12 @@ pub fn deliver(system: &dyn System, options: &Options, mut response: Response) -
             response.findings.push(error.into());
         }
     } else if response.audience == Audience::Helm {
-        // Nobody asked for it, so a read-only folder must not fail the upgrade.
+        // The user did not ask for this file, so failing to write it (in a read-only folder, say) must not fail the
+        // upgrade.
         let _ = system.replace(HELM_REPORT, &response.report().to_bytes(Format::Json, false));
     }
-    // Machines read a failure where they read a result, but people look for it on stderr.
+    // A program that reads JSON from stdout expects to find failures there too. In the text format, an error about
+    // unusable input goes only to stderr, where people look for it.
     let is_output = response.audience == Audience::Stdout
         && (options.format != Format::Text || response.status() != UNUSABLE);
     if is_output {
@@ -91,40 +108,42 @@ pub fn deliver(system: &dyn System, options: &Options, mut response: Response) -
         _ if response.audience == Audience::Nobody && response.findings.is_empty() => None,
         _ => Some(options.format),
     };
-    // Helm 3 does show stderr, but only after a failure.
+    // Helm 3 shows a post-renderer's stderr after a failure, so in that case printing to stderr below is enough.
     if response.audience == Audience::Helm
         && (response.status() == FINE || helm_process::is_helm_plugin(system))
     {
-        tell_past_helm(system, &response, format);
+        print_bypassing_helm(system, &response, format);
     }
     if response.audience == Audience::HelmsUser
         && response.status() == FINE
         && helm_process::is_run_by_helmfile(system)
     {
-        tell_past_helm(system, &response, format);
+        print_bypassing_helm(system, &response, format);
     }
-    let was_told = response
-        .tell(buffered(system, Channel::Stderr), format, uses_colour(system, Channel::Stderr))
+    let was_printed = response
+        .print_findings(buffered(system, Channel::Stderr), format, uses_colour(system, Channel::Stderr))
         .is_ok();
     let status = response.status();
     // The process is about to end, and freeing every finding would only cost time.
     std::mem::forget(response);
-    if was_told || status != FINE { status } else { UNUSABLE }
+    if was_printed || status != FINE { status } else { UNUSABLE }
 }
 
-/// Helm hides a post-renderer's stderr. So the findings go to the terminal; or, with none, as in CI, to
-/// wherever Helm's own stderr goes.
-fn tell_past_helm(system: &dyn System, response: &Response, format: Option<Format>) {
+/// Prints the findings where Helm cannot hide them: directly on the terminal, or, if there is no terminal (as in
+/// CI), wherever Helm's own stderr goes.
+fn print_bypassing_helm(system: &dyn System, response: &Response, format: Option<Format>) {
     if response
-        .tell(buffered(system, Channel::Terminal), format, uses_colour(system, Channel::Terminal))
+        .print_findings(buffered(system, Channel::Terminal), format, uses_colour(system, Channel::Terminal))
         .is_ok()
     {
         return;
     }
     let mut text = Vec::new();
     if let Some(helm) = helm_process::outermost_helm(system) {
-        // The report file has them too, so a log that cannot be reached does not fail the upgrade.
-        let _ = response.tell(&mut text, format, false).and_then(|()| system.write_to_stderr_of(helm, &text));
+        // This is a best effort: being unable to reach Helm's stderr must not fail the upgrade.
+        let _ = response
+            .print_findings(&mut text, format, false)
+            .and_then(|()| system.write_to_stderr_of(helm, &text));
     }
 }
 
@@ -132,6 +151,7 @@ fn buffered(system: &dyn System, channel: Channel) -> impl Write {
     io::BufWriter::with_capacity(1 << 16, Writer(system, channel))
 }
 
+/// Reports on stderr that stdout could not be written, and returns the exit code for that.
 fn stdout_failed(system: &dyn System, error: &io::Error) -> u8 {
     let _ = system.write(
         Channel::Stderr,
@@ -163,13 +183,14 @@ impl Response {
         }
     }
 
-    /// Prints the findings in `format`, if one is given. People are also told which cluster was read.
-    fn tell(&self, mut out: impl Write, format: Option<Format>, colour: bool) -> io::Result<()> {
+    /// Prints the findings in `format`, if one is given. Unless the format is JSON or SARIF, first prints which
+    /// cluster was read and what Helm will change.
+    fn print_findings(&self, mut out: impl Write, format: Option<Format>, colour: bool) -> io::Result<()> {
         let is_for_people = !matches!(format, Some(Format::Json | Format::Sarif));
-        if let Some(cluster) = self.cluster.as_ref().filter(|_| is_for_people) {
+        if is_for_people && let Some(cluster) = &self.cluster {
             writeln!(out, "selector-guard: read {}", inert(cluster))?;
         }
-        if let Some(changes) = self.changes.as_ref().filter(|_| is_for_people) {
+        if is_for_people && let Some(changes) = &self.changes {
             let objects = if self.is_verbose { changes.in_full() } else { String::new() };
             write!(out, "selector-guard: {changes}\n{objects}")?;
         }
@@ -180,6 +201,7 @@ impl Response {
         out.flush()
     }
 
+    /// Returns the exit code that the findings call for.
     fn status(&self) -> u8 {
         if self.findings.iter().any(|finding| finding.rule == Rule::UnusableInput) {
             UNUSABLE
@@ -197,7 +219,8 @@ fn uses_colour(system: &dyn System, channel: Channel) -> bool {
         && system.variable("TERM").is_none_or(|name| name != "dumb")
 }
 
-/// Help, the version, or what is wrong with the arguments.
+/// Prints what clap returned instead of parsed arguments (the help text, the version or a usage error), and returns
+/// the exit code. Under the Helm plugin a usage error is delivered as a finding, since Helm would hide it.
 pub fn answer_usage(system: &dyn System, answer: &clap::Error) -> u8 {
     let is_help = answer.kind() == clap::error::ErrorKind::DisplayHelpOnMissingArgumentOrSubcommand;
     let text = answer.to_string();

@@ -1,4 +1,5 @@
-//! What the commands that also work on files do when they are given a cluster.
+//! Cluster access for the commands that can also work on files alone, such as `check --live`. A build without the
+//! cluster client uses `live_unavailable.rs` instead.
 
 use super::Options;
 use crate::cluster::Target;
@@ -9,7 +10,10 @@ use crate::repair::Plan;
 
 pub use crate::cluster::Cluster;
 
-/// Helm tells a post-renderer neither its context nor its namespace, so for its renders neither is guessed.
+/// Connects to the cluster that the options name.
+///
+/// Helm does not tell a post-renderer which context and namespace it uses. So for a render from Helm, both must be
+/// given explicitly: the kubeconfig's defaults could point at a different cluster.
 pub fn connect(options: &Options, namespace: Option<&str>, is_from_helm: bool) -> Result<Cluster> {
     let target = Target {
         kubeconfig: options.kubeconfig.clone(),
@@ -23,7 +27,9 @@ pub fn connect(options: &Options, namespace: Option<&str>, is_from_helm: bool) -
     Cluster::connect(&target)
 }
 
-/// Lets the API server judge the repaired objects. `namespace` is the one that the user named.
+/// Adds the problems that only the cluster can reveal to the plan: a namespace that is probably wrong, unfinished
+/// migrations, and what the API server says to a dry run of the repaired objects. `namespace` is the one that the
+/// user gave, if any.
 pub fn review(
     cluster: &Cluster,
     options: &Options,
@@ -40,18 +46,22 @@ pub fn review(
     }
 }
 
-/// A script may give its namespace only to `kubectl apply`. Everything then looks like a first install.
+/// Returns a warning if none of the render's workloads is running, and some of them name no namespace.
+///
+/// In `selector-guard --live | kubectl apply -n shop -f -`, only kubectl is told the namespace. The guard looks in
+/// the context's default namespace, finds nothing, and would take the upgrade for a first install.
 fn probably_the_wrong_namespace(cluster: &Cluster, render: &Render, plan: &Plan) -> Option<Problem> {
     let mut workloads =
         render.objects.iter().filter(|object| object.selector_path().is_some() && !object.is_hook());
     let is_suspect = plan.compared.is_empty() && workloads.any(|workload| workload.id.namespace.is_none());
+    if !is_suspect {
+        return None;
+    }
     let what = format!(
-        "none of the render's workloads runs in namespace {}, so it is taken for a first install",
+        "none of the render's workloads runs in namespace {}, so this is treated as a first install",
         cluster.namespace
     );
-    is_suspect.then(|| {
-        Problem::new(Rule::BaselineUnmatched, what).with_help(
-            "that is the context's namespace; pass `--namespace` with the one that the render is applied to",
-        )
-    })
+    Some(Problem::new(Rule::BaselineUnmatched, what).with_help(
+        "that is the kubeconfig context's default namespace; if you apply the render to another one, pass `--namespace` with its name",
+    ))
 }

@@ -8,7 +8,8 @@ use crate::model::Kinds;
 use crate::problem::{Error, Result};
 use crate::repair::Plan;
 
-/// There is no way to make one.
+/// A cluster that can never be constructed, because of its `Infallible` field. It lets the callers compile
+/// unchanged.
 pub struct Cluster {
     pub context: String,
     pub namespace: String,
@@ -26,7 +27,7 @@ impl Cluster {
 }
 
 pub fn connect(_: &Options, _: Option<&str>, _: bool) -> Result<Cluster> {
-    Err(Error::new("this needs a cluster, which this build of selector-guard cannot reach")
+    Err(Error::new("this command needs a cluster, which this build of selector-guard cannot reach")
         .with_help("use the native binary, or pass the output of `kubectl get -o yaml` as a file"))
 }
 

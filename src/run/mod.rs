@@ -1,4 +1,4 @@
-//! What every command has in common: its options and config, and how its findings reach the user.
+//! The code that all commands share: their options and config, access to the cluster, and the printing of findings.
 
 pub mod delivery;
 #[cfg_attr(not(feature = "cluster"), path = "live_unavailable.rs")]

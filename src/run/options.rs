@@ -1,17 +1,19 @@
-//! The options that several commands have. Each command names those of them that it takes.
+//! The options that several commands share. Each command lists the ones that it accepts with [`taking`]. clap prints
+//! the doc comments of the fields as `--help`, so those are written for users.
 
 use clap::{Arg, ArgMatches, Args, Command};
 
 use crate::input::Accept;
 use crate::output::Format;
 
-/// The options come in these groups. They are named as the fields of [`Options`] are.
+/// This and the constants below are groups of options to pass to [`taking`]. Each name is a field of [`Options`].
 pub const BASELINES: &[&str] = &["baseline", "live", "strip"];
 pub const CLUSTER: &[&str] = &["context", "kubeconfig", "namespace"];
 pub const JUDGING: &[&str] = &["config", "accept", "verbose"];
 pub const REPORTING: &[&str] = &["report", "format"];
 
-/// The definitions of these options, for a command that takes them. `--help` lists them after the command's own.
+/// Returns clap's definitions of the options in these groups, for a command that accepts them. `--help` lists them
+/// after the command's own options.
 pub fn taking(groups: &[&[&str]]) -> Vec<Arg> {
     let (all, names) = (Options::augment_args(Command::new("")), groups.concat());
     let wanted = all.get_arguments().filter(|option| names.contains(&option.get_id().as_str()));
@@ -20,49 +22,55 @@ pub fn taking(groups: &[&[&str]]) -> Vec<Arg> {
 
 #[derive(Args, Clone, Default)]
 pub struct Options {
-    /// What is running: a lock, an earlier render or a `kubectl get` dump; a file or a folder
+    /// A file or folder that shows what is running: a lock, the manifests last applied, or `kubectl get -o yaml`
+    /// output. Can be repeated
     #[arg(long, value_name = "PATH")]
     pub baseline: Vec<String>,
     /// Read what is running from the cluster
     #[arg(long)]
     pub live: bool,
-    /// The kubeconfig context to read
+    /// The kubeconfig context to use, instead of the current one
     #[arg(long, value_name = "NAME")]
     pub context: Option<String>,
     /// The kubeconfig to use, instead of $KUBECONFIG or ~/.kube/config
     #[arg(long, value_name = "FILE")]
     pub kubeconfig: Option<String>,
-    /// The namespace of objects that name none
+    /// The namespace to work in. Objects without `metadata.namespace` are taken to be in it
     #[arg(long, short, value_name = "NS", value_parser = clap::builder::NonEmptyStringValueParser::new())]
     pub namespace: Option<String>,
-    /// Keep these keys out of the selectors of workloads that the baseline lacks
+    /// Label keys to remove from the selectors of workloads that are not in the baseline, such as
+    /// 'app.kubernetes.io/version,helm.sh/*'
     #[arg(long, value_name = "GLOB", value_delimiter = ',')]
     pub strip: Vec<String>,
-    /// Make the errors about this object warnings. Globs work, so '*' only warns
+    /// Go ahead despite errors about this object, such as Service/web, and report them as warnings. Takes globs: '*'
+    /// means every object
     #[arg(long, value_name = "KIND/NAME", value_parser = |text: &str| Accept::try_from(text.to_owned()))]
     pub accept: Vec<Accept>,
-    /// With a cluster, do not send the objects to the API server as dry runs
+    /// When using a cluster, skip the server-side dry run that checks whether the API server accepts each object
     #[arg(long)]
     pub no_dry_run: bool,
-    /// A SelectorGuard resource, or a ConfigMap
+    /// Read settings from this file, which holds a SelectorGuard resource or a ConfigMap with the same fields
     #[arg(long, value_name = "FILE")]
     pub config: Option<String>,
-    /// Also write the findings here, as JSON; as SARIF with `--format sarif`; as Markdown if FILE ends in .md
+    /// Also write the findings to this file: as Markdown if its name ends in .md, as SARIF with `--format sarif`,
+    /// otherwise as JSON
     #[arg(long, value_name = "FILE")]
     pub report: Option<String>,
-    /// How findings are printed
+    /// The format in which to print the findings
     #[arg(long, value_enum, default_value_t)]
     pub format: Format,
-    /// Print every finding in full, those that only tell of a repair too
+    /// Print more detail: every finding in full, including successful repairs, and every step of a migration's plan
     #[arg(long)]
     pub verbose: bool,
-    /// kustomize ran this as a legacy exec plugin, and `config` is a temporary copy of its entry.
+    /// Whether kustomize ran this program as a legacy exec plugin. If so, `config` is kustomize's temporary copy of
+    /// the SelectorGuard resource.
     #[arg(skip)]
     pub is_legacy_plugin: bool,
 }
 
 impl Options {
-    /// An option that the command does not take is left at its default.
+    /// Reads the shared options from a parsed command line. An option that the command does not accept gets its
+    /// default.
     pub fn given_in(matches: &ArgMatches) -> Self {
         fn all<T: Clone + Send + Sync + 'static>(matches: &ArgMatches, name: &str) -> Vec<T> {
             matches.try_get_many(name).ok().flatten().into_iter().flatten().cloned().collect()
@@ -85,25 +93,26 @@ impl Options {
     }
 }
 
-/// Those of both `migrate` and `helm migrate`.
+/// The options that `migrate` and `helm migrate` share.
 #[derive(Args)]
 pub struct MigrationOptions {
-    /// Migrate only this workload
+    /// Migrate only this workload, such as deployment/web. Can be repeated
     #[arg(long, value_name = "KIND/NAME")]
     pub only: Vec<String>,
-    /// Accept selectors that match each other's pods, where the render has them so
+    /// Allow a new selector that also matches another workload's pods, if the manifests ask for that overlap
     #[arg(long)]
     pub allow_overlap: bool,
-    /// Grow a StatefulSet's claims to the size in the render
+    /// Grow a StatefulSet's PersistentVolumeClaims to the size in the manifests. This cannot be undone
     #[arg(long)]
     pub expand_claims: bool,
-    /// Act without asking
+    /// Carry out the plan without asking for confirmation
     #[arg(long, short)]
     pub yes: bool,
     /// How long to wait for each rollout, such as 90s or 10m
     #[arg(long, default_value = "10m", value_name = "DURATION")]
     pub timeout: String,
-    /// Keep the progress and the original objects in this file, instead of in Secrets in the cluster
+    /// Save the progress and the original objects, which are needed to resume, in this file instead of in Secrets in
+    /// the cluster
     #[arg(long, value_name = "FILE")]
     pub journal: Option<String>,
 }

@@ -1,4 +1,4 @@
-//! The options and the config taken together, and the baselines that they name.
+//! Combines the command-line options with the config file, and reads the baselines that they name.
 
 use std::path::Path;
 
@@ -15,19 +15,22 @@ use crate::repair::Plan;
 use crate::system::helm_process::is_helm_plugin;
 use crate::system::{System, files};
 
+/// The options and the config of one run, and what follows from them.
 pub struct Settings<'a> {
     pub system: &'a dyn System,
     pub options: &'a Options,
     pub config: Config,
     pub kinds: Kinds,
     pub host: Host,
-    /// kustomize or another orchestrator is the caller, rather than a command line.
+    /// Whether the guard runs as a KRM function or a plugin of kustomize or a similar tool, rather than from a
+    /// shell.
     is_function_entry: bool,
-    /// The folder whose kustomization `strip.commonLabels` reads.
+    /// The folder of the kustomization in which `strip.commonLabels` looks for injected label keys.
     kustomization: String,
 }
 
 impl<'a> Settings<'a> {
+    /// Reads the file that `--config` names, if any, and combines it with the options.
     pub fn read(system: &'a dyn System, options: &'a Options) -> Result<Self> {
         let mut config = Config::default();
         if let Some(path) = &options.config {
@@ -37,18 +40,20 @@ impl<'a> Settings<'a> {
                     "the config {} is empty, as if the command that wrote it had failed",
                     source.name
                 ));
-                return Err(
-                    error.with_help("for the defaults, leave `--config` out or put a comment in the file")
-                );
+                return Err(error.with_help(
+                    "to use the default settings, leave `--config` out or put a comment in the file",
+                ));
             }
             config = Config::from_source(source)?;
-            let folder =
-                Path::new(path).parent().filter(|_| !options.is_legacy_plugin).unwrap_or(Path::new(""));
-            config
-                .spec
-                .baseline
-                .iter_mut()
-                .for_each(|file| *file = folder.join(&file).to_string_lossy().into());
+            // Baseline paths are relative to the config file. A legacy plugin's config is a temporary copy, so its
+            // paths are relative to the working directory instead.
+            let folder = match Path::new(path).parent() {
+                Some(parent) if !options.is_legacy_plugin => parent,
+                _ => Path::new(""),
+            };
+            for file in &mut config.spec.baseline {
+                *file = folder.join(&file).to_string_lossy().into();
+            }
         }
         config.spec.accept.extend(options.accept.iter().cloned());
         Ok(Self {
@@ -62,7 +67,8 @@ impl<'a> Settings<'a> {
         })
     }
 
-    /// The settings that the guard's entry would have if kustomize ran it in this folder.
+    /// Returns the settings that the guard would have if kustomize ran it in `folder`, with `config` as the
+    /// SelectorGuard resource under `transformers:`.
     #[cfg(feature = "cluster")]
     pub fn of_entry(system: &'a dyn System, options: &'a Options, mut config: Config, folder: &Path) -> Self {
         for file in &mut config.spec.baseline {
@@ -72,7 +78,8 @@ impl<'a> Settings<'a> {
         Self { system, options, config, kinds, host, is_function_entry: true, kustomization }
     }
 
-    /// `--config` outranks the `functionConfig`.
+    /// Switches to running as a KRM function. `embedded` reads the ResourceList's `functionConfig`, which becomes
+    /// the config unless `--config` was given.
     pub fn become_function_entry(&mut self, embedded: impl FnOnce() -> Result<Option<Config>>) -> Result<()> {
         self.is_function_entry = true;
         if self.options.config.is_none() {
@@ -84,11 +91,12 @@ impl<'a> Settings<'a> {
         Ok(())
     }
 
+    /// The namespace that the user gave, with `--namespace` or else in the config.
     pub fn namespace(&self) -> Option<&str> {
         self.options.namespace.as_deref().or(self.config.spec.namespace.as_deref())
     }
 
-    /// The cluster, if the options or the config ask for it as a baseline.
+    /// Connects to the cluster if `--live` or `spec.live` asks for it as a baseline. Otherwise returns `None`.
     pub fn live_cluster(&self, render: &Render) -> Result<Option<live::Cluster>> {
         if self.options.live || self.config.spec.live {
             return self.connect(render.is_from_helm() || is_helm_plugin(self.system)).map(Some);
@@ -100,8 +108,9 @@ impl<'a> Settings<'a> {
         Ok(None)
     }
 
-    /// The guard that the options and the config describe, with its files and the cluster read.
-    /// `output`, a file that the command is about to write, is no baseline.
+    /// Builds the [`Guard`] that the options and the config describe, reading its baselines from files and from the
+    /// cluster. `output` is a file that the command is about to write. It is not read as a baseline, even if it is
+    /// in a baseline folder.
     pub fn guard(
         &self,
         render: &Render,
@@ -126,6 +135,9 @@ impl<'a> Settings<'a> {
         Ok(guard)
     }
 
+    /// Lets the guard strip the label keys that the kustomization injects into selectors, as with `commonLabels`.
+    /// This happens if `strip.commonLabels` is true, and by default for a function that has no baseline and no keys
+    /// to strip.
     fn add_injected_keys(&self, guard: &mut Guard) -> Result<()> {
         let has_nothing_else =
             guard.strippable.is_empty() && guard.files.is_empty() && guard.overrides.is_empty();
@@ -142,7 +154,7 @@ impl<'a> Settings<'a> {
             None if asked.is_none() => Ok(()),
             None => {
                 Err(Error::new("`strip.commonLabels` is set, but the working directory has no kustomization")
-                    .with_help("a container function sees no files: name the keys in `strip.keys`"))
+                    .with_help("a function that runs in a container cannot read the kustomization; list the label keys in `strip.keys` instead"))
             }
         }
     }
@@ -151,14 +163,15 @@ impl<'a> Settings<'a> {
         live::connect(self.options, self.namespace(), is_from_helm)
     }
 
+    /// If there is a cluster, adds the problems that it reveals to the plan. See [`live::review`].
     pub fn review(&self, cluster: Option<&live::Cluster>, render: &Render, plan: &mut Plan) {
         if let Some(cluster) = cluster {
             live::review(cluster, self.options, self.namespace(), render, plan);
         }
     }
 
-    /// The plan of `check --live` for a render, with no other baseline and no dry run. `deleted` has the
-    /// objects with data that applying it is known to delete.
+    /// Checks a render against the cluster as `check --live` does, but without baseline files and without a dry run.
+    /// `deleted` lists the objects that hold data, such as PVCs, which applying the render is known to delete.
     pub fn check_against(
         &self,
         cluster: &live::Cluster,

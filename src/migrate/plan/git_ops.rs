@@ -1,7 +1,7 @@
 //! Refuses a migration that Argo CD or Flux would undo.
 //!
-//! They apply what Git has, every few minutes. If that is still the old selector, the Service goes back to labels that
-//! no pod has any more.
+//! Both apply what is in Git every few minutes. If Git still has the old selector, they set the Service back to
+//! labels that no pod has any more.
 
 use indexmap::{IndexMap, IndexSet};
 
@@ -9,6 +9,8 @@ use super::{Move, Refusal, Switch};
 use crate::input::Accept;
 use crate::model::{Object, PinMark};
 
+/// Refuses if Argo CD or Flux manages a migrated workload, unless Git evidently has the new selector already or the
+/// user has named the workload with `--accept`.
 pub fn refuse_unless_accepted(
     moves: &[Move],
     switches: &[Switch],
@@ -16,14 +18,15 @@ pub fn refuse_unless_accepted(
     accepted: &[Accept],
 ) -> Result<(), Refusal> {
     let live: IndexMap<_, _> = live.iter().map(|object| (&object.id, object)).collect();
-    // A Service that is cut off has been given the new selector, so Git has that already.
+    // A Service that is disconnected from its pods has already been given the new selector. So the Application or
+    // Kustomization that owns the Service has the new selector in Git.
     let with_the_new_selector: IndexSet<_> = switches
         .iter()
         .filter(|switch| switch.restored.is_some())
         .filter_map(|switch| live.get(&switch.id)?.owner())
         .collect();
     for workload in moves.iter().filter_map(|planned| live.get(&planned.id)) {
-        // So does a pin's mark say.
+        // A `pinned` annotation also shows that the new selector has been applied from Git.
         let git_has_the_new_selector = PinMark::of(workload).is_some()
             || workload.owner().is_some_and(|owner| with_the_new_selector.contains(&owner));
         if git_has_the_new_selector || accepted.iter().any(|accept| accept.covers(Some(&workload.id))) {
@@ -36,14 +39,14 @@ pub fn refuse_unless_accepted(
                     "{agent} applies {}, and would put the old selectors back. First pause it with `{pause}`, and then run this again with `{accept}`",
                     workload.id
                 ),
-                help: "commit the new selector before you let it sync again; if Git has that already, there is no need to pause",
+                help: "commit the new selector before you resume syncing; if Git already has the new selector, there is no need to pause",
             });
         }
     }
     Ok(())
 }
 
-/// Its name, and the command that pauses it.
+/// If Argo CD or Flux manages the workload, returns that tool's name and the command that pauses its syncing.
 fn agent_of(workload: &Object) -> Option<(&'static str, String)> {
     for (group, kind) in [("kustomize", "kustomization"), ("helm", "helmrelease")] {
         let label = |key: &str| workload.label(&format!("{group}.toolkit.fluxcd.io/{key}"));

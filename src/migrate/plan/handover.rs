@@ -11,21 +11,24 @@ use super::Move;
 use crate::input::API_VERSION;
 use crate::yaml::{Path, Step};
 
-/// On the pods and the revision that an idle DaemonSet makes. No scheduler has this name, so those pods never start.
+/// The label on the placeholder pods and the ControllerRevision that an idle DaemonSet creates.
 pub const PLACEHOLDER: &str = "selector-guard.dev/placeholder";
+/// The `schedulerName` of an idle DaemonSet. No scheduler has this name, so the placeholder pods never start.
 const NO_SCHEDULER: &str = "selector-guard-placeholder";
 
-/// The cluster has no such kind, and the garbage collector leaves alone what it cannot look up.
+/// Returns the owner reference that the pods and revisions carry while their workload is deleted. It names a kind
+/// that the cluster does not have, and the garbage collector does not delete objects whose owner it cannot look up.
 pub fn stand_in(planned: &Move) -> Value {
     json!({"apiVersion": API_VERSION, "kind": "SelectorMigration", "name": planned.id.name, "uid": stand_in_uid(planned), "controller": true})
 }
 
-/// It must not be the workload's own UID, or an orphaning delete would take the reference off.
+/// Returns the UID in the stand-in owner reference. It must differ from the workload's own UID, or deleting the
+/// workload with `--cascade=orphan` would remove the reference.
 pub fn stand_in_uid(planned: &Move) -> String {
     format!("migration-{}", planned.uid())
 }
 
-/// As a controller writes it on what it adopts.
+/// Returns an owner reference to `workload`, in the form that its controller writes on the objects it adopts.
 pub fn reference_to(workload: &Value) -> Value {
     let metadata = &workload["metadata"];
     json!({
@@ -34,7 +37,9 @@ pub fn reference_to(workload: &Value) -> Value {
     })
 }
 
-/// A StatefulSet needs no change: it cannot make a pod whose name is taken.
+/// Returns the workload changed so that it starts no pods. A Deployment is paused. A DaemonSet gets the `OnDelete`
+/// strategy and a scheduler that does not exist. A StatefulSet needs no change, because it cannot create a pod whose
+/// name is taken.
 pub fn idle(mut workload: Value) -> Value {
     let changes = match workload["kind"].as_str() {
         Some("Deployment") => vec![json!(true)],
@@ -47,13 +52,14 @@ pub fn idle(mut workload: Value) -> Value {
     workload
 }
 
-/// A migration refuses a paused Deployment, so one that is paused was paused by it.
+/// Whether [`idle`] has changed this workload. A migration refuses to begin on a paused Deployment, so a Deployment
+/// that is paused here was paused by the migration.
 pub fn is_idle(workload: &Value) -> bool {
     workload["spec"]["paused"] == true
         || workload["spec"]["template"]["spec"]["schedulerName"] == NO_SCHEDULER
 }
 
-/// An idle workload, with what it had before.
+/// Undoes [`idle`], by setting the fields that it changed back to their values in `original`.
 pub fn woken(mut workload: Value, original: &Value) -> Value {
     for path in idling_fields(original) {
         path.set(&mut workload, path.get(original).clone());
@@ -61,6 +67,7 @@ pub fn woken(mut workload: Value, original: &Value) -> Value {
     workload
 }
 
+/// The fields that [`idle`] changes, in the same order as the values that it gives them.
 fn idling_fields(workload: &Value) -> Vec<Path> {
     match workload["kind"].as_str() {
         Some("Deployment") => vec![Path::dotted("spec.paused")],

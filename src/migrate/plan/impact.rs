@@ -1,4 +1,5 @@
-//! What a move does to a workload's pods, for the plan that is shown before anything is changed.
+//! Predicts what migrating a workload does to its pods: how many rollouts it takes, whether there is downtime, and
+//! whether the next apply replaces the pods again. The user sees this as a table before anything is changed.
 
 use serde_json::Value;
 
@@ -8,12 +9,14 @@ use crate::model::difference::first_contradiction;
 use crate::model::{Consumer, Id, Labels, Object, Operator, Selector, Term, labels};
 use crate::yaml::Path;
 
+/// One workload's row in the plan's table.
 pub struct Impact {
     pub id: Id,
-    /// Why it has to be created again, as in "selector +team=a".
+    /// The changes for which the workload has to be recreated, such as "selector +team=a".
     pub changes: Vec<String>,
-    /// What each rollout is for.
+    /// The reason for each rollout that the migration causes, such as "pod labels".
     pub rollouts: Vec<&'static str>,
+    /// The downtime that those rollouts cause, such as "yes: Recreate". `None` if there is none.
     pub downtime: Option<&'static str>,
     pub next_apply: NextApply,
 }
@@ -21,9 +24,10 @@ pub struct Impact {
 /// Whether applying the render afterwards replaces the pods again.
 #[derive(Debug, PartialEq)]
 pub enum NextApply {
-    /// There is no render.
+    /// There is no render to compare with.
     Unknown,
     Keeps,
+    /// The pods are replaced, because this part of the pod template changes.
     Rolls(&'static str),
 }
 
@@ -33,13 +37,14 @@ impl Impact {
         Self {
             id: planned.id.clone(),
             changes: changes(planned),
-            downtime: downtime(&planned.original).filter(|_| !rollouts.is_empty()),
+            downtime: if rollouts.is_empty() { None } else { downtime(&planned.original) },
             rollouts,
             next_apply: rendered.map_or(NextApply::Unknown, |rendered| next_apply(planned, rendered)),
         }
     }
 }
 
+/// Describes each change to the workload's immutable fields in a few words.
 fn changes(planned: &Move) -> Vec<String> {
     let mut changes = Vec::new();
     if planned.from != planned.to {
@@ -58,7 +63,7 @@ fn changes(planned: &Move) -> Vec<String> {
         let name = text(&template["metadata"]["name"]);
         if let Some(size) = planned.claim_sizes.get(&name) {
             changes.push(format!(
-                "claim {name} {} to {}",
+                "volume claim template {name} {} to {}",
                 text(&template["spec"]["resources"]["requests"]["storage"]),
                 text(size)
             ));
@@ -67,7 +72,10 @@ fn changes(planned: &Move) -> Vec<String> {
         for (part, new) in [("labels", &claim.labels), ("annotations", &claim.annotations)] {
             let old = labels::read(&template["metadata"][part]).unwrap_or_default();
             if old != *new {
-                changes.push(format!("claim {name} {part} {}", difference(&old.into(), &new.clone().into())));
+                changes.push(format!(
+                    "volume claim template {name} {part} {}",
+                    difference(&old.into(), &new.clone().into())
+                ));
             }
         }
     }
@@ -78,7 +86,7 @@ fn text(value: &Value) -> String {
     labels::text_of(value).filter(|text| !text.is_empty()).unwrap_or_else(|| "(none)".into())
 }
 
-/// As in "-app=web +name=web".
+/// Lists the terms that are removed and added, as in "-app=web +name=web".
 fn difference(old: &Selector, new: &Selector) -> String {
     let only_in = |one: &Selector, other: &Selector, sign: char| {
         let terms = one.terms().filter(|term| other.terms().all(|theirs| theirs != *term));
@@ -92,17 +100,19 @@ fn difference(old: &Selector, new: &Selector) -> String {
     if terms.is_empty() { "written differently".into() } else { terms.join(" ") }
 }
 
+/// Whether a change to the pod template replaces any pods. It does not under `OnDelete`, or with zero replicas.
 fn rolls_by_itself(workload: &Value) -> bool {
     workload["spec"]["updateStrategy"]["type"] != "OnDelete" && workload["spec"]["replicas"] != 0
 }
 
+/// Returns the reason for each rollout. A temporary label costs two: one to add it, and one to remove it.
 fn rollouts(planned: &Move) -> Vec<&'static str> {
     let mut rollouts = Vec::new();
     let rolls = rolls_by_itself(&planned.original);
     if rolls && planned.labels_after != planned.labels_before {
         rollouts.push("pod labels");
     } else if rolls && !planned.terms.is_empty() {
-        rollouts.push("placement terms");
+        rollouts.push("affinity terms");
     } else if planned.new_service_name().is_some() && planned.original["spec"]["replicas"] != 0 {
         rollouts.push("serviceName");
     }
@@ -112,11 +122,12 @@ fn rollouts(planned: &Move) -> Vec<&'static str> {
     rollouts
 }
 
-/// What a rollout of it costs. Taking one pod of several at a time is no downtime.
+/// Returns the downtime that a rollout of this workload causes, if any. Replacing several pods one at a time does
+/// not count. A DaemonSet without `maxSurge` is down on each node in turn.
 fn downtime(workload: &Value) -> Option<&'static str> {
     let spec = &workload["spec"];
     let replicas = spec["replicas"].as_u64().unwrap_or(1);
-    // A percentage of the replicas is rounded down.
+    // Kubernetes rounds a percentage in `maxUnavailable` down.
     let count =
         |value: &Value| match value.as_str().and_then(|text| text.strip_suffix('%')?.parse::<u64>().ok()) {
             Some(percent) => Some(replicas.saturating_mul(percent) / 100),
@@ -136,6 +147,7 @@ fn downtime(workload: &Value) -> Option<&'static str> {
     }
 }
 
+/// Predicts whether applying the rendered workload after the migration starts another rollout, and why.
 fn next_apply(planned: &Move, rendered: &Object) -> NextApply {
     let migrated = rendered.with_body(&replacement(planned));
     if !rolls_by_itself(&planned.original) {
@@ -145,17 +157,19 @@ fn next_apply(planned: &Move, rendered: &Object) -> NextApply {
     } else if labels_after_next_apply(planned, Some(rendered)) != planned.labels_after {
         NextApply::Rolls("pod labels")
     } else if Consumer::selectors_of(rendered) != Consumer::selectors_of(&migrated) {
-        NextApply::Rolls("placement terms")
+        NextApply::Rolls("affinity terms")
     } else {
         NextApply::Keeps
     }
 }
 
-/// Whether the render says something new in its template, or takes back what the last apply said.
+/// Whether applying the render changes the pod template, by setting a new value or by removing a field that the last
+/// apply set.
 fn changes_the_pod_spec(planned: &Move, rendered: &Object) -> bool {
     let comparable = |workload: &Value| {
         let mut template = workload["spec"]["template"].clone();
-        // The labels and the placement terms are compared apart, and the server fills in `restartPolicy`.
+        // `next_apply` compares the labels and the affinity and topology spread terms separately. `restartPolicy` is
+        // left out because the API server fills it in.
         let terms = Consumer::readable_in(&rendered.with_body(workload))
             .into_iter()
             .map(|term| Path(term.path.0[2..].to_vec()))
@@ -171,8 +185,10 @@ fn changes_the_pod_spec(planned: &Move, rendered: &Object) -> bool {
         || Applied::of(&rendered.with_body(&planned.original)).is_some_and(takes_back)
 }
 
-/// A migration leaves the old labels on the pods, and the next apply takes off those that it no longer has.
-/// With no render, those are taken to be the keys that left the selector.
+/// Predicts the pod labels after the next apply. A migration leaves old labels on the pods, and the next apply
+/// removes those that the render no longer has. Labels that somebody other than the applier added stay.
+///
+/// Without a render, the apply is assumed to remove the keys that the migration took out of the selector.
 pub(super) fn labels_after_next_apply(planned: &Move, rendered: Option<&Object>) -> Labels {
     let mut labels = planned.labels_after.clone();
     let Some(rendered) = rendered else {

@@ -1,32 +1,36 @@
-//! Finds, in an operator's log or status, the selectors that the API server refused it.
+//! Finds the `field is immutable` errors in an operator's log or status, and extracts the selectors that the
+//! operator tried to set. This is the input of `migrate --from-errors`.
 
 use std::collections::{BTreeMap, HashSet};
 
 use super::wanted::{MIGRATABLE, WantedSelector, parse_selector, unescaped};
 use crate::model::Selector;
 
-/// As in `Deployment.apps "web" is invalid: spec.selector: Invalid value: {…}: field is immutable`, once
-/// its spaces are gone.
+/// This and the next two constants are pieces of the following error, with its whitespace removed: `Deployment.apps
+/// "web" is invalid: spec.selector: Invalid value: {…}: field is immutable`.
 const AFTER_NAME: &str = "\"isinvalid:";
 const BEFORE_SELECTOR: &str = "spec.selector:Invalidvalue:";
 const AFTER_SELECTOR: &str = "}:fieldisimmutable";
-/// A StatefulSet's error names neither the field nor its value.
+/// A piece of the error for a StatefulSet, which names neither the changed field nor its value.
 const OF_A_STATEFUL_SET: &str = "updatestostatefulsetspec";
 
 #[derive(Default)]
 pub struct LoggedErrors {
-    /// In the order of their names, so that a longer log of the same errors gives the same migration.
+    /// The last selector that the log has for each workload. They are sorted by name, so that a longer log of the
+    /// same errors gives the same migration.
     pub wanted: Vec<WantedSelector>,
     /// Objects with an error about an immutable field from which no selector can be taken.
     pub unusable: Vec<String>,
-    /// Workloads for which one selector was asked, and later another.
+    /// Workloads for which the log has one selector, and later a different one.
     pub changing: Vec<String>,
-    /// Those for which an earlier one comes back, as when each is for a namespace of its own.
+    /// Workloads for which the log returns to an earlier selector. That suggests workloads of the same name in
+    /// different namespaces.
     pub conflicting: Vec<String>,
 }
 
 impl LoggedErrors {
-    /// The API server's error names no namespace, but the line that logs it may. Those of another are left out.
+    /// Extracts the errors about workloads in `namespace` from a log. The API server's error names no namespace, but
+    /// the rest of the log line may. Lines that name only other namespaces are skipped.
     pub fn read(text: &str, namespace: &str) -> Self {
         let lines =
             text.lines().filter(|line| namespaces_in(line).is_none_or(|named| named.contains(&namespace)));
@@ -63,8 +67,8 @@ impl LoggedErrors {
     }
 }
 
-/// Those that a line with an error names before it, as in `"namespace":"shop"`, `namespace=shop` or `shop/web`.
-/// `None` if it names none.
+/// Returns the namespaces that a log line names before or after its error, as in `"namespace":"shop"`,
+/// `namespace=shop` or `shop/web`. Returns `None` if the line has no error or names no namespace.
 fn namespaces_in(line: &str) -> Option<Vec<&str>> {
     let (start, end) = (line.find(" is invalid")?, line.rfind("immutable").unwrap_or(line.len()));
     let is_in_a_word = |character: char| character.is_ascii_alphanumeric() || "-_./".contains(character);
@@ -84,8 +88,10 @@ fn namespaces_in(line: &str) -> Option<Vec<&str>> {
         .filter(|named| !named.is_empty())
 }
 
+/// Parses the selector that an error quotes just before `field is immutable`.
 fn refused_selector(error: &str) -> Option<Selector> {
-    // Other faults of the same object may come first, and quote the selector too.
+    // Other errors about the same object may come first and quote a selector too, so search backwards from
+    // `field is immutable`.
     let end = error.find(AFTER_SELECTOR)?;
     parse_selector(error[..=end].rsplit_once(BEFORE_SELECTOR)?.1).ok()
 }

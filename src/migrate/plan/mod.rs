@@ -1,8 +1,12 @@
-//! Plans the move of running workloads to new selectors. `migrate::run` carries it out.
+//! Plans how running workloads get new selectors. This module does no I/O; `migrate::run` carries the plan out.
 //!
-//! The consumers first take selectors that hold for the old pods and the new alike. Then each
-//! workload is deleted without its pods and created again, adopts them, and replaces them by its own
-//! rollout strategy. Last, the consumers take their final selectors.
+//! First, each *consumer* (a Service, PodDisruptionBudget or policy that selects the pods) gets a selector that
+//! matches both the old and the new pods. Then each workload is deleted without its pods and created again. The new
+//! workload adopts the pods and replaces them by its own rollout strategy. Last, the consumers get their final
+//! selectors.
+//!
+//! When `app=web` becomes `app=shop`, no Service selector matches both the old and the new pods. The pods then carry
+//! a temporary *bridge* label, and the Service selects on that label during the migration.
 
 mod git_ops;
 pub mod handover;
@@ -40,9 +44,9 @@ pub use stateful::{ordinal_in, refuse_unless_expandable};
 pub use steps::MigrationStep;
 pub use wanted::WantedSelector;
 
-/// Of a migration's writes. The webhook knows them by it, and lets them through.
+/// The field manager of a migration's writes. The webhook recognizes those writes by it, and lets them through.
 pub const FIELD_MANAGER: &str = "selector-guard";
-/// The keys of the temporary labels begin with this.
+/// The start of the key of each bridge label: a temporary label that the old and the new pods have in common.
 pub const BRIDGE_PREFIX: &str = "selector-guard.dev/bridge-";
 
 /// Why a migration is not begun, or cannot go on.
@@ -51,71 +55,86 @@ pub struct Refusal {
     pub help: &'static str,
 }
 
-/// What is refused unless it is asked for.
+/// The risks that the user has agreed to. Without that agreement, the migration is refused.
 #[derive(Clone, Copy, Default)]
 pub struct Consent<'c> {
+    /// The objects named with `--accept` or in `spec.accept`.
     pub accepted: &'c [Accept],
+    /// `--allow-overlap`: a new selector may also match another workload's pods.
     pub to_overlap: bool,
+    /// `--expand-claims`: a StatefulSet's PersistentVolumeClaims may grow.
     pub to_expand_claims: bool,
 }
 
-/// All that is needed to finish, even when a workload no longer exists. A journal holds one.
+/// The plan of a migration. It is stored in the journal, and has everything that is needed to finish the migration,
+/// even while a workload is deleted.
 #[derive(Default, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Migration {
     pub moves: Vec<Move>,
     pub switches: Vec<Switch>,
-    /// The consumers that may lose their pods, which the user has accepted.
+    /// The objects, such as Services, for which no safe selector exists and which the user has named with
+    /// `--accept`. They are not edited, and may lose their pods.
     #[serde(skip)]
     pub left_alone: Vec<Id>,
 }
 
-/// One workload's change of selector, or of another immutable field. The first journals lack the fields that have a default.
+/// One workload's change of selector, or of another immutable field. Journals written by older versions lack the
+/// fields that are marked `#[serde(default)]`.
 #[derive(Clone, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct Move {
     pub id: Id,
+    /// The running selector.
     pub from: Selector,
+    /// The new selector.
     pub to: Selector,
+    /// The pod template's labels before the migration.
     pub labels_before: Labels,
+    /// The pod template's labels after the migration.
     pub labels_after: Labels,
-    /// Carried by its pods meanwhile, where no other label identifies the old and the new ones.
+    /// Temporary labels that the pods carry during the migration. Empty unless a Service or the like has no other
+    /// way to select both the old and the new pods.
     pub bridge: Labels,
-    /// The claim templates' new metadata.
+    /// A StatefulSet's rendered volume claim templates, if their labels or annotations change.
     pub claims: Vec<Claim>,
-    /// New values for the selectors inside its template, by JSON pointer.
+    /// New selectors for the affinity and topology spread terms in the workload's pod template, by JSON pointer.
     pub terms: BTreeMap<String, Value>,
-    /// The object as it was last seen before its deletion.
+    /// The workload as it was last read before its deletion.
     pub original: Value,
-    /// Who managed its fields before the migration touched any.
+    /// The workload's `metadata.managedFields` from before the migration. The last step restores them.
     pub managed_fields: Value,
     /// A StatefulSet's new `serviceName` and `podManagementPolicy`, by path.
     #[serde(default)]
     pub fields: BTreeMap<String, Value>,
-    /// The new sizes of the claim templates that grow, by name.
+    /// The new storage size of each volume claim template that grows, by the template's name.
     #[serde(default)]
     pub claim_sizes: BTreeMap<String, Value>,
-    /// The Service of the new `serviceName`, if only the render has it yet.
+    /// The Service that the new `serviceName` names, if it is in the render but not yet in the cluster.
     #[serde(default)]
     pub governing_service: Option<Value>,
-    /// Its retention policy deletes its claims along with it, so that is suspended for its deletion.
+    /// Whether the StatefulSet has `whenDeleted: Delete` as its PVC retention policy. The migration sets that to
+    /// `Retain` before it deletes the StatefulSet, and the replacement gets `Delete` back.
     #[serde(default)]
     pub deletes_its_claims: bool,
-    /// Another workload would adopt its orphans, so they are [handed over](handover) instead.
+    /// Whether another workload's selector matches this workload's pods, so that it would adopt them as orphans. If
+    /// so, the pods are [handed over](handover) instead of being orphaned.
     #[serde(default)]
     pub has_rivals: bool,
-    /// A Service is waiting for labels that the pods can be given at once.
+    /// Whether to add the new labels to the running pods before the workload is recreated. This is done when a
+    /// Service already asks for those labels, and no existing label has to change.
     #[serde(default)]
     pub labels_pods_first: bool,
     #[serde(default)]
     pub deletion: Deletion,
 }
 
-/// Who has deleted a workload that is gone. The migration creates again only what it has deleted itself.
+/// Who deleted a workload, if anyone did. The migration only recreates a workload that it deleted itself.
 #[derive(Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub enum Deletion {
-    /// The journal is from a release that did not record this. It is worked out from the steps that are done.
+    /// The journal was written by an older version that did not record this. Reading the journal works the value out
+    /// from the steps that are done.
     #[default]
     Unrecorded,
     NotBegun,
@@ -123,23 +142,29 @@ pub enum Deletion {
     BySomebodyElse,
 }
 
-/// One consumer's way from its old selector to its new one.
+/// The planned edits to one selector of a Service, PodDisruptionBudget or policy. Its value goes from `before`,
+/// through `restored` (if any) and `meanwhile`, to `after`.
 #[derive(Clone, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct Switch {
     pub id: Id,
+    /// The JSON pointer of the field, such as `/spec/selector`. It points at a whole list of peers if peers are
+    /// added.
     pub pointer: String,
     pub before: Value,
-    /// For a Service that is cut off from the running pods, the selector that wins them back.
+    /// For a Service that a failed upgrade has disconnected from the running pods, the selector that reconnects it.
     #[serde(default)]
     pub restored: Option<Value>,
+    /// The value while old and new pods run side by side.
     pub meanwhile: Value,
     pub after: Value,
     pub managed_fields: Value,
 }
 
 impl Migration {
-    /// `live` is the workloads, Pods, consumers and Namespaces in the cluster; `render` may be empty.
+    /// Plans the migration of the `wanted` workloads, or says why it would not be safe. `live` holds the cluster's
+    /// workloads, Pods and Namespaces, and the objects that select pods. `render` is empty if the user gave no
+    /// manifests.
     pub fn plan(
         wanted: &[WantedSelector],
         render: &[Object],
@@ -160,6 +185,7 @@ impl Migration {
 }
 
 impl Move {
+    /// The UID of the original workload, which tells it from its replacement of the same name.
     pub fn uid(&self) -> &str {
         self.original["metadata"]["uid"].as_str().unwrap_or_default()
     }
@@ -168,7 +194,9 @@ impl Move {
         self.fields.get("spec.serviceName")
     }
 
-    /// The labels of one of its pods, revisions or ReplicaSets, brought over to the new selector.
+    /// Returns the labels that one of the workload's pods, ControllerRevisions or ReplicaSets needs in order to
+    /// match the new selector, including any bridge labels. Labels that are not from the pod template, such as
+    /// `pod-template-hash`, are kept.
     pub fn relabelled(&self, labels: &Labels) -> Labels {
         let mut labels = labels.clone();
         labels.retain(|key, _| self.labels_after.contains_key(key) || !self.labels_before.contains_key(key));
@@ -178,7 +206,8 @@ impl Move {
         self.to.satisfied_by(&labels, &self.labels_after)
     }
 
-    /// No label changes its value or goes, so the new ones can be given while the old controller runs.
+    /// Whether pod labels are only added, and the old selector still matches the result, as when `app=web` becomes
+    /// `app=web,team=a`. If so, the pods can be relabelled while the old workload still owns them.
     pub fn only_adds_labels(&self) -> bool {
         self.from.matches(&self.labels_after)
             && self.labels_before.iter().all(|(key, value)| self.labels_after.get(key) == Some(value))

@@ -1,10 +1,12 @@
-//! Works out each workload's move, and refuses those that are not safe.
+//! Works out what changes for each workload (its [`Move`]), and refuses workloads that cannot be migrated safely.
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 
 use super::{Consent, Deletion, Move, Refusal, WantedSelector, has_rolled_out, stateful, unavailable_pods};
 use crate::model::{Consumer, Labels, Object, Record, Selector};
 
+/// Returns a move for each wanted workload whose selector or other immutable fields differ from the running ones. A
+/// workload that is not running is skipped if it comes from a render, and refused if the user or a log named it.
 pub fn plan(
     wanted: &[WantedSelector],
     render: &[Object],
@@ -38,7 +40,8 @@ pub fn plan(
         let governing_service = stateful::missing_service(&changes, object, render, &live);
         let (from, labels_before) =
             (running.selector.unwrap_or_default(), running.pod_labels.unwrap_or_default());
-        // Only the labels that something selects on: a version label must wait for its image.
+        // Take over only those rendered pod labels that some selector uses. A label such as `version=2` must wait
+        // for the apply that also brings the new image.
         let rendered =
             asked.rendered.as_ref().and_then(|record| record.pod_labels.clone()).unwrap_or_default();
         let is_selected_on = |key: &str| selected_on.contains(key) || from.has_key(key);
@@ -71,29 +74,33 @@ pub fn plan(
     Ok(moves)
 }
 
+/// Refuses a workload that is being deleted, is paused, or has not finished a rollout.
 fn refuse_unless_ready(asked: &WantedSelector, object: &Object) -> Result<(), Refusal> {
     let refuse = |why: &str, help| Err(Refusal { reason: format!("{} {why}", asked.id), help });
     let body = object.body();
     let (spec, status) = (&body["spec"], &body["status"]);
     if object.has("metadata.deletionTimestamp") {
-        return refuse("is being deleted", "if an earlier migration was cut off, run that again");
+        return refuse(
+            "is being deleted",
+            "if an earlier migration was interrupted, run its command again to finish it",
+        );
     }
     if spec["paused"] == true {
         return refuse(
             "has its rollout paused",
-            "resume it with `kubectl rollout resume`, and let it finish",
+            "resume it with `kubectl rollout resume`, let the rollout finish, and run this again",
         );
     }
     let is_held_at_partition = spec["updateStrategy"]["type"] == "RollingUpdate"
         && status["currentRevision"] != status["updateRevision"];
-    if let Err(state) = has_rolled_out(&body, unavailable_pods(&body)).and(if is_held_at_partition {
-        Err("pods of two revisions".into())
-    } else {
-        Ok(())
-    }) {
+    let mut rollout = has_rolled_out(&body, unavailable_pods(&body));
+    if rollout.is_ok() && is_held_at_partition {
+        rollout = Err("its pods are on two different revisions".into());
+    }
+    if let Err(state) = rollout {
         return refuse(
             &format!("has a rollout under way: {state}"),
-            "let it finish, or undo it, and run this again",
+            "let the rollout finish or undo it, and run this again",
         );
     }
     Ok(())

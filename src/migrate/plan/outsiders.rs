@@ -1,5 +1,8 @@
-//! Consumers of the moving pods that the render lacks. No later apply changes those, so one that selects
-//! on an old label loses the pods as soon as that label goes.
+//! Finds the *outsiders*: Services, PodDisruptionBudgets and policies that select the migrated pods but are not in
+//! the render.
+//!
+//! Applying the render never updates an outsider. So a hand-made Service that selects `tier=front` loses its pods as
+//! soon as an apply removes that label, and the plan has to warn about that.
 
 use indexmap::{IndexMap, IndexSet};
 
@@ -9,17 +12,21 @@ use crate::baseline::{Namespaces, namespace_labels};
 use crate::model::{Consumer, Id, Labels, Object, Selector};
 use crate::selection::{Effect, Relabelling};
 
+/// An object outside the render that selects the pods of a migrated workload.
 pub struct Outsider {
     pub id: Id,
-    /// The workloads whose pods it selects after the migration.
+    /// The migrated workloads whose pods the object selects after the migration.
     pub selects: Vec<Id>,
-    /// The migration edits it.
+    /// Whether the migration edits the object's selector.
     pub is_switched: bool,
-    /// Its terms that the pods no longer meet after the next apply.
+    /// The terms of the object's selector, such as `tier=front`, that the pods stop matching at the next apply.
+    /// Empty if the object keeps its pods.
     pub loses_on: Selector,
 }
 
 impl Migration {
+    /// Returns the live objects outside the render that select a migrated workload's pods, and says for each what
+    /// the next apply will do to it.
     pub fn outsiders(&self, render: &[Object], live: &[Object]) -> Vec<Outsider> {
         let rendered: IndexMap<_, _> = render.iter().map(|object| (&object.id, object)).collect();
         let namespaces = namespace_labels(live.iter());
@@ -28,7 +35,8 @@ impl Migration {
             .iter()
             .map(|planned| (planned, labels_after_next_apply(planned, rendered.get(&planned.id).copied())))
             .collect();
-        // With no render, the next upgrade of a Helm release changes its Services together with its pods.
+        // Without a render, objects of the same Helm release (or other owner) as a migrated workload are not
+        // outsiders, because the release's next upgrade changes its Services together with its pods.
         let moving: IndexSet<_> = self.moves.iter().map(|planned| &planned.id).collect();
         let workloads = live.iter().filter(|object| render.is_empty() && moving.contains(&object.id));
         let releases: IndexSet<_> = workloads.filter_map(Object::owner).collect();
@@ -47,23 +55,30 @@ impl Migration {
             let mut body = None;
             for switch in self.switches.iter().filter(|switch| switch.id == object.id) {
                 let field = body.get_or_insert_with(|| object.body()).pointer_mut(&switch.pointer);
-                field.into_iter().for_each(|field| *field = switch.after.clone());
+                if let Some(field) = field {
+                    *field = switch.after.clone();
+                }
                 outsider.is_switched = true;
             }
             let switched = body.map(|body| object.with_body(&body));
             for consumer in Consumer::readable_in(switched.as_ref().unwrap_or(object)) {
                 for (planned, next_labels) in &futures {
-                    outsider.look_at(&consumer, planned, next_labels, &namespaces);
+                    outsider.record_selector(&consumer, planned, next_labels, &namespaces);
                 }
             }
-            outsiders.extend((!outsider.selects.is_empty()).then_some(outsider));
+            if !outsider.selects.is_empty() {
+                outsiders.push(outsider);
+            }
         }
         outsiders
     }
 }
 
 impl Outsider {
-    fn look_at(
+    /// Records whether one of this object's selectors matches the migrated workload's pods, and which of its terms
+    /// fail once the pods have `next_labels`. Terms on labels that are set at run time, such as `role=primary`, are
+    /// ignored.
+    fn record_selector(
         &mut self,
         consumer: &Consumer,
         planned: &Move,

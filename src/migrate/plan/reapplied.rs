@@ -1,18 +1,20 @@
-//! The final selector of a Service that somebody has changed while it was on the temporary label.
+//! Works out the final selector of a Service that somebody changed while it selected on the temporary bridge label.
 //!
-//! `kubectl apply` merges its selector into the one that it finds, so the Service comes to ask for `app=shop` and the
-//! temporary label together. No later apply would take that label off.
+//! `kubectl apply` merges the applied selector into the live one, so the Service ends up asking for both `app=shop`
+//! and the temporary label. No later apply would remove that label, so the migration has to.
 
 use serde_json::{Map, Value};
 
 use super::{BRIDGE_PREFIX, Switch};
 
-/// The planned final value, with the changes that `now` has made to the interim one. A change back to the old value
-/// is not kept, since no pod will have that.
+/// Returns the planned final selector, plus whatever somebody else has changed in the live selector, `now`, and
+/// without any bridge label. A change back to the old value is not kept, because no pod will have that value.
 pub fn without_the_bridge(switch: &Switch, now: &Value) -> Value {
     merged(&switch.before, &switch.meanwhile, now, &switch.after)
 }
 
+/// Merges key by key. Where `now` still has the value of `meanwhile` or `before`, the result has the value of
+/// `after`. Elsewhere it has the value of `now`.
 fn merged(before: &Value, meanwhile: &Value, now: &Value, after: &Value) -> Value {
     if now == meanwhile || now == before {
         return after.clone();

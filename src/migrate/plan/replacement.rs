@@ -1,4 +1,5 @@
-//! What a workload's own fields say: the object that replaces it, and whether its rollout is done.
+//! Builds the object that replaces a deleted workload, and tells from a workload's status whether its rollout is
+//! done.
 
 use serde_json::{Map, Value, json};
 
@@ -6,7 +7,8 @@ use super::Move;
 use crate::model::PinMark;
 use crate::yaml::{Path, Step};
 
-/// The original, with nothing changed but the immutable fields and what they need.
+/// Returns the workload to create in place of the original. Only the immutable fields change, with the pod labels
+/// and the affinity and topology spread terms that depend on them. The image, the replica count and the rest stay.
 pub fn replacement(planned: &Move) -> Value {
     const KEPT: [&str; 6] = ["name", "namespace", "labels", "annotations", "ownerReferences", "finalizers"];
     let original = &planned.original;
@@ -14,18 +16,19 @@ pub fn replacement(planned: &Move) -> Value {
         .iter()
         .filter_map(|field| Some(((*field).to_owned(), original["metadata"].get(field)?.clone())))
         .collect();
-    // What the webhook pinned is about to be as it was asked for.
-    metadata
-        .values_mut()
-        .filter_map(Value::as_object_mut)
-        .for_each(|map| drop(map.shift_remove(PinMark::KEY)));
+    // The replacement has the selector that was asked for, so it loses the `pinned` label and annotation.
+    for map in metadata.values_mut().filter_map(Value::as_object_mut) {
+        map.shift_remove(PinMark::KEY);
+    }
     let mut object = json!({"apiVersion": "apps/v1", "kind": planned.id.kind, "metadata": metadata, "spec": original["spec"]});
     let labels =
         planned.labels_after.iter().chain(&planned.bridge).map(|(key, value)| (key.clone(), json!(value)));
     Path::dotted("spec.selector").set(&mut object, json!(planned.to));
     Path::dotted("spec.template.metadata.labels").set(&mut object, labels.collect());
     for (pointer, selector) in &planned.terms {
-        object.pointer_mut(pointer).into_iter().for_each(|term| *term = selector.clone());
+        if let Some(term) = object.pointer_mut(pointer) {
+            *term = selector.clone();
+        }
     }
     for (index, claim) in planned.claims.iter().enumerate() {
         let metadata = Path::dotted("spec.volumeClaimTemplates").with(Step::Index(index)).join("metadata");
@@ -43,6 +46,7 @@ pub fn replacement(planned: &Move) -> Value {
             Path::dotted("spec.resources.requests.storage").set(template, size.clone());
         }
     }
+    // The original was saved with `Retain`, which the migration set for the deletion. Restore the user's policy.
     if planned.deletes_its_claims {
         Path::dotted("spec.persistentVolumeClaimRetentionPolicy.whenDeleted")
             .set(&mut object, "Delete".into());
@@ -50,14 +54,16 @@ pub fn replacement(planned: &Move) -> Value {
     object
 }
 
-/// How many of its pods are not available. One that is down for its own reasons, as on a node that has failed, would
-/// otherwise hold a migration up for ever. With no available pod at all, something else is wrong.
+/// Returns how many of the workload's pods are unavailable, which is how many a migration does not wait for.
+/// Otherwise a pod that is down for an unrelated reason, such as a failed node, would block the migration forever.
+///
+/// Returns 0 if no pod is available at all, because then the workload itself is broken.
 pub fn unavailable_pods(workload: &Value) -> i64 {
     let [wanted, _, available, _] = counts(workload);
     if available > 0 { (wanted - available).max(0) } else { 0 }
 }
 
-/// The pods that are wanted, up to date, available and present.
+/// Returns the numbers of pods that are desired, up to date, available and present, in that order.
 fn counts(workload: &Value) -> [i64; 4] {
     let status = &workload["status"];
     let counts = if workload["kind"] == "DaemonSet" {
@@ -74,7 +80,8 @@ fn counts(workload: &Value) -> [i64; 4] {
     counts.map(|count| count.as_i64().unwrap_or(0))
 }
 
-/// As `kubectl rollout status` judges it, but `may_be_unavailable` pods are not waited for. The error says what is outstanding.
+/// Checks whether the workload's rollout is complete, as `kubectl rollout status` does, except that up to
+/// `may_be_unavailable` pods need not be available. The error describes what is still missing, for the user.
 pub fn has_rolled_out(workload: &Value, may_be_unavailable: i64) -> Result<(), String> {
     let (spec, status) = (&workload["spec"], &workload["status"]);
     let count = |value: &Value| value.as_i64().unwrap_or(0);

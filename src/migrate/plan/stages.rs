@@ -1,4 +1,8 @@
-//! The cluster's pods as the translation needs to see them, at each stage of a migration.
+//! Describes the cluster's pods at each stage of a migration, as input for `selection::translate`.
+//!
+//! That function takes a selector that was written for one set of pod labels (`PodSet::rendered`), and adapts it to
+//! the labels that the pods really get (`PodSet::repaired`). A migration asks it three different questions by
+//! filling in those two fields with the old or the new labels.
 
 use std::borrow::Cow;
 
@@ -9,14 +13,16 @@ use crate::baseline::{Namespaces, Snapshot, namespace_labels};
 use crate::model::{Id, Labels, Pods, Selector};
 use crate::selection::PodSet;
 
-pub struct Stages<'s> {
+/// The pods of every workload in the cluster, with the old and new labels of the workloads that are migrated.
+pub struct PodsByStage<'s> {
     snapshot: &'s Snapshot,
     pub namespaces: Namespaces,
-    /// By the workload's id.
+    /// The workloads that are migrated, by id.
     moving: IndexMap<Id, Moving>,
 }
 
-/// A workload that moves, with any bridge labels added to what it has before and after.
+/// A workload that is migrated. If bridge labels are in use, its old labels, its new labels and its pods all have
+/// them.
 struct Moving {
     from: Selector,
     to: Selector,
@@ -26,7 +32,8 @@ struct Moving {
     pods: Option<Pods>,
 }
 
-impl<'s> Stages<'s> {
+impl<'s> PodsByStage<'s> {
+    /// `with_bridges` says whether the pods carry their temporary bridge labels.
     pub fn new(snapshot: &'s Snapshot, moves: &[Move], with_bridges: bool) -> Self {
         let pods: IndexMap<_, _> =
             snapshot.entries.iter().filter_map(|(id, entry)| Some((id, entry.pods.as_ref()?))).collect();
@@ -50,27 +57,32 @@ impl<'s> Stages<'s> {
         }
     }
 
-    /// For a Service that was given the new labels too early: the pods still have the old, as under a pin.
+    /// Returns the pod sets for reconnecting a Service that was given the new labels too early. Its selector is
+    /// written for the new labels, while the pods keep the old ones.
     pub fn today(&self) -> Vec<PodSet<'_>> {
         self.sets(|set, moving| {
             (set.repaired, set.owners) = (Some(&moving.labels_before), vec![&moving.from, &moving.to])
         })
     }
 
-    /// For where a consumer ends up: it was written for today's labels, and the pods get the new ones.
+    /// Returns the pod sets for finding a final selector. The running selector is written for the old labels, and
+    /// the pods get the new ones.
     pub fn afterwards(&self) -> Vec<PodSet<'_>> {
         self.sets(|set, moving| {
             (set.rendered, set.owners) = (Some(&moving.labels_before), vec![&moving.to, &moving.from])
         })
     }
 
-    /// For the time in between: its final selector is written for the new labels, and the old pods still run.
+    /// Returns the pod sets for finding the selector to use during the rollout. The final selector is written for
+    /// the new labels, but pods with the old labels are still running.
     pub fn meanwhile(&self) -> Vec<PodSet<'_>> {
         self.sets(|set, moving| {
             set.owners = [&moving.from, &moving.to].into_iter().chain(&moving.bridges).collect()
         })
     }
 
+    /// Returns a pod set for everything that is running. A migrated workload's set starts out with the new labels as
+    /// both `rendered` and `repaired`, and is then passed to `adjust`.
     fn sets<'a>(&'a self, adjust: impl Fn(&mut PodSet<'a>, &'a Moving)) -> Vec<PodSet<'a>> {
         let mut sets = Vec::new();
         for (id, entry) in &self.snapshot.entries {
@@ -84,7 +96,9 @@ impl<'s> Stages<'s> {
                     (Some(&moving.labels_after), Some(&moving.labels_after), true);
                 adjust(&mut set, moving);
             }
-            sets.extend(set.is_running().then_some(set));
+            if set.is_running() {
+                sets.push(set);
+            }
         }
         sets
     }

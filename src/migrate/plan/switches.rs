@@ -1,10 +1,12 @@
-//! Plans the changes to every consumer in the cluster, and the bridge labels that they need.
+//! Plans the edits to every selector in the cluster that matches the migrated pods: those of Services,
+//! PodDisruptionBudgets and policies, and the affinity and topology spread terms of the migrated workloads. It also
+//! decides which workloads need a temporary bridge label. `route.rs` chooses each single selector.
 
 use indexmap::{IndexMap, IndexSet};
 use serde_json::{Value, json};
 
-use super::route::{Blocked, Leg, Rendered, Router};
-use super::stages::Stages;
+use super::route::{Blocked, PlannedSelector, RenderedSelector, SelectorChooser};
+use super::stages::PodsByStage;
 use super::{BRIDGE_PREFIX, Move, Refusal, Switch};
 use crate::baseline::Snapshot;
 use crate::input::Accept;
@@ -14,8 +16,11 @@ use crate::selection::{
 };
 use crate::yaml::Path;
 
-/// Gives the moves their bridge labels, and the new values of the terms in their own templates. Also returns
-/// the accepted consumers that are left as they are.
+/// Returns the selector edits, and the objects that are left unchanged because no selector is safe and the user
+/// accepted that. Also fills in `bridge`, `terms` and `labels_pods_first` of the moves.
+///
+/// The first attempt uses no bridge labels. If some selector turns out to need one, the labels are assigned and
+/// everything is planned again.
 pub fn plan(
     moves: &mut [Move],
     render: &[Object],
@@ -28,36 +33,40 @@ pub fn plan(
         return Ok(first.apply_to(moves));
     }
     for carriers in first.bridges {
-        let mut carrying: Vec<_> =
-            moves.iter_mut().filter(|planned| carriers.contains(&planned.id)).collect();
+        let carrying: Vec<_> = moves.iter_mut().filter(|planned| carriers.contains(&planned.id)).collect();
         let uids: Vec<_> = carrying.iter().map(|planned| planned.uid()).collect();
         let key = format!("{BRIDGE_PREFIX}{}", short_hash(&json!(uids), 8));
-        carrying.iter_mut().for_each(|planned| drop(planned.bridge.insert(key.clone(), "true".into())));
+        for planned in carrying {
+            planned.bridge.insert(key.clone(), "true".into());
+        }
     }
     Ok(attempt(moves, render, live, snapshot, accepted, false)?.apply_to(moves))
 }
 
+/// The result of one pass over all the selectors in the cluster.
 #[derive(Default)]
 struct Attempt {
     switches: Vec<Switch>,
-    /// For a moving workload's own template: a JSON pointer and its new value.
+    /// The edits to affinity and topology spread terms in migrated workloads: the workload, a JSON pointer and the
+    /// new value.
     terms: Vec<(Id, String, Value)>,
-    /// Groups of workloads that each need a bridge label in common.
+    /// Each group of workloads that one selector covers, and that needs a bridge label in common.
     bridges: IndexSet<Vec<Id>>,
-    /// The workloads from whose pods a Service is cut off today.
+    /// The workloads whose Service selects none of their running pods, because it already asks for the new labels.
     cut_off: IndexSet<Id>,
     left_alone: Vec<Id>,
 }
 
 impl Attempt {
+    /// Stores the results that belong to workloads in their moves, and returns the rest.
     fn apply_to(self, moves: &mut [Move]) -> (Vec<Switch>, Vec<Id>) {
         for (id, pointer, value) in self.terms {
-            moves
-                .iter_mut()
-                .filter(|planned| planned.id == id)
-                .for_each(|planned| drop(planned.terms.insert(pointer.clone(), value.clone())));
+            for planned in moves.iter_mut().filter(|planned| planned.id == id) {
+                planned.terms.insert(pointer.clone(), value.clone());
+            }
         }
-        // An operator puts its Service's selector back, so the pods meet it halfway where they can.
+        // An operator may set its Service back to the new selector right after the migration has reconnected it. So
+        // where possible the running pods get the new labels early, and then match either selector.
         for planned in moves {
             planned.labels_pods_first = self.cut_off.contains(&planned.id) && planned.only_adds_labels();
         }
@@ -65,6 +74,8 @@ impl Attempt {
     }
 }
 
+/// Plans every selector once. With `may_bridge`, a selector that needs a bridge label is noted in the result.
+/// Without it, that selector is treated like any other for which there is no safe value.
 fn attempt(
     moves: &[Move],
     render: &[Object],
@@ -73,12 +84,13 @@ fn attempt(
     accepted: &[Accept],
     may_bridge: bool,
 ) -> Result<Attempt, Refusal> {
-    // A bridge label is gone in the end, so no final selector may rest on one.
-    let (lasting, bridged) = (Stages::new(snapshot, moves, false), Stages::new(snapshot, moves, true));
+    // Bridge labels are removed at the end, so only the interim selectors may use them.
+    let (lasting, bridged) =
+        (PodsByStage::new(snapshot, moves, false), PodsByStage::new(snapshot, moves, true));
     let namespaces = &lasting.namespaces;
     let pod_labels = render.iter().filter_map(|object| Some((&object.id, object.pod_labels()?))).collect();
     let mut planner = Planner {
-        router: Router {
+        chooser: SelectorChooser {
             today: PodIndex::new(lasting.today(), namespaces),
             afterwards: PodIndex::new(lasting.afterwards(), namespaces),
             meanwhile: PodIndex::new(bridged.meanwhile(), namespaces),
@@ -99,22 +111,27 @@ fn attempt(
 }
 
 struct Planner<'p> {
-    router: Router<'p>,
+    chooser: SelectorChooser<'p>,
     moves: &'p [Move],
     render: IndexMap<&'p Id, &'p Object>,
     pod_labels: &'p IndexMap<&'p Id, Labels>,
+    /// The Services' selectors at each stage. An Istio subset chooses among the pods of a Service, so Services are
+    /// planned first.
     services_afterwards: HostServices,
     services_meanwhile: HostServices,
-    /// One of these that no selector will do for is left as it is.
+    /// The objects named with `--accept`. If no selector is safe for one of them, it is left unchanged and the
+    /// migration goes ahead.
     accepted: &'p [Accept],
     may_bridge: bool,
     attempt: Attempt,
 }
 
 impl<'p> Planner<'p> {
+    /// Plans the edits to all the selectors of one live object.
     fn plan_object(&mut self, object: &Object) -> Result<(), Refusal> {
         let running = Consumer::selectors_of(object);
-        // Lists of peers are matched by position, which only means something while they keep their length.
+        // Running and rendered selectors are paired by path, which includes a peer's position in its list. So the
+        // render is only used if it has exactly the same paths.
         let rendered = self
             .render
             .get(&object.id)
@@ -129,7 +146,8 @@ impl<'p> Planner<'p> {
                 running: vec![Selection::of(&consumer, home)],
                 ..ConsumerRequest::new(&consumer, home)
             };
-            // Only the selector is written, so one that is meant for other namespaces cannot be taken.
+            // The migration writes only the pod selector. It cannot use a rendered one that belongs with other
+            // namespaces or another rule.
             let rendered = rendered.as_ref().and_then(|rendered| rendered.get(&path)).filter(|rendered| {
                 rendered.namespaces == consumer.namespaces && rendered.rule == running[&path].rule
             });
@@ -139,16 +157,19 @@ impl<'p> Planner<'p> {
                 continue;
             }
             let restoration =
-                object.kind.is("", "Service").then(|| self.router.restoration(&current)).flatten();
+                if object.kind.is("", "Service") { self.chooser.restoration(&current) } else { None };
             if let Some((selector, workloads)) = restoration {
-                // From here on it is planned as if it had the restored selector, and its present one were rendered.
+                // Plan the rest as if the Service already had the restored selector. Its present selector, which
+                // asks for the new labels, serves as the rendered one if the render has none.
                 rendered = rendered.or(Some(current.rendered.clone()));
                 restored = Some(consumer.write(&selector));
                 (current.rendered, current.running[0].selector) = (selector.clone(), selector);
                 self.attempt.cut_off.extend(workloads);
             }
             match self.route(&consumer, current, rendered, restored.is_some()) {
-                Ok(legs) => routes.extend(legs.map(|legs| (consumer, legs))),
+                Ok(planned_selectors) => {
+                    routes.extend(planned_selectors.map(|planned_selectors| (consumer, planned_selectors)))
+                }
                 Err(Blocked::NeedsBridge(carriers)) if self.may_bridge => {
                     self.attempt.bridges.insert(carriers);
                 }
@@ -165,20 +186,22 @@ impl<'p> Planner<'p> {
         Ok(())
     }
 
-    fn in_render(&self, selector: Option<Selector>) -> Option<Rendered<'p>> {
-        selector.map(|selector| Rendered { selector, pod_labels: self.pod_labels })
+    fn in_render(&self, selector: Option<Selector>) -> Option<RenderedSelector<'p>> {
+        selector.map(|selector| RenderedSelector { selector, pod_labels: self.pod_labels })
     }
 
-    /// Another workload's template is left to its own next release, since changing it restarts its pods.
+    /// Plans the edit to an affinity or topology spread term in a migrated workload's pod template. A term in any
+    /// other workload is left for that workload's next release, because editing it would restart those pods.
     fn plan_term(&mut self, consumer: &Consumer, current: ConsumerRequest, rendered: Option<Selector>) {
         let Some(own) = self.moves.iter().find(|planned| planned.id == consumer.object.id) else { return };
         let context = Context::of_own_labels(consumer, Some((&own.labels_before, &own.labels_after)));
         let current = ConsumerRequest { context, ..current };
-        // While the old labels stay on the pods the term still holds, and it is not worth a rollout of its own.
+        // Use the render's term only if the pods are replaced anyway. Otherwise the labels stay as they are and the
+        // running term still works, so changing it is not worth a rollout.
         let rolls_out_anyway = own.labels_after != own.labels_before;
         let rendered =
             rendered.filter(|rendered| rolls_out_anyway && rendered.keys().all(|key| current.can_use(key)));
-        let after = self.router.destination(&current, self.in_render(rendered));
+        let after = self.chooser.destination(&current, self.in_render(rendered));
         if let Some(after) = after.ok().filter(|after| after.selector != current.rendered) {
             self.attempt.terms.push((
                 own.id.clone(),
@@ -188,14 +211,14 @@ impl<'p> Planner<'p> {
         }
     }
 
-    /// What it has meanwhile and afterwards. `None` if it is not touched.
+    /// Returns the interim and the final value of one selector, in that order. Returns `None` if it needs no edit.
     fn route(
         &mut self,
         consumer: &Consumer,
         mut current: ConsumerRequest,
         rendered: Option<Selector>,
         is_restored: bool,
-    ) -> Result<Option<[Leg; 2]>, Blocked> {
+    ) -> Result<Option<[PlannedSelector; 2]>, Blocked> {
         let mut context = Context::default();
         if let Some(service) = consumer.host_service(consumer.object.id.namespace.as_deref()) {
             let (Some(afterwards), Some(meanwhile)) =
@@ -208,8 +231,8 @@ impl<'p> Planner<'p> {
         if current.rendered.is_empty() {
             return Ok(None);
         }
-        let after = self.router.destination(&current, self.in_render(rendered))?;
-        let meanwhile = self.router.interim(&current, &after, context)?;
+        let after = self.chooser.destination(&current, self.in_render(rendered))?;
+        let meanwhile = self.chooser.interim(&current, &after, context)?;
         if consumer.object.kind.is("", "Service") {
             self.services_afterwards.insert(
                 &consumer.object.id,
@@ -222,28 +245,35 @@ impl<'p> Planner<'p> {
                 meanwhile.selector.clone(),
             );
         }
-        let legs = [meanwhile, after];
-        let changes = legs.iter().any(|leg| leg.selector != current.rendered || !leg.added_peers.is_empty());
+        let planned_selectors = [meanwhile, after];
+        let changes = planned_selectors
+            .iter()
+            .any(|leg| leg.selector != current.rendered || !leg.added_peers.is_empty());
         if changes && consumer.is_immutable {
             return Err(Blocked::Immutable);
         }
         if changes && consumer.form.names_a_cluster(&consumer.written) {
             return Err(Blocked::NamesACluster);
         }
-        Ok((changes || is_restored).then_some(legs))
+        Ok((changes || is_restored).then_some(planned_selectors))
     }
 }
 
-/// One switch for each selector. Where peers are added to a list, one for that whole list.
-fn switches_for(object: &Object, routes: &[(Consumer, [Leg; 2])]) -> Result<Vec<Switch>, Refusal> {
+/// Turns the planned selectors of one object into edits, one for each selector. If peers are added to a list, the
+/// whole list becomes a single edit.
+fn switches_for(
+    object: &Object,
+    routes: &[(Consumer, [PlannedSelector; 2])],
+) -> Result<Vec<Switch>, Refusal> {
     let mut bodies = Vec::new();
     let mut grown = IndexSet::new();
+    // Stage 0 is the interim selector, and stage 1 the final one.
     for stage in 0..2 {
         let mut body = if routes.is_empty() { Value::Null } else { object.body() };
         let mut added = AddedPeers::default();
-        for (consumer, legs) in routes {
-            consumer.path.set(&mut body, consumer.write(&legs[stage].selector));
-            if !added.add(consumer, object.id.namespace.as_deref(), &legs[stage].added_peers) {
+        for (consumer, planned_selectors) in routes {
+            consumer.path.set(&mut body, consumer.write(&planned_selectors[stage].selector));
+            if !added.add(consumer, object.id.namespace.as_deref(), &planned_selectors[stage].added_peers) {
                 return Err(refusal(consumer, Blocked::Impossible(None)));
             }
         }
@@ -251,8 +281,8 @@ fn switches_for(object: &Object, routes: &[(Consumer, [Leg; 2])]) -> Result<Vec<
             path.set(&mut body, peer);
             grown.insert(path.parent());
         }
-        if let Some((consumer, _)) =
-            routes.first().filter(|_| !reads_back(&object.with_body(&body), routes, stage))
+        if let Some((consumer, _)) = routes.first()
+            && !reads_back(&object.with_body(&body), routes, stage)
         {
             return Err(refusal(consumer, Blocked::NotAsProved));
         }
@@ -274,47 +304,52 @@ fn switches_for(object: &Object, routes: &[(Consumer, [Leg; 2])]) -> Result<Vec<
     Ok(paths.into_iter().map(switch).collect())
 }
 
-/// Whether each selector, as it was written, is the one that was proved.
-fn reads_back(written: &Object, routes: &[(Consumer, [Leg; 2])], stage: usize) -> bool {
+/// Whether each selector, read back from the edited object, means the same as the one that was planned for this
+/// stage. This guards against a bug in the code that writes selectors.
+fn reads_back(written: &Object, routes: &[(Consumer, [PlannedSelector; 2])], stage: usize) -> bool {
     let selectors = Consumer::selectors_of(written);
-    routes.iter().all(|(consumer, legs)| {
+    routes.iter().all(|(consumer, planned_selectors)| {
         let read =
             selectors.get(&consumer.path.to_string()).map(|read| consumer.form.template_terms(&read.written));
         read.is_some_and(|read| {
-            read.is_within(&legs[stage].selector) && legs[stage].selector.is_within(&read)
+            read.is_within(&planned_selectors[stage].selector)
+                && planned_selectors[stage].selector.is_within(&read)
         })
     })
 }
 
+/// Explains to the user why a selector blocks the migration, and what to do about it.
 fn refusal(consumer: &Consumer, blocked: Blocked) -> Refusal {
     let what = format!("`{}` of {}", consumer.path, consumer.object.id);
     let accept = Accept::option_for(&consumer.object.id);
     match blocked {
         Blocked::Impossible(Some(why)) => Refusal {
             reason: format!(
-                "no selector keeps {what} on the same pods throughout: {why}. `{accept}` leaves it as it is"
+                "no selector keeps {what} on the same pods throughout the migration: {why}. To migrate anyway and leave it unchanged, pass `{accept}`"
             ),
-            help: "first make it as narrow as its workload's own selector",
+            help: "make this selector as narrow as the selector of the workload that it is meant for, and run this again",
         },
         Blocked::Impossible(None) | Blocked::NeedsBridge(_) => Refusal {
             reason: format!(
-                "no selector keeps {what} on the same pods throughout. `{accept}` leaves it as it is"
+                "no selector keeps {what} on the same pods throughout the migration. To migrate anyway and leave it unchanged, pass `{accept}`"
             ),
-            help: "give just the pods that it is meant for a label in common, and select on that first",
+            help: "give the pods that this selector is meant for a label that no other pod has, select on that label, and run this again",
         },
         Blocked::Immutable => Refusal {
             reason: format!(
-                "{what} would have to change, but it is immutable. `{accept}` leaves it as it is"
+                "{what} would have to change, but it is immutable. To migrate anyway and leave it unchanged, pass `{accept}`"
             ),
-            help: "delete it for the time of the migration, and apply it again afterwards",
+            help: "delete the object before the migration, and apply it again afterwards",
         },
         Blocked::NamesACluster => Refusal {
             reason: format!("{what} would have to change, but it names a cluster, which may not be this one"),
-            help: "make it fit both the old and the new labels, or annotate it selector-guard.dev/ignore: \"true\"",
+            help: "make the selector match both the old and the new pod labels, or annotate the object with selector-guard.dev/ignore: \"true\"",
         },
         Blocked::NotAsProved => Refusal {
-            reason: format!("the plan for {what} failed its own check: it is not written as it was proved"),
-            help: "this is a fault in selector-guard; please report it. Nothing was changed",
+            reason: format!(
+                "the plan for {what} failed its own check: the selector that would be written differs from the one that was verified"
+            ),
+            help: "this is a bug in selector-guard; please report it. Nothing was changed",
         },
     }
 }

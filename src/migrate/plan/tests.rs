@@ -1,4 +1,4 @@
-//! The planner, on clusters written by hand.
+//! Tests the migration planner on small made-up clusters, without an API server.
 
 use serde_json::{Value, json};
 
@@ -52,7 +52,7 @@ fn read(items: &[Value]) -> Vec<Object> {
     Stream::read(source, &kinds).unwrap().contents(&kinds).unwrap().objects
 }
 
-/// What each consumer has meanwhile and afterwards, with `BRIDGE` for a bridge label's key.
+/// Returns the interim and the final value of each edited selector, with a bridge label's key shown as `BRIDGE`.
 fn switches(live: &[Value], render: &[Value]) -> Vec<[String; 2]> {
     let migration = planned(live, render).unwrap();
     let bridge = migration.moves[0].bridge.keys().next().map_or("BRIDGE", String::as_str);
@@ -79,7 +79,7 @@ fn a_run_time_label_stays_throughout_whether_or_not_the_render_has_the_service()
 }
 
 #[test]
-fn a_budget_takes_both_values_and_needs_no_bridge() {
+fn a_pod_disruption_budget_takes_both_values_and_needs_no_bridge() {
     let budget = object("policy/v1", "PodDisruptionBudget", "b", &json!({"selector": selector("app=web")}));
     assert_eq!(
         switches(&[deployment("web", "app=web"), budget], &[deployment("web", "app=shop")]),
@@ -119,7 +119,7 @@ fn what_cannot_be_kept_is_refused() {
     let refusal = |own| planned(&live, &[deployment("web", own)]).err().unwrap();
     assert_eq!(
         refusal("app=shop,track=a"),
-        "no selector keeps `spec.selector` of Service shop/front on the same pods throughout. `--accept Service/front` leaves it as it is"
+        "no selector keeps `spec.selector` of Service shop/front on the same pods throughout the migration. To migrate anyway and leave it unchanged, pass `--accept Service/front`"
     );
     assert!(refusal("app=web").contains("would take the pods of Deployment shop/canary"));
 }
@@ -143,15 +143,15 @@ fn impact(live: &[Value], render: &[Value]) -> Impact {
 }
 
 #[test]
-fn a_claim_grows_only_with_consent_and_never_shrinks_or_changes_class() {
+fn a_pvc_grows_only_with_consent_and_never_shrinks_or_changes_class() {
     let live = [stateful_set(&claim("2Gi", "fast", "v=1"))];
     let plan =
         |consent, size, class| planned_with(consent, &live, &[stateful_set(&claim(size, class, "v=1"))]);
     assert!(plan(ALL, "2048Mi", "fast").unwrap().moves.is_empty());
     assert_eq!(plan(ALL, "3Gi", "fast").unwrap().moves[0].claim_sizes["data"], "3Gi");
     for (consent, size, class, reason) in [
-        (Consent::default(), "3Gi", "fast", "grows the claim template `data` from 2Gi to 3Gi"),
-        (ALL, "1Gi", "fast", "no claim can shrink"),
+        (Consent::default(), "3Gi", "fast", "grows the volume claim template `data` from 2Gi to 3Gi"),
+        (ALL, "1Gi", "fast", "no PVC can shrink"),
         (ALL, "3Gi", "slow", "changes `storageClassName`"),
     ] {
         assert!(plan(consent, size, class).err().unwrap().contains(reason), "{reason}");
@@ -162,7 +162,10 @@ fn a_claim_grows_only_with_consent_and_never_shrinks_or_changes_class() {
 fn the_plan_says_what_changes_and_counts_the_rollouts() {
     let release = |size, own| [stateful_set(&claim(size, "fast", own))];
     let claims = impact(&release("1Gi", "v=1"), &release("2Gi", "v=2"));
-    assert_eq!(claims.changes, ["claim data 1Gi to 2Gi", "claim data labels -v=1 +v=2"]);
+    assert_eq!(
+        claims.changes,
+        ["volume claim template data 1Gi to 2Gi", "volume claim template data labels -v=1 +v=2"]
+    );
     assert_eq!((claims.rollouts.len(), claims.downtime, claims.next_apply), (0, None, NextApply::Keeps));
 
     let release = |own| [deployment("web", own), service(own)];
@@ -173,7 +176,7 @@ fn the_plan_says_what_changes_and_counts_the_rollouts() {
 }
 
 #[test]
-fn removing_a_key_leaves_a_placement_term_for_the_next_apply() {
+fn removing_a_key_leaves_a_topology_spread_term_for_the_next_apply() {
     let release = |own| {
         let mut web = deployment("web", own);
         web["spec"]["template"]["metadata"]["labels"] = json!(labels("app=web,team=a"));
@@ -182,7 +185,7 @@ fn removing_a_key_leaves_a_placement_term_for_the_next_apply() {
         [web]
     };
     let removed = impact(&release("app=web,team=a"), &release("app=web"));
-    assert_eq!((removed.rollouts.len(), removed.next_apply), (0, NextApply::Rolls("placement terms")));
+    assert_eq!((removed.rollouts.len(), removed.next_apply), (0, NextApply::Rolls("affinity terms")));
 }
 
 #[test]
@@ -199,7 +202,7 @@ fn an_outsider_on_a_label_that_the_next_apply_drops_is_told_from_one_that_is_saf
 }
 
 #[test]
-fn twins_are_parted_and_their_service_keeps_only_its_own() {
+fn workloads_with_one_selector_are_separated_and_the_service_keeps_only_its_own() {
     let live = [deployment("hook", "app=main"), deployment("main", "app=main"), service("app=main")];
     let render = [deployment("hook", "app=hook"), deployment("main", "app=main"), service("app=hook")];
     assert!(planned(&live, &render).unwrap().moves[0].has_rivals);

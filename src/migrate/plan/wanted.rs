@@ -1,22 +1,25 @@
-//! What somebody asked a workload's selector to be.
+//! The selector that the user wants a workload to have. It comes from a render, from `--selector`, or from the text
+//! of an API server error, and this file parses the last two.
 
 use serde_json::json;
 
 use crate::model::{Id, Labels, Object, Record, Selector};
 use crate::problem::{Error, Result, listed};
 
+/// The kinds of workload that can be migrated.
 pub const MIGRATABLE: [&str; 3] = ["Deployment", "StatefulSet", "DaemonSet"];
 
 #[derive(Clone)]
 pub struct WantedSelector {
     pub id: Id,
     pub selector: Selector,
-    /// The rest of the workload, if there is a render.
+    /// The workload's rendered pod labels and other immutable fields, if there is a render.
     pub rendered: Option<Record>,
 }
 
 impl WantedSelector {
-    /// The render's objects must have their namespaces filled in.
+    /// Returns the selector of each Deployment, StatefulSet and DaemonSet in the render. The objects must already
+    /// have their namespaces filled in.
     pub fn all_in(render: &[Object]) -> Vec<Self> {
         let asked = |object: &Object| {
             let rendered = Record::of(object)?;
@@ -29,21 +32,24 @@ impl WantedSelector {
         render.iter().filter(|object| object.is_migratable()).filter_map(asked).collect()
     }
 
-    /// Those that `--only` names, each as KIND/NAME. With no names, all.
+    /// Keeps the workloads that `--only` names as KIND/NAME, or all of them if `names` is empty. Fails if a name
+    /// matches no workload.
     pub fn only(mut wanted: Vec<Self>, names: &[String]) -> Result<Vec<Self>> {
         let named = names.iter().map(|name| kind_and_name(name)).collect::<Result<Vec<_>>>()?;
         let is = |asked: &Self, (kind, name): &(&str, &str)| asked.id.kind == *kind && asked.id.name == *name;
         if let Some((kind, name)) = named.iter().find(|named| !wanted.iter().any(|asked| is(asked, named))) {
             let error =
                 Error::new(format!("`--only` names {kind} {name}, which is not among the workloads given"));
-            return Err(
-                error.with_help(format!("they are: {}", listed(wanted.iter().map(|asked| &asked.id))))
-            );
+            return Err(error.with_help(format!(
+                "the workloads given are: {}",
+                listed(wanted.iter().map(|asked| &asked.id))
+            )));
         }
         wanted.retain(|asked| named.is_empty() || named.iter().any(|named| is(asked, named)));
         Ok(wanted)
     }
 
+    /// Parses the arguments of `migrate deployment/web --selector app=web`.
     pub fn parse(workload: &str, selector: &str, namespace: &str) -> Result<Self> {
         let (kind, name) = kind_and_name(workload)?;
         let selector =
@@ -62,6 +68,7 @@ impl WantedSelector {
     }
 }
 
+/// Splits `deploy/web` into `Deployment` and `web`. Accepts the same spellings of the kind as kubectl.
 fn kind_and_name(workload: &str) -> Result<(&'static str, &str)> {
     let (kind, name) = workload.split_once('/').filter(|(_, name)| !name.is_empty()).unwrap_or_default();
     match kind.to_ascii_lowercase().trim_end_matches(".apps") {
@@ -74,7 +81,8 @@ fn kind_and_name(workload: &str) -> Result<(&'static str, &str)> {
     }
 }
 
-/// How the API server printed a selector before Kubernetes 1.34, without spaces, and the same in JSON.
+/// Before Kubernetes 1.34, the API server printed selectors in Go syntax. Each pair is a piece of that syntax, with
+/// its spaces removed, and the JSON to replace it with.
 const GO_TO_JSON: [(&str, &str); 12] = [
     ("map[string]string(nil)", "null"),
     ("map[string]string", ""),
@@ -90,7 +98,8 @@ const GO_TO_JSON: [(&str, &str); 12] = [
     ("MatchExpressions:", "\"matchExpressions\":"),
 ];
 
-/// Go closes a list with a brace, as it does a map.
+/// Converts a selector in Go syntax to JSON. Go closes both lists and maps with `}`, so after the replacements each
+/// closing bracket is corrected to match its opening one.
 fn go_to_json(text: &str) -> String {
     let text = GO_TO_JSON.iter().fold(text.to_owned(), |text, (go, json)| text.replace(go, json));
     let mut closers = Vec::new();
@@ -105,21 +114,25 @@ fn go_to_json(text: &str) -> String {
     text.chars().map(with_its_own_closer).collect()
 }
 
-/// Without what a log's JSON or a status's YAML adds to a message: escapes, to any depth, and folded lines.
-/// No name, label key or label value has a backslash or a space.
+/// Removes all backslashes and whitespace, and turns `\u0022` into a quote. This undoes the escaping (however often
+/// it was applied) and the line folding that a JSON log or a YAML status adds to an error message. Nothing is lost,
+/// because names, label keys and label values never contain those characters.
 pub(super) fn unescaped(text: &str) -> String {
     let mut text = text.replace("\\u0022", "\"");
     text.retain(|character| character != '\\' && !character.is_whitespace());
     text
 }
 
-/// `K=V,...`, or either form in which the API server quotes a selector: JSON, or Go's before Kubernetes 1.34.
+/// Parses a selector written as `app=web,team=a`, or quoted from an API server error, which uses JSON or (before
+/// Kubernetes 1.34) Go syntax. Fails if the selector is invalid or requires no label.
 pub(super) fn parse_selector(text: &str) -> std::result::Result<Selector, String> {
     let quoted = go_to_json(&unescaped(text));
     let value = if let Some(start) = quoted.find('{') {
         let first =
             serde_json::Deserializer::from_str(&quoted[start..]).into_iter::<serde_json::Value>().next();
-        let value = first.and_then(std::result::Result::ok).ok_or("the selector in it is cut short")?;
+        let value = first
+            .and_then(std::result::Result::ok)
+            .ok_or("the selector is incomplete; paste all of it, up to its last closing brace")?;
         if value.get("matchLabels").or(value.get("matchExpressions")).is_some() {
             value
         } else {
@@ -136,7 +149,10 @@ pub(super) fn parse_selector(text: &str) -> std::result::Result<Selector, String
     match Selector::fault_in(&value) {
         Some(fault) => Err(fault),
         None => Selector::read(&value).and_then(|selector| {
-            selector.requires_a_label().then_some(selector).ok_or("it requires no label".into())
+            selector
+                .requires_a_label()
+                .then_some(selector)
+                .ok_or("the selector must require at least one label, such as app=web".into())
         }),
     }
 }

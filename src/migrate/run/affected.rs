@@ -7,8 +7,9 @@ use crate::migrate::plan::WantedSelector;
 use crate::model::{Kinds, Object};
 use crate::problem::Result;
 
-/// Workloads and Pods in the namespaces concerned, and consumers wherever they are, in the render or not.
-/// Also names what this account may not read.
+/// Reads the workloads and Pods in the namespaces of the migration, every object that could select those pods (in
+/// the render or not), and the Namespaces whose labels matter. Also returns a description of whatever this account
+/// may not read.
 pub fn read(
     cluster: &Cluster,
     wanted: &[WantedSelector],
@@ -18,7 +19,8 @@ pub fn read(
     let tracked = render.iter().filter(|object| object.kind.is_tracked()).map(|object| &object.id);
     let namespaces: BTreeSet<_> =
         wanted.iter().map(|asked| &asked.id).chain(tracked).filter_map(|id| id.namespace.clone()).collect();
-    // The pods of other controllers are seen as Pods, which is all that matters of them here.
+    // Workloads outside the `apps` group, such as Jobs, are not read. Only their pods matter here, and those are
+    // read as Pods.
     let workloads =
         kinds.rows().filter(|kind| kind.is("", "Pod") || (kind.group == "apps" && kind.kind != "ReplicaSet"));
     let mut live = cluster

@@ -21,13 +21,15 @@ pub use sequence::take_all_steps;
 
 /// Why a migration ends early.
 pub enum Stop {
+    /// Going on is not safe or not possible, for a reason that the user can remove.
     Refused(Refusal),
+    /// An unexpected error, such as a failed request.
     Failed(Error),
-    /// An object has changed since it was read, so the step has to look again.
+    /// A write got a 409 Conflict because the object had changed since it was read. The step should be tried again.
     Conflict(Error),
     /// Somebody else has deleted the workload.
     WorkloadGone,
-    /// By Ctrl-C or SIGTERM.
+    /// The user pressed Ctrl-C, or the process received SIGTERM.
     Interrupted,
 }
 
@@ -49,4 +51,4 @@ impl From<ApiError> for Stop {
     }
 }
 
-pub type Progress<T = ()> = std::result::Result<T, Stop>;
+pub type MigrationResult<T = ()> = std::result::Result<T, Stop>;

@@ -1,4 +1,4 @@
-//! The few kinds of write that a migration makes.
+//! The basic API requests of a migration: finding, listing, creating, patching and deleting objects.
 
 use kube_core::params::{DeleteParams, ListParams, Preconditions};
 use serde_json::{Value, json};
@@ -11,56 +11,60 @@ use crate::model::{Id, Labels, Selector, labels};
 use crate::problem::{Error, Result};
 use crate::yaml::Path;
 
-/// An object that exists, by where it is.
-pub struct Located {
+/// An object as it was read from the cluster, with the URL path of its collection so that it can be written back.
+pub struct LiveObject {
     collection: String,
     pub body: Value,
 }
 
 pub fn resource_of(cluster: &Cluster, id: &Id) -> Result<Resource> {
-    cluster
-        .discover(&id.group, &id.kind)?
-        .ok_or_else(|| Error::new(format!("the cluster no longer has the kind of {id}")))
+    cluster.discover(&id.group, &id.kind)?.ok_or_else(|| {
+        Error::new(format!("cannot read {id}, because the API server no longer serves that kind"))
+    })
 }
 
-pub fn find(cluster: &Cluster, id: &Id) -> Result<Option<Located>> {
+/// Reads an object from the cluster. Returns `None` if it does not exist.
+pub fn find(cluster: &Cluster, id: &Id) -> Result<Option<LiveObject>> {
     let (resource, namespace) = (resource_of(cluster, id)?, id.namespace.as_deref());
     Ok(cluster
         .get(&resource.url_of(namespace, &id.name))?
-        .map(|body| Located { collection: resource.url(namespace), body }))
+        .map(|body| LiveObject { collection: resource.url(namespace), body }))
 }
 
-/// What holds a workload's history, and its pods. In this order, since a changed pod makes a controller look again.
+/// Returns the resource of a workload's revision history (ReplicaSets or ControllerRevisions), and that of its pods.
+/// Callers edit them in this order, because a change to a pod makes the controller reconcile, and the history should
+/// be ready by then.
 pub fn children_of(planned: &Move) -> [Resource; 2] {
     let history = if planned.id.kind == "Deployment" { "ReplicaSet" } else { "ControllerRevision" };
     [Resource::built_in("apps", history), Resource::built_in("", "Pod")]
 }
 
+/// Lists the objects that match a label selector. For Pods, only the metadata is fetched.
 pub fn select(
     cluster: &Cluster,
     resource: &Resource,
     namespace: Option<&str>,
     selector: &Selector,
-) -> ApiResult<Vec<Located>> {
+) -> ApiResult<Vec<LiveObject>> {
     let collection = resource.url(namespace);
     let items = cluster.list(
         &collection,
         ListParams::default().labels_from(&selector.into()),
         resource.kind == "Pod",
     )?;
-    Ok(items.into_iter().map(|body| Located { collection: collection.clone(), body }).collect())
+    Ok(items.into_iter().map(|body| LiveObject { collection: collection.clone(), body }).collect())
 }
 
-/// Whole, where [`select`] has only the metadata of Pods.
+/// Lists complete objects. Use this instead of [`select`] when a Pod's spec or status is needed.
 pub fn list(
     cluster: &Cluster,
     resource: &Resource,
     namespace: Option<&str>,
     parameters: ListParams,
-) -> ApiResult<Vec<Located>> {
+) -> ApiResult<Vec<LiveObject>> {
     let collection = resource.url(namespace);
     let items = cluster.list(&collection, parameters, false)?;
-    Ok(items.into_iter().map(|body| Located { collection: collection.clone(), body }).collect())
+    Ok(items.into_iter().map(|body| LiveObject { collection: collection.clone(), body }).collect())
 }
 
 pub fn create(cluster: &Cluster, workload: &Id, body: &Value, dry_run: bool) -> ApiResult {
@@ -68,12 +72,13 @@ pub fn create(cluster: &Cluster, workload: &Id, body: &Value, dry_run: bool) -> 
     cluster.write(&collection, Write::Create(body), as_the_migration(dry_run))
 }
 
-/// The webhook knows a migration's writes by their field manager.
+/// Returns write options with the migration's field manager, by which the webhook recognizes the write and lets it
+/// through.
 pub fn as_the_migration(dry_run: bool) -> WriteOptions<'static> {
     WriteOptions { field_manager: Some(FIELD_MANAGER), dry_run }
 }
 
-impl Located {
+impl LiveObject {
     pub fn name(&self) -> &str {
         self.body["metadata"]["name"].as_str().unwrap_or_default()
     }
@@ -86,11 +91,11 @@ impl Located {
         labels::read(&self.body["metadata"]["labels"]).unwrap_or_default()
     }
 
-    pub fn is_ending(&self) -> bool {
+    pub fn is_terminating(&self) -> bool {
         !self.body["metadata"]["deletionTimestamp"].is_null()
     }
 
-    /// The UID of its controller; `None` for an orphan.
+    /// Returns the UID of the object's controlling owner, or `None` for an orphan.
     pub fn controller(&self) -> Option<&str> {
         self.body["metadata"]["ownerReferences"]
             .as_array()?
@@ -99,8 +104,8 @@ impl Located {
             .as_str()
     }
 
-    /// A merge patch that turns the field at `pointer` into `wanted`. Nothing is sent if it is that already.
-    /// Like every write here, it fails with a 409 if the object has changed since it was read.
+    /// Sets the field at the JSON pointer to `wanted`, with a merge patch. Nothing is sent if the field is missing
+    /// or already has that value. Fails with a 409 Conflict if the object has changed since it was read.
     pub fn set(&self, cluster: &Cluster, pointer: &str, wanted: &Value) -> ApiResult<()> {
         let mut after = self.body.clone();
         let Some(field) = after.pointer_mut(pointer).filter(|field| *field != wanted) else { return Ok(()) };
@@ -119,7 +124,7 @@ impl Located {
         self.set(cluster, "/metadata/labels", &json!(labels))
     }
 
-    /// Gives it another controller and other labels in one write, so that it is never an orphan.
+    /// Replaces the object's controlling owner and its labels in a single write, so that it is never an orphan.
     pub fn pass_to(&self, cluster: &Cluster, controller: &Value, labels: &Labels) -> ApiResult<()> {
         let mut metadata = self.body["metadata"].clone();
         let owners = metadata["ownerReferences"].as_array().into_iter().flatten();
@@ -130,7 +135,7 @@ impl Located {
         self.set(cluster, "/metadata", &metadata)
     }
 
-    /// This very object, and none of its dependents.
+    /// Deletes the object and leaves its dependents, as `kubectl delete --cascade=orphan` does.
     pub fn delete(&self, cluster: &Cluster) -> ApiResult<()> {
         self.delete_as(cluster, DeleteParams::orphan())
     }
@@ -139,8 +144,10 @@ impl Located {
         self.delete_as(cluster, DeleteParams::background())
     }
 
+    /// Deletes exactly the version that was read: the request fails with a 409 Conflict if the object has been
+    /// changed or replaced since.
     fn delete_as(&self, cluster: &Cluster, parameters: DeleteParams) -> ApiResult<()> {
-        if self.is_ending() {
+        if self.is_terminating() {
             return Ok(());
         }
         let resource_version = self.body["metadata"]["resourceVersion"].as_str().map(String::from);

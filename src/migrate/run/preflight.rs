@@ -6,14 +6,15 @@ use kube_core::params::DeleteParams;
 use serde_json::json;
 
 use super::objects::children_of;
-use super::{Progress, objects, stateful};
+use super::{MigrationResult, objects, stateful};
 use crate::cluster::{ApiError, ApiResult, Cluster, Resource};
 use crate::cluster::{Write, WriteOptions};
 use crate::migrate::plan::{Migration, Move, Refusal, replacement};
 use crate::model::group_of;
 
-/// `needs_secrets` says that the journal is to be kept in the cluster.
-pub fn check(cluster: &Cluster, migration: &Migration, needs_secrets: bool) -> Progress {
+/// Checks the account's permissions, and dry-runs the deletion and the creation of each workload. `needs_secrets`
+/// says whether the journal will be kept in Secrets, which takes further permissions.
+pub fn check(cluster: &Cluster, migration: &Migration, needs_secrets: bool) -> MigrationResult {
     permissions(cluster, migration)?;
     if needs_secrets {
         permission_for_the_journal(cluster, migration)?;
@@ -31,7 +32,8 @@ pub fn check(cluster: &Cluster, migration: &Migration, needs_secrets: bool) -> P
     Ok(())
 }
 
-fn permissions(cluster: &Cluster, migration: &Migration) -> Progress {
+/// Refuses unless the account has every RBAC permission that the migration's steps need.
+fn permissions(cluster: &Cluster, migration: &Migration) -> MigrationResult {
     let mut needed = BTreeSet::new();
     let mut need = |resource: &Resource, namespace: &Option<String>, verbs: &[&'static str]| {
         needed.extend(verbs.iter().map(|verb| {
@@ -66,10 +68,14 @@ fn permissions(cluster: &Cluster, migration: &Migration) -> Progress {
     for switch in &migration.switches {
         need(&objects::resource_of(cluster, &switch.id)?, &switch.id.namespace, &["get", "patch"]);
     }
-    refuse_unless_allowed(cluster, needed, "use an account that may; nothing was changed")
+    refuse_unless_allowed(
+        cluster,
+        needed,
+        "grant these permissions or use another account, and run this again; nothing was changed",
+    )
 }
 
-fn permission_for_the_journal(cluster: &Cluster, migration: &Migration) -> Progress {
+fn permission_for_the_journal(cluster: &Cluster, migration: &Migration) -> MigrationResult {
     let in_namespace = |planned: &Move| {
         ["get", "list", "create", "patch", "delete"]
             .map(|verb| (planned.id.namespace.clone(), String::new(), "secrets".to_owned(), verb))
@@ -81,7 +87,13 @@ fn permission_for_the_journal(cluster: &Cluster, migration: &Migration) -> Progr
 /// A namespace, an API group, a resource and a verb.
 type Permission = (Option<String>, String, String, &'static str);
 
-fn refuse_unless_allowed(cluster: &Cluster, needed: BTreeSet<Permission>, help: &'static str) -> Progress {
+/// Asks the API server about each permission, as `kubectl auth can-i` does, and refuses with a list of the missing
+/// ones.
+fn refuse_unless_allowed(
+    cluster: &Cluster,
+    needed: BTreeSet<Permission>,
+    help: &'static str,
+) -> MigrationResult {
     let mut missing = Vec::new();
     for (namespace, group, resource, verb) in needed {
         let (plural, subresource) = resource.split_once('/').unwrap_or((&resource, ""));
@@ -104,16 +116,18 @@ fn refuse_unless_allowed(cluster: &Cluster, needed: BTreeSet<Permission>, help: 
         .into())
 }
 
-/// The server finds out that the name is taken only after validation and admission have passed.
-pub fn dry_run(cluster: &Cluster, planned: &Move) -> Progress {
+/// Checks that the API server would accept the workload's replacement. This works while the original still exists,
+/// because the server only notices that the name is taken after validation and admission have passed.
+pub fn dry_run(cluster: &Cluster, planned: &Move) -> MigrationResult {
     accepted(
         objects::create(cluster, &planned.id, &replacement(planned), true),
         &format!("the replacement of {}", planned.id),
     )
 }
 
-/// Turns the answer to a dry run into a refusal, unless all that it objects to is that the object exists.
-pub fn accepted(answer: ApiResult, what: &str) -> Progress {
+/// Turns a 4xx answer to a dry run into a refusal. A 409, which says that the object already exists, counts as
+/// success. `what` describes the request for the message.
+pub fn accepted(answer: ApiResult, what: &str) -> MigrationResult {
     match answer {
         Ok(_) | Err(ApiError { status: Some(409), .. }) => Ok(()),
         Err(ApiError { status: Some(400..500), error, .. }) => {

@@ -4,21 +4,24 @@ use std::time::Duration;
 
 use serde_json::Value;
 
-use super::objects::{Located, children_of};
+use super::objects::{LiveObject, children_of};
 use super::runner::GENERATION_LABEL;
-use super::{Progress, Runner, Stop, objects, preflight};
+use super::{MigrationResult, Runner, Stop, objects, preflight};
 use crate::cluster::ApiError;
 use crate::migrate::plan::{Deletion, Move, Refusal, replacement};
 use crate::model::{Selector, labels};
 
-/// With a pause that grows by a second each time, these take 21 seconds.
+/// How often to try creating the replacement. The pause between attempts grows by a second each time, 21 seconds in
+/// all.
 const CREATION_ATTEMPTS: u64 = 7;
 
 impl Runner<'_> {
-    pub(super) fn orphan(&mut self, index: usize) -> Progress {
+    /// Saves the workload of `moves[index]` in the journal, deletes it without its pods, and waits until it is gone.
+    pub(super) fn orphan(&mut self, index: usize) -> MigrationResult {
         let planned = &self.journal.contents.migration.moves[index];
         if let Some(workload) = self.still_to_delete(planned)? {
-            // What can be done now is, in case an operator creates the replacement first.
+            // Relabel the pods and revisions before the deletion where that is safe, because an operator may create
+            // the replacement before the migration does.
             for child in
                 self.own_history(planned, &workload)?.iter().chain(&self.own_pods(planned, &workload)?)
             {
@@ -30,8 +33,9 @@ impl Runner<'_> {
                 labels.remove(GENERATION_LABEL);
                 child.set_labels(self.cluster, &labels)?;
             }
-            // Relabelling its pods may have changed its status. The deletion names the version that is saved here, so
-            // a replica count that an autoscaler sets in between is not lost.
+            // Read the workload again, since relabelling its pods may have changed its status. The deletion only
+            // succeeds for the version that is saved here, so a replica count that an autoscaler sets in between is
+            // not lost.
             if let Some(workload) = self.still_to_delete(planned)? {
                 self.save(index, &workload.body)?;
                 workload.delete(self.cluster)?;
@@ -40,18 +44,21 @@ impl Runner<'_> {
         self.await_deletion(&self.journal.contents.migration.moves[index])
     }
 
-    /// `None` once the migration has deleted it, or an operator has put another in its place.
-    pub(super) fn still_to_delete(&self, planned: &Move) -> Progress<Option<Located>> {
-        match objects::find(self.cluster, &planned.id)?.filter(|found| !found.is_ending()) {
+    /// Returns the original workload if it still has to be deleted. Returns `None` if the migration has deleted it,
+    /// or an operator has replaced it. Fails with [`Stop::WorkloadGone`] if somebody else has deleted it.
+    pub(super) fn still_to_delete(&self, planned: &Move) -> MigrationResult<Option<LiveObject>> {
+        match objects::find(self.cluster, &planned.id)?.filter(|found| !found.is_terminating()) {
             None if planned.deletion != Deletion::ByTheMigration => Err(Stop::WorkloadGone),
             found => Ok(found.filter(|found| found.uid() == planned.uid())),
         }
     }
 
-    /// Writes the workload into the journal, once the server has said that it would take the replacement.
-    pub(super) fn save(&mut self, index: usize, workload: &Value) -> Progress {
+    /// Saves the workload in the journal ahead of its deletion, after a dry run has shown that the API server
+    /// accepts its replacement.
+    pub(super) fn save(&mut self, index: usize, workload: &Value) -> MigrationResult {
         let planned = &mut self.journal.contents.migration.moves[index];
-        // The plan has decided on the pod labels, and everything else is taken as it is now.
+        // The replacement takes over any change made since planning, such as a new image. A change to the pod labels
+        // is refused, because the planned selectors depend on them.
         let mut labels =
             labels::read(&workload["spec"]["template"]["metadata"]["labels"]).unwrap_or_default();
         labels.retain(|key, _| !planned.bridge.contains_key(key));
@@ -60,7 +67,7 @@ impl Runner<'_> {
                 format!("the pod labels of {} have changed since the migration was planned", planned.id);
             return Err(Refusal {
                 reason,
-                help: "set them back to what the journal has under `labelsBefore`, and run this again",
+                help: "set the pod template's labels back to what the journal has under `labelsBefore`, and run this again",
             }
             .into());
         }
@@ -70,16 +77,25 @@ impl Runner<'_> {
         self.journal.save_move(index)
     }
 
-    pub(super) fn await_deletion(&self, planned: &Move) -> Progress {
+    /// Waits until the original workload no longer exists.
+    pub(super) fn await_deletion(&self, planned: &Move) -> MigrationResult {
         self.wait(planned, || {
-            Ok(self.original(planned)?.map(|_| "it is still there, waiting for its finalizers".into()))
+            Ok(self
+                .original(planned)?
+                .map(|_| "the old workload still exists, waiting for its finalizers".into()))
         })
     }
 
-    pub(super) fn recreate(&self, planned: &Move) -> Progress {
+    /// Relabels the orphaned pods and revisions to match the new selector, and creates the replacement, which adopts
+    /// them.
+    pub(super) fn recreate(&self, planned: &Move) -> MigrationResult {
         let [history, pods] = children_of(planned);
-        // A ReplicaSet's own selector is immutable too, so its pods keep their labels.
-        for resource in [history].into_iter().chain((planned.id.kind != "Deployment").then_some(pods)) {
+        let mut resources = vec![history];
+        // A Deployment's pods keep their labels. They belong to ReplicaSets, whose selectors are immutable too.
+        if planned.id.kind != "Deployment" {
+            resources.push(pods);
+        }
+        for resource in resources {
             let children =
                 objects::select(self.cluster, &resource, planned.id.namespace.as_deref(), &planned.from)?;
             for orphan in children.iter().filter(|child| child.controller().is_none()) {
@@ -91,18 +107,19 @@ impl Runner<'_> {
         self.create(planned, &replacement(planned)).map(drop)
     }
 
-    /// Unless it exists already, with the right selector.
-    pub(super) fn create(&self, planned: &Move, body: &Value) -> Progress<Located> {
-        // Its pods are running with no controller, so one failure is no reason to give up.
+    /// Creates the replacement workload and returns it. A workload of that name that already exists counts as
+    /// success if it has the new selector, and is refused otherwise.
+    pub(super) fn create(&self, planned: &Move, body: &Value) -> MigrationResult<LiveObject> {
+        // The pods are running without their workload, so keep trying after a failure.
         for attempts_left in (0..CREATION_ATTEMPTS).rev() {
             match objects::create(self.cluster, &planned.id, body, false) {
-                // An earlier run or an operator was quicker.
+                // A 409 means that an earlier run or an operator has already created the workload.
                 Ok(_) | Err(ApiError { status: Some(409), .. }) => break,
                 Err(_) if objects::find(self.cluster, &planned.id).is_ok_and(|found| found.is_some()) => {
                     break;
                 }
                 Err(failure) if attempts_left == 0 => return Err(failure.into()),
-                Err(failure) => self.tell(&format!("trying again: {}", failure.error.message)),
+                Err(failure) => self.print_progress(&format!("trying again: {}", failure.error.message)),
             }
             std::thread::sleep(Duration::from_secs(CREATION_ATTEMPTS - attempts_left));
         }
@@ -111,8 +128,10 @@ impl Runner<'_> {
         if selector == planned.to {
             return Ok(workload);
         }
-        let reason =
-            format!("something else created {} again first, with the selector {selector}", planned.id);
+        let reason = format!(
+            "something else recreated {} before the migration could, with the selector {selector}",
+            planned.id
+        );
         Err(Refusal { reason, help: "stop whatever applies that selector, delete the workload with `--cascade=orphan`, and run this again" }.into())
     }
 }

@@ -1,17 +1,20 @@
-//! The deletion and the creation of a workload whose orphans another would adopt. See [`handover`].
+//! Deletes and recreates a workload whose pods another workload's selector also matches. That *rival* would adopt
+//! the pods if they were orphaned, so they get a stand-in owner in between. [`handover`] explains the method.
 
-use super::objects::{self, Located, children_of};
+use super::objects::{self, LiveObject, children_of};
 use super::runner::GENERATION_LABEL;
-use super::{Progress, Runner};
+use super::{MigrationResult, Runner};
 use crate::migrate::plan::handover::{self, PLACEHOLDER};
 use crate::migrate::plan::{Move, replacement};
 
 impl Runner<'_> {
-    pub(super) fn park(&mut self, index: usize) -> Progress {
+    /// Makes the workload of `moves[index]` idle, passes its pods and revisions to the stand-in owner, and deletes
+    /// it.
+    pub(super) fn hand_over_and_delete(&mut self, index: usize) -> MigrationResult {
         let planned = &self.journal.contents.migration.moves[index];
         if let Some(workload) = self.still_to_delete(planned)? {
             if handover::is_idle(&workload.body) {
-                // It may have been scaled or edited since the run that made it idle.
+                // An interrupted run made the workload idle. It may have been scaled or edited since, so save it again.
                 let woken = handover::woken(workload.body.clone(), &planned.original);
                 self.save(index, &woken)?;
             } else {
@@ -25,12 +28,14 @@ impl Runner<'_> {
                 labels.remove(GENERATION_LABEL);
                 child.pass_to(self.cluster, &handover::stand_in(planned), &labels)?;
             }
-            // Its status has changed by now, and its spec may have.
+            // Read and save the workload again: its status has changed by now, and its spec may have. Keep the
+            // original status, which says how many pods were available.
             let (workload, is_a_daemon_set) = (self.workload(planned)?, planned.id.kind == "DaemonSet");
             let mut woken = handover::woken(workload.body.clone(), &planned.original);
             woken["status"] = planned.original["status"].clone();
             self.save(index, &woken)?;
-            // All that a DaemonSet still owns are placeholders. A StatefulSet may still own its claims.
+            // A DaemonSet owns only placeholders by now, which should be deleted with it. A StatefulSet may still
+            // own its PVCs, which must stay.
             if is_a_daemon_set {
                 workload.delete_with_dependents(self.cluster)?;
             } else {
@@ -40,7 +45,9 @@ impl Runner<'_> {
         self.await_deletion(&self.journal.contents.migration.moves[index])
     }
 
-    pub(super) fn recreate_and_hand_over(&self, planned: &Move) -> Progress {
+    /// Creates the replacement in the idle state, passes it the pods and revisions from the stand-in owner,
+    /// activates it, and deletes any placeholders that it created while idle.
+    pub(super) fn recreate_and_hand_over(&self, planned: &Move) -> MigrationResult {
         let workload = self.create(planned, &handover::idle(replacement(planned)))?;
         let (stand_in, owner) = (handover::stand_in_uid(planned), handover::reference_to(&workload.body));
         for resource in children_of(planned) {
@@ -51,7 +58,7 @@ impl Runner<'_> {
             }
         }
         if handover::is_idle(&workload.body) {
-            // Woken before it has seen its children, it would start pods in their place.
+            // If the workload were activated before its controller has seen the pods, it would start duplicates.
             self.await_children(planned)?;
             let workload = self.workload(planned)?;
             let woken = handover::woken(workload.body.clone(), &planned.original);
@@ -64,8 +71,8 @@ impl Runner<'_> {
         Ok(())
     }
 
-    /// Until its status counts available pods, if the original had any.
-    fn await_children(&self, planned: &Move) -> Progress {
+    /// Waits until the new workload's status counts an available pod. Does not wait if the original had none.
+    fn await_children(&self, planned: &Move) -> MigrationResult {
         let field = if planned.id.kind == "DaemonSet" { "numberAvailable" } else { "availableReplicas" };
         self.wait(planned, || {
             let workload = self.workload(planned)?;
@@ -75,8 +82,9 @@ impl Runner<'_> {
         })
     }
 
-    /// What it controls itself. A Deployment's pods belong to its ReplicaSets.
-    fn children(&self, planned: &Move, workload: &Located) -> Progress<Vec<Located>> {
+    /// Returns the objects that the workload controls directly: a Deployment's ReplicaSets, or the
+    /// ControllerRevisions and pods of a StatefulSet or DaemonSet.
+    fn children(&self, planned: &Move, workload: &LiveObject) -> MigrationResult<Vec<LiveObject>> {
         let mut children = self.own_history(planned, workload)?;
         if planned.id.kind != "Deployment" {
             children.extend(self.own_pods(planned, workload)?);
@@ -85,6 +93,6 @@ impl Runner<'_> {
     }
 }
 
-fn is_placeholder(child: &Located) -> bool {
+fn is_placeholder(child: &LiveObject) -> bool {
     child.labels().contains_key(PLACEHOLDER)
 }

@@ -1,11 +1,12 @@
-//! Takes one step of a migration. Each step looks before it writes, so it can be cut off and repeated.
+//! Takes one step of a migration. Each step reads the cluster before it writes, so it can be interrupted and
+//! repeated. The neighbouring files add the remaining steps to [`Runner`].
 
 use std::time::{Duration, Instant};
 
 use serde_json::json;
 
-use super::objects::{Located, children_of};
-use super::{Journal, Progress, Stop, objects};
+use super::objects::{LiveObject, children_of};
+use super::{Journal, MigrationResult, Stop, objects};
 use crate::cluster::Cluster;
 use crate::migrate::plan::{
     Deletion, FIELD_MANAGER, MigrationStep, Move, Refusal, has_rolled_out, unavailable_pods,
@@ -16,7 +17,8 @@ use crate::system::System;
 
 const POLL_INTERVAL: Duration = Duration::from_millis(250);
 const TEMPLATE_LABELS: &str = "/spec/template/metadata/labels";
-/// Left on a pod, it makes a new DaemonSet, which counts from 1 again, take the pod for up to date.
+/// The label in which a DaemonSet records the template generation of each pod. It has to be removed from the pods: a
+/// new DaemonSet counts from 1 again, and could mistake an old pod for an up-to-date one.
 pub(super) const GENERATION_LABEL: &str = "pod-template-generation";
 
 pub struct Runner<'a> {
@@ -24,12 +26,14 @@ pub struct Runner<'a> {
     pub journal: &'a mut Journal,
     pub timeout: Duration,
     pub system: &'a dyn System,
-    /// The user has asked the run to stop, and it may do so in this step.
+    /// Returns true if the user has asked the run to stop, and stopping during this step is safe.
     pub should_stop: &'a dyn Fn() -> bool,
 }
 
 impl Runner<'_> {
-    pub fn take(&mut self, step: MigrationStep) -> Progress {
+    /// Takes one step, and retries it after a 409 Conflict until the timeout. If somebody else has deleted the
+    /// step's workload, that is recorded in the journal, and the workload's remaining steps are skipped.
+    pub fn take(&mut self, step: MigrationStep) -> MigrationResult {
         let workload = step.workload();
         if workload.is_some_and(|index| {
             self.journal.contents.migration.moves[index].deletion == Deletion::BySomebodyElse
@@ -45,7 +49,7 @@ impl Runner<'_> {
                 (Err(Stop::WorkloadGone), Some(index)) => {
                     self.journal.contents.migration.moves[index].deletion = Deletion::BySomebodyElse;
                     self.journal.save_move(index)?;
-                    self.tell("somebody else has deleted it, so it stays deleted");
+                    self.print_progress("somebody else has deleted this workload, so it stays deleted");
                     return Ok(());
                 }
                 (outcome, _) => return outcome,
@@ -53,12 +57,13 @@ impl Runner<'_> {
         }
     }
 
-    /// A terminal that has gone must not stop a step halfway.
-    pub(super) fn tell(&self, line: &str) {
+    /// Prints an indented line of progress under the current step. Write errors are ignored, because a closed
+    /// terminal must not stop a step halfway.
+    pub(super) fn print_progress(&self, line: &str) {
         let _ = say(self.system, &format!("      {line}"));
     }
 
-    fn try_to_take(&mut self, step: MigrationStep) -> Progress {
+    fn try_to_take(&mut self, step: MigrationStep) -> MigrationResult {
         let (moves, switches) =
             (&self.journal.contents.migration.moves, &self.journal.contents.migration.switches);
         match step {
@@ -71,7 +76,7 @@ impl Runner<'_> {
             MigrationStep::LabelPods(index) => self.label_pods(&moves[index]),
             MigrationStep::CreateService(index) => self.create_service(&moves[index]),
             MigrationStep::RetainClaims(index) => self.retain_claims(&moves[index]),
-            MigrationStep::Orphan(index) if moves[index].has_rivals => self.park(index),
+            MigrationStep::Orphan(index) if moves[index].has_rivals => self.hand_over_and_delete(index),
             MigrationStep::Orphan(index) => self.orphan(index),
             MigrationStep::Recreate(index) if moves[index].has_rivals => {
                 self.recreate_and_hand_over(&moves[index])
@@ -86,19 +91,21 @@ impl Runner<'_> {
         }
     }
 
-    fn add_bridge(&self, planned: &Move) -> Progress {
+    /// Adds the temporary bridge labels to the pod template, and makes sure that every pod has them.
+    fn add_bridge(&self, planned: &Move) -> MigrationResult {
         let with_bridge = |labels: Labels| labels.into_iter().chain(planned.bridge.clone()).collect();
         let workload = self.workload(planned)?;
         workload.set(self.cluster, TEMPLATE_LABELS, &json!(with_bridge(template_labels(&workload))))?;
         self.await_rollout(planned)?;
-        // Under `OnDelete`, or below a partition, the rollout leaves the pods as they are.
-        Ok(self
-            .own_pods(planned, &workload)?
-            .iter()
-            .try_for_each(|pod| pod.set_labels(self.cluster, &with_bridge(pod.labels())))?)
+        // A rollout does not replace pods under `OnDelete` or below a partition, so label the pods directly too.
+        for pod in self.own_pods(planned, &workload)? {
+            pod.set_labels(self.cluster, &with_bridge(pod.labels()))?;
+        }
+        Ok(())
     }
 
-    fn label_pods(&self, planned: &Move) -> Progress {
+    /// Adds the new labels to the original workload's running pods, without restarting them.
+    fn label_pods(&self, planned: &Move) -> MigrationResult {
         let Some(workload) = self.original(planned)? else { return Ok(()) };
         for pod in self.own_pods(planned, &workload)? {
             pod.set_labels(self.cluster, &planned.relabelled(&pod.labels()))?;
@@ -107,12 +114,12 @@ impl Runner<'_> {
     }
 
     /// The workload that the migration began with, if it is still there.
-    pub(super) fn original(&self, planned: &Move) -> Progress<Option<Located>> {
+    pub(super) fn original(&self, planned: &Move) -> MigrationResult<Option<LiveObject>> {
         Ok(objects::find(self.cluster, &planned.id)?.filter(|found| found.uid() == planned.uid()))
     }
 
-    /// Until its controller has acted on the last change to it.
-    pub(super) fn await_controller(&self, planned: &Move) -> Progress {
+    /// Waits until the workload's controller has seen the latest change, according to `status.observedGeneration`.
+    pub(super) fn await_controller(&self, planned: &Move) -> MigrationResult {
         self.wait(planned, || {
             let body = self.workload(planned)?.body;
             let is_behind =
@@ -121,7 +128,9 @@ impl Runner<'_> {
         })
     }
 
-    fn await_rollout(&self, planned: &Move) -> Progress {
+    /// Waits until the workload's rollout is complete, and it has adopted all its ReplicaSets or
+    /// ControllerRevisions.
+    fn await_rollout(&self, planned: &Move) -> MigrationResult {
         self.wait(planned, || {
             let workload = self.workload(planned)?;
             let selector = Selector::read(&workload.body["spec"]["selector"]).unwrap_or_default();
@@ -131,14 +140,16 @@ impl Runner<'_> {
                 planned.id.namespace.as_deref(),
                 &selector,
             )?;
-            let orphan = history.iter().find(|child| child.controller().is_none() && !child.is_ending());
+            let orphan = history.iter().find(|child| child.controller().is_none() && !child.is_terminating());
             Ok(has_rolled_out(&workload.body, unavailable_pods(&planned.original))
                 .err()
-                .or(orphan.map(|orphan| format!("it has yet to adopt {}", orphan.name()))))
+                .or(orphan.map(|orphan| format!("the workload has not adopted {} yet", orphan.name()))))
         })
     }
 
-    fn remove_bridge(&self, planned: &Move) -> Progress {
+    /// Removes the temporary bridge labels from the pod template, the pods and the revision history. A revision
+    /// whose template has a bridge label is deleted, so that `kubectl rollout undo` cannot bring the label back.
+    fn remove_bridge(&self, planned: &Move) -> MigrationResult {
         self.refuse_while_the_bridge_is_needed(planned)?;
         let without_bridge = |labels: Labels| {
             labels.into_iter().filter(|(key, _)| !planned.bridge.contains_key(key)).collect::<Labels>()
@@ -168,14 +179,16 @@ impl Runner<'_> {
         Ok(())
     }
 
-    /// Otherwise the next server-side apply, as Helm 4 makes, would conflict with this program.
-    fn hand_back(&self) -> Progress {
+    /// Restores the `metadata.managedFields` that each edited object had before the migration. Otherwise
+    /// selector-guard would own the changed fields, and the next server-side apply, such as Helm 4's, would conflict
+    /// with it.
+    fn hand_back(&self) -> MigrationResult {
         let migration = &self.journal.contents.migration;
         let workloads = migration.moves.iter().map(|planned| (&planned.id, &planned.managed_fields));
         for (id, managers) in
             workloads.chain(migration.switches.iter().map(|switch| (&switch.id, &switch.managed_fields)))
         {
-            let is_ours = |object: &Located| {
+            let is_ours = |object: &LiveObject| {
                 object.body["metadata"]["managedFields"]
                     .as_array()
                     .into_iter()
@@ -183,7 +196,7 @@ impl Runner<'_> {
                     .any(|entry| entry["manager"] == FIELD_MANAGER)
             };
             if let Some(object) = objects::find(self.cluster, id)?.filter(is_ours) {
-                // A list of one empty entry is how the API spells "none".
+                // The API server clears `managedFields` when given `[{}]`. It would ignore an empty list.
                 object.set(
                     self.cluster,
                     "/metadata/managedFields",
@@ -194,31 +207,40 @@ impl Runner<'_> {
         Ok(())
     }
 
-    pub(super) fn workload(&self, planned: &Move) -> Progress<Located> {
+    /// Reads the workload of this name, whether it is the original or the replacement. Fails if there is none.
+    pub(super) fn workload(&self, planned: &Move) -> MigrationResult<LiveObject> {
         objects::find(self.cluster, &planned.id)?.ok_or(Stop::WorkloadGone)
     }
 
-    pub(super) fn own_history(&self, planned: &Move, workload: &Located) -> Progress<Vec<Located>> {
+    /// Returns the ReplicaSets or ControllerRevisions that the workload controls.
+    pub(super) fn own_history(
+        &self,
+        planned: &Move,
+        workload: &LiveObject,
+    ) -> MigrationResult<Vec<LiveObject>> {
         self.controlled_by(planned, workload, 0, &[workload.uid()])
     }
 
-    pub(super) fn own_pods(&self, planned: &Move, workload: &Located) -> Progress<Vec<Located>> {
+    /// Returns the pods that the workload controls, directly or through its ReplicaSets.
+    pub(super) fn own_pods(&self, planned: &Move, workload: &LiveObject) -> MigrationResult<Vec<LiveObject>> {
         let history = self.own_history(planned, workload)?;
         self.controlled_by(
             planned,
             workload,
             1,
-            &history.iter().chain([workload]).map(Located::uid).collect::<Vec<_>>(),
+            &history.iter().chain([workload]).map(LiveObject::uid).collect::<Vec<_>>(),
         )
     }
 
+    /// Returns the objects that match the workload's selector and whose controller has one of these UIDs. `child` is
+    /// an index into [`children_of`]: 0 for the revision history, and 1 for pods.
     fn controlled_by(
         &self,
         planned: &Move,
-        workload: &Located,
+        workload: &LiveObject,
         child: usize,
         controllers: &[&str],
-    ) -> Progress<Vec<Located>> {
+    ) -> MigrationResult<Vec<LiveObject>> {
         let selector = Selector::read(&workload.body["spec"]["selector"]).unwrap_or_default();
         let mut children = objects::select(
             self.cluster,
@@ -230,12 +252,13 @@ impl Runner<'_> {
         Ok(children)
     }
 
-    /// Until `outstanding` has nothing more to name.
+    /// Polls `outstanding` until it returns `None`. Until then it returns a description of what is being waited for,
+    /// which is printed whenever it changes. Fails on the timeout, or if the user asks to stop.
     pub(super) fn wait(
         &self,
         planned: &Move,
-        outstanding: impl Fn() -> Progress<Option<String>>,
-    ) -> Progress {
+        outstanding: impl Fn() -> MigrationResult<Option<String>>,
+    ) -> MigrationResult {
         let start = Instant::now();
         let mut last = String::new();
         while let Some(state) = outstanding()? {
@@ -248,10 +271,10 @@ impl Runner<'_> {
                     humantime::format_duration(self.timeout),
                     planned.id
                 );
-                return Err(Refusal { reason, help: "find out what holds it up with `kubectl describe`, then run the same command again" }.into());
+                return Err(Refusal { reason, help: "find out what is blocking the workload with `kubectl describe`, then run the same command again" }.into());
             }
             if state != last {
-                self.tell(&state);
+                self.print_progress(&state);
             }
             last = state;
             std::thread::sleep(POLL_INTERVAL);
@@ -260,6 +283,6 @@ impl Runner<'_> {
     }
 }
 
-fn template_labels(workload: &Located) -> Labels {
+fn template_labels(workload: &LiveObject) -> Labels {
     workload.body.pointer(TEMPLATE_LABELS).and_then(|labels| labels::read(labels).ok()).unwrap_or_default()
 }

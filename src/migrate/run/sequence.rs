@@ -1,10 +1,11 @@
-//! Takes a journal's remaining steps in order, and stops only where that is safe.
+//! Takes a migration's remaining steps in order, and records each in the journal. On Ctrl-C or SIGTERM it stops at
+//! the next safe point, which is never between a workload's deletion and its recreation.
 
 use std::sync::Once;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
-use super::{Journal, Progress, Runner, Stop, objects};
+use super::{Journal, MigrationResult, Runner, Stop, objects};
 use crate::cluster::Cluster;
 use crate::migrate::plan::{Deletion, MigrationStep};
 use crate::run::say;
@@ -13,16 +14,19 @@ use crate::system::signals::on_stop;
 
 static IS_TOLD_TO_STOP: AtomicBool = AtomicBool::new(false);
 
+/// Takes the steps that the journal does not yet count as done, and prints each. If a step fails or is interrupted,
+/// prints what state the cluster is in and how to resume.
 pub fn take_all_steps(
     journal: &mut Journal,
     cluster: &Cluster,
     timeout: Duration,
     system: &dyn System,
-) -> Progress {
+) -> MigrationResult {
     listen_for_signals();
     let steps = journal.contents.migration.steps();
     for (position, step) in steps.iter().copied().enumerate().skip(journal.contents.steps_done) {
-        // A workload that has been deleted is created again first, whoever asks the run to stop.
+        // A request to stop is ignored while a workload is being deleted or recreated, so that its pods are not left
+        // without a controller.
         let should_stop = || {
             IS_TOLD_TO_STOP.load(Ordering::Relaxed)
                 && !matches!(step, MigrationStep::Orphan(_) | MigrationStep::Recreate(_))
@@ -39,7 +43,8 @@ pub fn take_all_steps(
             Runner { cluster, journal, timeout, system, should_stop: &should_stop }.take(step)
         };
         let outcome = match outcome.and_then(|()| journal.save_progress(position + 1)) {
-            // A deletion can be repeated, so a journal that cannot be written must not keep the creation from being tried.
+            // The workload is deleted, and only saving the progress failed. Go on to recreate the workload: that is
+            // more urgent, and a later run can safely repeat the deletion step.
             Err(Stop::Failed(_))
                 if matches!(step, MigrationStep::Orphan(_)) && journal.contents.steps_done > position =>
             {
@@ -50,17 +55,24 @@ pub fn take_all_steps(
         if outcome.is_err() {
             let _ = say(
                 system,
-                &format!("Stopped in step {} of {}; those before it are done.", position + 1, steps.len()),
+                &format!("Stopped in step {} of {}; the earlier steps are done.", position + 1, steps.len()),
             );
-            let _ = say(system, &state_of_things(journal, step, cluster));
-            let _ = say(system, &format!("The same command goes on from here, using {}.", journal.place()));
+            let _ = say(system, &describe_cluster_state(journal, step, cluster));
+            let _ = say(
+                system,
+                &format!(
+                    "The same command goes on from here when you run it again, using the journal in {}.",
+                    journal.place()
+                ),
+            );
             return outcome;
         }
     }
     Ok(())
 }
 
-/// The first signal asks the run to stop. A second one ends it at once, which the journal allows for.
+/// Installs the handler for Ctrl-C and SIGTERM. The first signal asks the run to stop at a safe point. A second one
+/// exits at once, and the journal lets a later run resume.
 fn listen_for_signals() {
     static LISTENING: Once = Once::new();
     LISTENING.call_once(|| {
@@ -72,21 +84,22 @@ fn listen_for_signals() {
     });
 }
 
-fn state_of_things(journal: &Journal, step: MigrationStep, cluster: &Cluster) -> String {
+/// Tells the user what state the cluster is in after a stop in `step`, above all whether a workload is left deleted.
+fn describe_cluster_state(journal: &Journal, step: MigrationStep, cluster: &Cluster) -> String {
     let migration = &journal.contents.migration;
     if let MigrationStep::Orphan(index) | MigrationStep::Recreate(index) = step
         && let planned = &migration.moves[index]
         && planned.deletion == Deletion::ByTheMigration
         && !objects::find(cluster, &planned.id)
-            .is_ok_and(|found| found.is_some_and(|found| !found.is_ending()))
+            .is_ok_and(|found| found.is_some_and(|found| !found.is_terminating()))
     {
         return format!(
-            "{} may be deleted, with its pods still running and nothing to replace one that fails. The journal has the only copy of it.",
+            "{} may have been deleted and not yet recreated. Its pods are still running, but a pod that fails may not be replaced. The journal has the only copy of the workload.",
             planned.id
         );
     }
     if migration.moves.iter().any(|planned| !planned.bridge.is_empty()) {
-        return "No workload is left deleted. The Services may be on a temporary label, so finish this before the next upgrade.".into();
+        return "No workload is left deleted. The Services may be selecting on a temporary label, so finish this migration before the next upgrade.".into();
     }
     "No workload is left deleted, and the Services select both old and new pods.".into()
 }

@@ -1,4 +1,4 @@
-//! A journal in a file.
+//! Stores a migration's journal in a local file, for `--journal FILE`. A file lock keeps a second run from using it.
 
 use std::path::Path;
 
@@ -12,21 +12,24 @@ use crate::system::{System, files, native};
 
 pub struct JournalFile {
     pub path: String,
-    /// How many steps were done when it was read. `None` for a new one.
+    /// How many steps were done when the journal was read. `None` for a new journal.
     found_at: Option<usize>,
-    claim: Option<LockedSidecar>,
+    /// Held for as long as this run carries out the migration.
+    file_lock: Option<LockedSidecar>,
 }
 
 impl JournalFile {
     pub fn new(path: &str) -> Self {
-        Self { path: path.to_owned(), found_at: None, claim: None }
+        Self { path: path.to_owned(), found_at: None, file_lock: None }
     }
 
+    /// Reads the journal at `path`, or returns `None` if there is no such file. Fails if it belongs to another
+    /// cluster.
     pub fn open(system: &dyn System, path: &str, cluster: &Cluster) -> Result<Option<Journal>> {
         let Some(contents) = read(system, path)? else { return Ok(None) };
         if contents.server != cluster.server {
             return Err(Error::new(format!(
-                "{path} is a migration on {}, not on {}",
+                "{path} is the journal of a migration on the cluster at {}, but this command is connected to {}",
                 contents.server, cluster.server
             )));
         }
@@ -34,11 +37,13 @@ impl JournalFile {
         Ok(Some(Journal::new(contents, Store::File(file))))
     }
 
-    pub(super) fn claim(&mut self, system: &dyn System, contents: &Contents) -> Result<()> {
-        let claim = LockedSidecar::beside(Path::new(&files::identity(system, &self.path)), false);
-        self.claim = claim.map_err(|error| files::cannot("write", &self.path, &error))?;
-        // Another run may have begun, or gone on, while the plan was being looked at.
-        if self.claim.is_none()
+    /// Locks the journal file and writes it. Fails if another run holds the lock, or has made progress since the
+    /// file was read.
+    pub(super) fn acquire(&mut self, system: &dyn System, contents: &Contents) -> Result<()> {
+        let file_lock = LockedSidecar::beside(Path::new(&files::identity(system, &self.path)), false);
+        self.file_lock = file_lock.map_err(|error| files::cannot("write", &self.path, &error))?;
+        // Another run may have begun or continued the migration while the user was reading the plan.
+        if self.file_lock.is_none()
             || read(system, &self.path)?.map(|on_disk| on_disk.steps_done) != self.found_at
         {
             return Err(in_use(&self.path));
@@ -46,7 +51,7 @@ impl JournalFile {
         self.save(contents)
     }
 
-    /// Only its owner may read it, as a pod template can hold secrets.
+    /// Replaces the file atomically. Only its owner may read it, because a pod template can contain secrets.
     pub(super) fn save(&self, contents: &Contents) -> Result<()> {
         native::replace(Path::new(&self.path), format!("{:#}\n", json!(contents)).as_bytes(), 0o600)
             .map_err(|error| files::cannot("write", &self.path, &error))

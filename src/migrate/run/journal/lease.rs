@@ -1,7 +1,8 @@
-//! Keeps two runs, on whatever machines, from carrying out one migration.
+//! Keeps two runs, even on different machines, from carrying out the same migration at once.
 //!
-//! The run that is at work writes its name on the migration's first Secret, and a new count beside that every two
-//! seconds. Another run takes over only once the count has stood still for a while, so no clocks are compared.
+//! The active run writes its name in an annotation on the journal's first Secret, and increases a counter beside the
+//! name every two seconds. Another run takes over only after it has watched the counter stand still for 15 seconds,
+//! so the machines' clocks need not agree.
 
 use std::sync::mpsc::{self, RecvTimeoutError};
 use std::sync::{Arc, Mutex, PoisonError};
@@ -16,12 +17,13 @@ use crate::migrate::run::objects::as_the_migration;
 use crate::problem::{Error, Result};
 use crate::system::file_lock::LockedSidecar;
 
-/// Its value is `NAME COUNT`.
+/// The annotation that names the active run. Its value is the run's name, then a space and the counter.
 pub const HOLDER: &str = "selector-guard.dev/holder";
 const HEARTBEAT: Duration = Duration::from_secs(2);
 const GIVEN_UP_AFTER: Duration = Duration::from_secs(15);
 
-/// One run's name. The run holds a lock on a file of that name, so that on the same machine its death shows at once.
+/// The random name of one run. The run also locks a temporary file of that name. If the run is killed, another run
+/// on the same machine sees that from the file at once, and need not wait for the counter.
 pub struct Holder {
     pub name: String,
     _alive: Option<LockedSidecar>,
@@ -36,26 +38,31 @@ impl Holder {
     }
 }
 
+/// Returns the path of the file that the named run keeps locked. The name may come from the cluster, so only its hex
+/// digits are used.
 fn file_of(name: &str) -> std::path::PathBuf {
     std::env::temp_dir()
         .join(format!("selector-guard-run-{}", name.replace(|letter: char| !letter.is_ascii_hexdigit(), "")))
 }
 
-/// The Secret that has the holder's name.
+/// The journal's first Secret, which carries the [`HOLDER`] annotation.
 #[derive(Clone)]
-pub struct Head {
+pub struct HeadSecret {
     pub cluster: Cluster,
+    /// The URL path of the Secrets in its namespace.
     pub collection: String,
     pub name: String,
+    /// How messages refer to the journal.
     pub place: String,
 }
 
-impl Head {
+impl HeadSecret {
     fn read(&self) -> Result<Value> {
         self.cluster.get(&format!("{}/{}", self.collection, self.name))?.ok_or_else(|| in_use(&self.place))
     }
 
-    /// Returns the Secret once nobody holds it.
+    /// Returns the Secret if no run holds the lease, or once its holder has proved to be dead, which can take 15
+    /// seconds. Fails as soon as the holder shows that it is alive.
     pub fn await_release(&self) -> Result<Value> {
         let (first, start) = (self.read()?, Instant::now());
         let Some(holder) = holder_of(&first) else { return Ok(first) };
@@ -69,7 +76,8 @@ impl Head {
         Ok(first)
     }
 
-    /// Fails with a 409 if the Secret has changed since it was `seen`.
+    /// Merges these annotations into the Secret. Fails with a 409 Conflict if the Secret has changed since `seen`
+    /// was read.
     pub fn annotate(&self, seen: &Value, annotations: &Value) -> std::result::Result<Value, ApiError> {
         let patch = json!({"metadata": {"resourceVersion": seen["metadata"]["resourceVersion"], "annotations": annotations}});
         self.cluster.write(&self.collection, Write::MergePatch(&self.name, &patch), as_the_migration(false))
@@ -80,35 +88,38 @@ fn holder_of(secret: &Value) -> Option<&str> {
     secret["metadata"]["annotations"][HOLDER].as_str()?.split(' ').next()
 }
 
+/// This run's exclusive right to carry out the migration. A background thread renews it until it is dropped.
 pub struct Lease {
     shared: Arc<Shared>,
     heartbeat: Option<(mpsc::Sender<()>, JoinHandle<()>)>,
 }
 
+/// The state that the run and its heartbeat thread share.
 struct Shared {
-    head: Head,
+    head: HeadSecret,
     holder: Holder,
     /// The Secret as it was last seen.
     seen: Mutex<Value>,
 }
 
 impl Lease {
-    /// `secret` has the holder's name already.
-    pub fn keep(head: Head, holder: Holder, secret: Value) -> Self {
+    /// Starts the thread that renews the lease. `secret` must already name `holder` in its [`HOLDER`] annotation.
+    pub fn keep(head: HeadSecret, holder: Holder, secret: Value) -> Self {
         let shared = Arc::new(Shared { head, holder, seen: Mutex::new(secret) });
         let ((stop, stopped), beating) = (mpsc::channel(), shared.clone());
         let heartbeat = std::thread::spawn(move || {
             let mut count = 0_u64;
             while stopped.recv_timeout(HEARTBEAT) == Err(RecvTimeoutError::Timeout) {
                 count += 1;
-                // If the lease is lost, the next step finds that out before it acts.
+                // An error can be ignored here. If the lease is lost, the run's next write to the journal fails and
+                // stops it.
                 let _ = beating.annotate(&json!({HOLDER: format!("{} {count}", beating.holder.name)}));
             }
         });
         Self { shared, heartbeat: Some((stop, heartbeat)) }
     }
 
-    /// Fails if another run has taken over.
+    /// Merges these annotations into the journal's first Secret. Fails if another run has taken the lease over.
     pub fn annotate(&self, annotations: &Value) -> Result<()> {
         self.shared.annotate(annotations)
     }
@@ -132,7 +143,7 @@ impl Shared {
 }
 
 impl Drop for Lease {
-    /// Lets the next run begin at once.
+    /// Stops the heartbeat and removes the holder's name, so that the next run need not wait.
     fn drop(&mut self) {
         if let Some((stop, heartbeat)) = self.heartbeat.take() {
             drop(stop);

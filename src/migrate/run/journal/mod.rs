@@ -1,6 +1,8 @@
-//! The record that lets a migration be finished after the process has died.
+//! The *journal*: a migration's plan, progress and original objects, saved so that another run can finish the
+//! migration if this process dies.
 //!
-//! It is kept in the cluster, so that a retry from a fresh CI job finds it. With `--journal` it is a file.
+//! It is kept in Secrets in the cluster, so that a retry from a fresh CI job finds it. With `--journal` it is a
+//! file.
 
 mod file;
 mod lease;
@@ -9,7 +11,7 @@ mod secrets;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::Progress;
+use super::MigrationResult;
 use crate::cluster::Cluster;
 use crate::input::API_VERSION;
 use crate::migrate::plan::{Deletion, Migration, MigrationStep};
@@ -21,19 +23,22 @@ pub use secrets::JournalSecrets;
 
 const KIND: &str = "SelectorMigration";
 
+/// What a journal stores, as JSON. Later versions of selector-guard must still be able to read it.
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct Contents {
     api_version: String,
     kind: String,
+    /// The URL of the API server, so that a journal file is not resumed against another cluster.
     server: String,
     pub steps_done: usize,
     pub migration: Migration,
-    /// Those of the plan, to be said again at the end, which may be in a later run.
+    /// The plan's warnings. They are printed again when the migration ends, which may be in a later run.
     #[serde(default)]
     pub warnings: Vec<String>,
 }
 
+/// Where a journal is kept.
 pub enum Store {
     File(JournalFile),
     Cluster(Box<JournalSecrets>),
@@ -50,6 +55,7 @@ impl Contents {
         Self { api_version, kind, server: cluster.server.clone(), steps_done: 0, migration, warnings }
     }
 
+    /// Parses a stored journal. `name` says where it came from, for error messages.
     fn read(name: &str, text: &[u8]) -> Result<Self> {
         let unreadable =
             |error: serde_json::Error| Error::new(format!("{name} is not a migration journal: {error}"));
@@ -59,9 +65,13 @@ impl Contents {
                 "{name} has the version {}, and this release reads only {API_VERSION}",
                 value["apiVersion"]
             ));
-            return Err(error.with_help("finish the migration with the release that began it"));
+            return Err(
+                error.with_help("finish the migration with the version of selector-guard that began it")
+            );
         }
         let mut contents: Self = serde_json::from_slice(text).map_err(unreadable)?;
+        // Older journals do not record who deleted a workload. Assume that the migration did, if it got as far as
+        // that step.
         for (position, step) in contents.migration.steps().into_iter().enumerate() {
             if let MigrationStep::Orphan(index) = step
                 && let deletion @ Deletion::Unrecorded = &mut contents.migration.moves[index].deletion
@@ -82,7 +92,7 @@ impl Journal {
         Self { contents, store }
     }
 
-    /// Where it is, for a message.
+    /// Says where the journal is stored, for messages: a file's path, or `Secret NAMESPACE/NAME`.
     pub fn place(&self) -> String {
         match &self.store {
             Store::File(file) => file.path.clone(),
@@ -90,15 +100,16 @@ impl Journal {
         }
     }
 
-    /// Stores it if it is new, and keeps other runs off it until this is dropped.
-    pub fn claim(&mut self, system: &dyn System) -> Progress {
+    /// Takes exclusive use of the journal until it is dropped, and stores the journal if it is new. Fails if another
+    /// run is using it.
+    pub fn acquire(&mut self, system: &dyn System) -> MigrationResult {
         match &mut self.store {
-            Store::File(file) => Ok(file.claim(system, &self.contents)?),
-            Store::Cluster(secrets) => secrets.claim(&self.contents),
+            Store::File(file) => Ok(file.acquire(system, &self.contents)?),
+            Store::Cluster(secrets) => secrets.acquire(&self.contents),
         }
     }
 
-    pub fn save_progress(&mut self, steps_done: usize) -> Progress {
+    pub fn save_progress(&mut self, steps_done: usize) -> MigrationResult {
         self.contents.steps_done = steps_done;
         match &self.store {
             Store::File(file) => Ok(file.save(&self.contents)?),
@@ -106,15 +117,16 @@ impl Journal {
         }
     }
 
-    /// After a change to the move at this position.
-    pub fn save_move(&self, index: usize) -> Progress {
+    /// Saves the journal after `moves[index]` has changed.
+    pub fn save_move(&self, index: usize) -> MigrationResult {
         match &self.store {
             Store::File(file) => Ok(file.save(&self.contents)?),
             Store::Cluster(secrets) => secrets.save_move(&self.contents, index),
         }
     }
 
-    pub fn close(self) -> Progress {
+    /// Deletes the journal of a finished migration.
+    pub fn close(self) -> MigrationResult {
         match self.store {
             Store::File(file) => Ok(file.remove()?),
             Store::Cluster(secrets) => secrets.remove(),
@@ -122,7 +134,8 @@ impl Journal {
     }
 }
 
+/// Returns the error for a journal that another run is using.
 fn in_use(place: &str) -> Error {
     Error::new(format!("another run is carrying out the migration in {place}"))
-        .with_help("wait for it to end, and then run this again")
+        .with_help("wait for that run to end, and then run this again")
 }

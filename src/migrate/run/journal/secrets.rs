@@ -1,8 +1,9 @@
-//! A journal in the cluster: one Secret for each workload, in its namespace.
+//! Stores a migration's journal in the cluster, as one Secret for each workload, in the workload's namespace.
 //!
-//! Each Secret holds a part of the journal, with one move and a share of the switches. So a step writes only a little,
-//! however large the migration is. The first part, the *head*, also has the number of steps that are done, and the
-//! [lease](super::lease). A Secret is named after its workload, so no two migrations can have the same one.
+//! Each Secret holds a *part* of the journal: one workload's move, and a share of the selector edits. So a step
+//! writes little, however large the migration is. The first Secret, the *head*, also has the number of completed
+//! steps and the [lease](super::lease). A Secret's name is derived from its workload, so two migrations of one
+//! workload cannot exist at once.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -11,26 +12,26 @@ use base64::prelude::BASE64_STANDARD;
 use kube_core::params::{DeleteParams, ListParams};
 use serde_json::{Value, json};
 
-use super::lease::{HOLDER, Head, Holder, Lease};
+use super::lease::{HOLDER, HeadSecret, Holder, Lease};
 use super::{Contents, Journal, Store, in_use};
 use crate::cluster::{ApiError, Cluster, JOURNAL_KEY, Resource, Write, absent_as_none};
 use crate::migrate::plan::{Migration, Move};
-use crate::migrate::run::Progress;
+use crate::migrate::run::MigrationResult;
 use crate::migrate::run::objects::as_the_migration;
 use crate::model::{Id, short_hash};
 use crate::problem::{Error, Result};
 
-/// As `2/15`, counting from 1.
+/// The annotation that says which part of the journal a Secret holds, such as `2/15`. Parts count from 1.
 const PART: &str = "selector-guard.dev/part";
-/// Those of all the parts.
+/// The annotation that lists the namespaces of all the parts, so that the others can be found from any one part.
 const NAMESPACES: &str = "selector-guard.dev/namespaces";
-/// A number, or `all` once the Secrets are being removed.
+/// The annotation on the head with the number of completed steps, or `all` once the Secrets are being removed.
 const STEPS_DONE: &str = "selector-guard.dev/steps-done";
 
 pub struct JournalSecrets {
     cluster: Cluster,
     workloads: Vec<Id>,
-    /// How many steps were done when it was read. `None` for a new one.
+    /// How many steps were done when the journal was read. `None` for a new journal.
     found_at: Option<usize>,
     lease: Option<Lease>,
 }
@@ -53,13 +54,13 @@ impl JournalSecrets {
         Self { cluster: cluster.clone(), workloads, found_at: None, lease: None }
     }
 
-    /// The unfinished migrations in these namespaces, or with `None` in all, that have a move which `is_wanted`.
-    /// An account that may not list Secrets finds none.
+    /// Returns the journals of unfinished migrations that have a move for which `is_wanted` is true. Searches these
+    /// namespaces, where `None` means all. An account that may not list Secrets finds no journals.
     pub fn find(
         cluster: &Cluster,
         namespaces: &BTreeSet<Option<&str>>,
         is_wanted: impl Fn(&Move) -> bool,
-    ) -> Progress<Vec<Journal>> {
+    ) -> MigrationResult<Vec<Journal>> {
         let list = |namespace: Option<&str>, labels: &str| match cluster.list(
             &collection(namespace),
             ListParams::default().labels(labels),
@@ -90,8 +91,11 @@ impl JournalSecrets {
         Ok(journals)
     }
 
-    /// `None` for the Secrets of a run that was killed while it created or removed them. Those are removed.
-    fn assembled(cluster: &Cluster, mut secrets: Vec<Value>) -> Progress<Option<Journal>> {
+    /// Puts a journal together from its Secrets.
+    ///
+    /// If a run was killed while it created or removed the Secrets, there is nothing to resume: the leftovers are
+    /// deleted, and the result is `None`. A part that is missing at any other time is an error.
+    fn assembled(cluster: &Cluster, mut secrets: Vec<Value>) -> MigrationResult<Option<Journal>> {
         let position = |secret: &Value| {
             let (own, all) = annotation(secret, PART).split_once('/').unwrap_or_default();
             (own.parse().unwrap_or(0_usize), all.parse().unwrap_or(0_usize))
@@ -101,7 +105,10 @@ impl JournalSecrets {
         let workloads =
             parts.iter().flat_map(|part| &part.migration.moves).map(|planned| planned.id.clone()).collect();
         let mut store = Self { cluster: cluster.clone(), workloads, found_at: None, lease: None };
-        let Some(head) = secrets.first().filter(|_| !store.workloads.is_empty()) else { return Ok(None) };
+        if store.workloads.is_empty() {
+            return Ok(None);
+        }
+        let Some(head) = secrets.first() else { return Ok(None) };
         let (steps_done, is_whole) = (annotation(head, STEPS_DONE), position(head) == (1, secrets.len()));
         if steps_done == "all" || (steps_done == "0" && !is_whole) {
             store.head().await_release()?;
@@ -113,7 +120,7 @@ impl JournalSecrets {
                 store.place()
             ));
             return Err(error
-                .with_help("check its workloads and Services by hand, and then delete the other parts")
+                .with_help("check the migration's workloads and Services by hand, and then delete its remaining selector-guard-migration-* Secrets")
                 .into());
         };
         store.found_at = Some(steps_done);
@@ -137,9 +144,9 @@ impl JournalSecrets {
         format!("Secret {}/{}{others}", first.namespace.as_deref().unwrap_or_default(), name_for(first))
     }
 
-    fn head(&self) -> Head {
+    fn head(&self) -> HeadSecret {
         let first = &self.workloads[0];
-        Head {
+        HeadSecret {
             cluster: self.cluster.clone(),
             collection: collection(first.namespace.as_deref()),
             name: name_for(first),
@@ -147,13 +154,15 @@ impl JournalSecrets {
         }
     }
 
-    pub(super) fn claim(&mut self, contents: &Contents) -> Progress {
+    /// Takes the lease of an existing journal, or creates the Secrets of a new one. Fails if another run is
+    /// migrating any of the workloads.
+    pub(super) fn acquire(&mut self, contents: &Contents) -> MigrationResult {
         let (head, holder) = (self.head(), Holder::new()?);
         let or_in_use =
             |failure: ApiError| if failure.status == Some(409) { in_use(&head.place) } else { failure.error };
         if let Some(steps_done) = self.found_at {
             let secret = head.await_release()?;
-            // Another run may have gone on while the plan was being looked at.
+            // Another run may have continued the migration while the user was reading the plan.
             if annotation(&secret, STEPS_DONE) != steps_done.to_string() {
                 return Err(in_use(&head.place).into());
             }
@@ -173,7 +182,8 @@ impl JournalSecrets {
         Ok(())
     }
 
-    /// A migration is named after the run that began it.
+    /// Creates the Secret for the workload at `index`. `migration` is the label value that all the journal's Secrets
+    /// share, which is the name of the run that began the migration.
     fn create(
         &self,
         contents: &Contents,
@@ -200,7 +210,8 @@ impl JournalSecrets {
         )
     }
 
-    /// The `data` of one Secret. It is a journal in the same format as a file.
+    /// Returns the `data` of the Secret at `index`. It holds that part of the journal, in the same format as a
+    /// journal file.
     fn part(&self, contents: &Contents, index: usize) -> Value {
         fn share<T: Clone>(all: &[T], index: usize, parts: usize) -> Vec<T> {
             all.chunks(all.len().div_ceil(parts).max(1)).nth(index).unwrap_or_default().to_vec()
@@ -215,16 +226,20 @@ impl JournalSecrets {
         json!({"journal": BASE64_STANDARD.encode(json!(part).to_string())})
     }
 
-    fn annotate(&self, annotations: &Value) -> Progress {
-        Ok(self.lease.iter().try_for_each(|lease| lease.annotate(annotations))?)
+    /// Merges these annotations into the head. Does nothing if this run has not taken the lease.
+    fn annotate(&self, annotations: &Value) -> MigrationResult {
+        if let Some(lease) = &self.lease {
+            lease.annotate(annotations)?;
+        }
+        Ok(())
     }
 
-    pub(super) fn save_progress(&self, steps_done: usize) -> Progress {
+    pub(super) fn save_progress(&self, steps_done: usize) -> MigrationResult {
         self.annotate(&json!({STEPS_DONE: steps_done.to_string()}))
     }
 
-    pub(super) fn save_move(&self, contents: &Contents, index: usize) -> Progress {
-        // This only makes sure that the lease is still this run's.
+    pub(super) fn save_move(&self, contents: &Contents, index: usize) -> MigrationResult {
+        // The count has not changed. Writing it again fails if another run has taken the lease over.
         self.save_progress(contents.steps_done)?;
         let (workload, patch) = (&self.workloads[index], json!({"data": self.part(contents, index)}));
         let name = name_for(workload);
@@ -236,13 +251,14 @@ impl JournalSecrets {
         Ok(())
     }
 
-    pub(super) fn remove(&self) -> Progress {
+    pub(super) fn remove(&self) -> MigrationResult {
         self.annotate(&json!({STEPS_DONE: "all"}))?;
         self.delete_first(self.workloads.len())
     }
 
-    /// The head goes last, since it says what the others are.
-    fn delete_first(&self, count: usize) -> Progress {
+    /// Deletes the Secrets of the first `count` workloads. The head is deleted last, because its annotations tell a
+    /// later run that the remaining Secrets are only leftovers.
+    fn delete_first(&self, count: usize) -> MigrationResult {
         for workload in self.workloads[..count].iter().rev() {
             let name = name_for(workload);
             let deletion = Write::Delete(&name, DeleteParams::default());
@@ -256,6 +272,7 @@ impl JournalSecrets {
     }
 }
 
+/// Decodes the part of a journal that a Secret holds.
 fn part_in(secret: &Value) -> Result<Contents> {
     let text =
         BASE64_STANDARD.decode(secret["data"]["journal"].as_str().unwrap_or_default()).unwrap_or_default();
