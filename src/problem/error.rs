@@ -1,10 +1,10 @@
-//! Input or options that cannot be used.
+//! The error type for input or options that cannot be used. Such an error ends the run with exit code 2.
 
 use std::fmt;
 
 use crate::yaml::{Location, TooLarge};
 
-/// Why nothing could be done: the cause, and where possible the place and a way out.
+/// Why a run could not do its work, with the file and line if they are known, and advice on what to do.
 #[derive(Clone, Debug, thiserror::Error)]
 pub struct Error {
     pub(crate) message: String,

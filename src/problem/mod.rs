@@ -1,4 +1,7 @@
-//! What a run has found or done, as facts. The `finding` module turns these into the report, last of all.
+//! What a run has found or repaired.
+//!
+//! Each check produces [`Problem`]s, which state facts and have no severity. At the end of the run, the `finding`
+//! module gives them their severities and turns them into the report.
 
 mod error;
 mod prose;
@@ -20,13 +23,13 @@ pub use summary::WorkloadSummary;
 
 /// Something that is wrong with an upgrade, or that was repaired in it.
 ///
-/// It has no severity of its own. Code that has to decide something asks its [`Risk`], and never its rule or
-/// its message. So nothing that a user writes in `spec.rules` can change what is repaired.
+/// A problem has a [`Risk`] in place of a severity. Code that decides what to do about a problem looks at that risk,
+/// and not at the severity in the report. So nothing that a user writes in `spec.rules` can change what is repaired.
 #[derive(Clone, Debug)]
 pub struct Problem {
     pub rule: Rule,
     pub risk: Risk,
-    /// Complete in itself: it names the object.
+    /// A message that can be read alone, because it names the object.
     pub message: String,
     pub subject: Option<Subject>,
     pub field: Option<Field>,
@@ -34,7 +37,7 @@ pub struct Problem {
     /// Labelled facts, such as the old and the new selector.
     pub notes: Vec<(&'static str, String)>,
     pub help: Option<Cow<'static, str>>,
-    /// The Helm release of its object, by which `audit` groups its report.
+    /// The Helm release that the object belongs to. `audit` groups its report by release.
     pub release: Option<Box<str>>,
 }
 
@@ -43,20 +46,24 @@ pub struct Problem {
 pub struct Subject {
     pub id: Id,
     pub api_version: String,
-    /// The file that it came from and its place there, as its orchestrator names them if it has one.
+    /// The file that the object came from, and the index of its document in that file. If kustomize or kpt has
+    /// recorded these in the object's annotations, those values are used.
     pub file: Option<(String, usize)>,
 }
 
+/// The field of an object that a problem is about.
 #[derive(Clone, Debug)]
 pub struct Field {
     pub path: String,
-    /// A handle on the parsed document. `None` for a field that is not quoted: see [`is_safe_to_quote`].
+    /// The field's value in the input. `None` if the field is absent, or if a report must not show its value: see
+    /// [`is_safe_to_quote`].
     pub current: Option<Node>,
+    /// The value that the repair puts in the field.
     pub proposed: Option<Node>,
 }
 
 impl Problem {
-    /// A problem of the run as a whole, with the risk that its rule usually has.
+    /// Creates a problem that is about no particular object, with the usual risk of its rule.
     pub fn new(rule: Rule, message: impl Into<String>) -> Self {
         Self {
             rule,
@@ -71,7 +78,7 @@ impl Problem {
         }
     }
 
-    /// A problem with one field of an object. The message is the object's name, followed by `what`.
+    /// Creates a problem with one field of an object. The message is the object's name, followed by `what`.
     pub fn about(rule: Rule, object: &Object, path: &Path, what: impl fmt::Display) -> Self {
         let current = object.origin.node.find(path).filter(|node| is_safe_to_quote(path, node)).cloned();
         let field = Field { path: path.to_string(), current, proposed: None };
@@ -87,7 +94,8 @@ impl Problem {
         }
     }
 
-    /// Quotes the value at `path`, for an immutable field that is known to hold no credential.
+    /// Lets the report show the value at `path`, unless that value is a map. Use this only for a field that is known
+    /// to hold no credential, such as a StatefulSet's `serviceName`.
     pub fn quoting(mut self, object: &Object, path: &Path) -> Self {
         if let Some(field) = &mut self.field {
             field.current = object.origin.node.find(path).filter(|node| !node.is_mapping()).cloned();
@@ -103,6 +111,7 @@ impl Problem {
         self
     }
 
+    /// Adds a labelled fact, which the report shows as a line such as `running: app=web`.
     pub fn note(mut self, label: &'static str, fact: impl fmt::Display) -> Self {
         self.notes.push((label, fact.to_string()));
         self
@@ -112,7 +121,7 @@ impl Problem {
         Self { help: Some(help.into()), ..self }
     }
 
-    /// For a problem of which more is known than its rule says, such as that a Service loses every pod.
+    /// Replaces the usual risk of the rule when more is known, such as that a Service loses every pod.
     pub fn risking(self, risk: Risk) -> Self {
         Self { risk, ..self }
     }
@@ -121,14 +130,16 @@ impl Problem {
         Some(&self.subject.as_ref()?.id)
     }
 
-    /// Whether it stops the upgrade unless the user accepts it.
+    /// Whether the problem is an error, which stops the upgrade unless the user passes `--accept`.
     pub fn is_blocking(&self) -> bool {
         self.risk.severity() == Severity::Error
     }
 }
 
-/// Logs are kept and shared, and any field could hold a credential. So a report repeats only an object's
-/// name, selectors and labels. Of anything else it gives the place.
+/// Whether a report may show the value of the field at `path`.
+///
+/// CI logs are kept and shared, and any field could hold a credential. So a report shows only an object's name,
+/// selectors and labels. For any other field it gives only the file and line.
 fn is_safe_to_quote(path: &Path, node: &Node) -> bool {
     let is_about_labels = |key: &str| {
         matches!(key, "labels" | "matchLabels" | "matchExpressions" | "selector") || key.ends_with("Selector")
@@ -143,6 +154,7 @@ fn is_safe_to_quote(path: &Path, node: &Node) -> bool {
         || has_only_such_keys()
 }
 
+/// Returns the value for [`Subject::file`]. An object that was read from a cluster has no file.
 fn file_of(object: &Object) -> Option<(String, usize)> {
     let annotation = |name: &str| {
         ["internal.config.kubernetes.io", "config.kubernetes.io"]

@@ -1,4 +1,4 @@
-//! When to stop: what a problem would harm, and the one function that turns that into a severity.
+//! Decides when a run stops: describes the harm that a problem would do, and turns that harm into a severity.
 //!
 //! A warning that is printed just before the damage helps nobody, so known damage is an error. Damage that is
 //! only likely is an error where a repair lets the upgrade through. Say a chart renames both a selector and a
@@ -9,7 +9,7 @@ use std::fmt;
 
 use serde::Serialize;
 
-/// How much a finding matters. Only an error stops a render from being handed on.
+/// How much a finding matters. Only an error stops the manifests from being output or applied.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Severity {
@@ -24,7 +24,7 @@ pub enum Severity {
 /// What would happen if the upgrade went ahead.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Harm {
-    /// Nothing. The problem only tells of a repair.
+    /// No harm. The problem only reports a repair that was made.
     None,
     /// The API server refuses an object, so the upgrade stops partway.
     UpgradeFails,
@@ -40,11 +40,11 @@ pub enum Harm {
     TrafficGap,
     /// A policy covers or admits other pods than its author meant.
     PolicyChanges,
-    /// The same for a policy whose selector cannot be read or edited, so that no repair can put it right.
+    /// Like `PolicyChanges`, for a policy whose selector the guard cannot read or edit, and so cannot correct.
     UneditablePolicyChanges,
     /// A repair leaves another selector, such as a PodDisruptionBudget's, with the wrong pods.
     SelectorBroken,
-    /// The guard cannot vouch for the result, as when a baseline matches nothing in the render.
+    /// The guard cannot tell whether the result is safe, as when the baseline has none of the rendered workloads.
     Unverified,
     /// The guard cannot do its work at all. This is the one harm that `--accept` does not get past.
     Fault,
@@ -52,11 +52,14 @@ pub enum Harm {
     Other,
 }
 
+/// The harm that a problem would do, and the two facts that decide whether that harm is an error or a warning.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Risk {
     pub harm: Harm,
+    /// Whether the harm is sure to happen, and not only likely.
     pub is_certain: bool,
-    /// The harm comes about only because this run repairs a selector. Unaided, the upgrade would fail first.
+    /// Whether the harm happens only because this run repairs a selector. Without the repair, the upgrade would fail
+    /// before it did the harm.
     pub is_due_to_repair: bool,
 }
 
@@ -73,7 +76,7 @@ impl Risk {
         Self { is_due_to_repair, ..self }
     }
 
-    /// Before `spec.rules` and `--accept`, which `finding::judge` applies when it writes the report.
+    /// Returns the severity of the risk. `finding::judge` may change it later, for `spec.rules` and `--accept`.
     pub fn severity(self) -> Severity {
         let Self { harm, is_certain, is_due_to_repair } = self;
         let is_error = match harm {
@@ -99,7 +102,7 @@ impl Risk {
 }
 
 impl Harm {
-    /// What a user who accepts the error has agreed to. It completes "with `--accept Service/web`, ...".
+    /// Says what will happen if the user accepts the error. The text completes "with `--accept Service/web`, ...".
     pub fn consequence(self) -> &'static str {
         match self {
             Self::UpgradeFails => {
@@ -112,7 +115,7 @@ impl Harm {
                 "the upgrade goes ahead, and this Service can be left with no pods until its selector is corrected"
             }
             Self::TrafficGap => {
-                "the upgrade goes ahead, and this Service has a gap until the new pods are ready"
+                "the upgrade goes ahead, and this Service sends the workload no traffic until its new pods are ready"
             }
             Self::PolicyChanges | Self::UneditablePolicyChanges => {
                 "the upgrade goes ahead, and this policy covers or admits other pods than it is meant to"
@@ -138,7 +141,8 @@ mod tests {
     use super::Severity::{Error, Info, Warning};
     use super::*;
 
-    /// Certain and unaided, certain after a repair, likely and unaided, likely after a repair.
+    /// Returns the severity of a harm in four cases: certain, certain and due to a repair, likely, and likely and due
+    /// to a repair.
     fn severities(harm: Harm) -> [Severity; 4] {
         let (certain, likely) = (Risk::certain(harm), Risk::likely(harm));
         [certain, certain.due_to_repair(true), likely, likely.due_to_repair(true)].map(Risk::severity)

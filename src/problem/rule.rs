@@ -1,11 +1,14 @@
-//! The rules: their stable names, the risk that each usually stands for, and their manual.
+//! Lists the rules, each with the name that users see and its usual risk. Their explanations are in `rules.md`.
 
 use serde::{Deserialize, Serialize};
 
 use super::{Harm, Risk, Severity};
 
+/// The rule reports a repair. Its findings are information.
 const REPAIR: Risk = Risk::certain(Harm::None);
+/// The rule reports something that the user should act on. Its findings are warnings.
 const ADVICE: Risk = Risk::certain(Harm::Other);
+/// The rule reports that the upgrade would fail partway. Its findings are errors.
 const REFUSAL: Risk = Risk::certain(Harm::UpgradeFails);
 
 macro_rules! rules {
@@ -21,7 +24,7 @@ macro_rules! rules {
                 match self { $(Self::$rule => $name,)* }
             }
 
-            /// What a problem of this rule risks, unless more is known about it.
+            /// The risk that a problem of this rule has, unless the code that raises it sets another.
             pub fn usual_risk(self) -> Risk {
                 match self { $(Self::$rule => $risk,)* }
             }
@@ -99,13 +102,13 @@ rules! {
 const MANUAL: &str = include_str!("rules.md");
 
 impl Rule {
-    /// The severity that the manual gives for it.
+    /// The usual severity of the rule, which `explain` and docs/rules.md show.
     pub fn severity(self) -> Severity {
         self.usual_risk().severity()
     }
 
-    /// Whether it tells of a repair, or of a repair's side effect. `check` and `audit` repair nothing, so
-    /// their reports leave these out.
+    /// Whether the rule reports a repair, or a side effect of a repair. `check` and `audit` repair nothing, so their
+    /// reports leave such findings out.
     pub fn describes_a_repair(self) -> bool {
         self.usual_risk() == REPAIR
             || matches!(
@@ -119,7 +122,7 @@ impl Rule {
             )
     }
 
-    /// Markdown: a summary line, why the rule exists, a before and an after, and what to do.
+    /// Returns the rule's section of `rules.md`: a summary line, the reason, an example, and what to do.
     pub fn explanation(self) -> &'static str {
         let mut sections = MANUAL.split("\n## ").filter_map(|section| section.split_once('\n'));
         sections.find(|(title, _)| title.trim() == self.name()).map_or("", |(_, text)| text.trim())

@@ -1,4 +1,4 @@
-//! One row of the table that sums a run up.
+//! One row of the table of changed workloads that is printed at the end of a run.
 
 use serde::ser::{Serialize, SerializeMap, Serializer};
 
@@ -9,13 +9,14 @@ use crate::model::Id;
 #[derive(Clone, Debug)]
 pub struct WorkloadSummary {
     pub id: Id,
-    /// Those of the findings about it.
+    /// The rules of the findings about this workload.
     pub rules: Vec<Rule>,
-    /// Whether its pods are replaced because of their labels or placement terms. `None` if the baseline cannot tell.
+    /// Whether the workload's pods will be replaced because their labels, or their affinity or topology spread terms,
+    /// change. `None` if the baseline does not show enough to tell.
     pub restarts: Option<bool>,
-    /// Its running and its rendered selector, if that is pinned.
+    /// The running selector and the rendered selector, in that order. `None` if the selector is not pinned.
     pub selectors: Option<[String; 2]>,
-    /// The consumers that were edited to go on selecting its pods.
+    /// The Services, PodDisruptionBudgets and policies that were edited to keep selecting this workload's pods.
     pub consumers: Vec<Id>,
 }
 

@@ -11,10 +11,11 @@ use super::flux::fields_of;
 use super::lookup::Lookup;
 use super::target::{Recipe, Rendering, name_of};
 use super::tree::{Tree, folder_of, is_yaml};
-use crate::render::{Chart, MissingInput, Release, RemoteChart, Values, items, text_of};
+use crate::render::{ChartLocation, ChartRelease, MissingInput, RemoteChart, ValuesSource, items, text_of};
 use crate::yaml::to_block;
 
-/// One for each source. A source that only lends its files to another, under a `ref`, has none.
+/// Returns how to render each source of an Application. A source that only provides values files to another source,
+/// through `ref`, is left out.
 pub fn renderings_of_application(lookup: Lookup) -> Vec<Rendering> {
     let spec = with_build_environment(lookup.object);
     let mut sources: Vec<_> = items(&spec["sources"]).collect();
@@ -36,15 +37,18 @@ pub fn renderings_of_application(lookup: Lookup) -> Vec<Rendering> {
     sources.iter().filter(|source| !only_lends(source)).map(rendering).collect()
 }
 
+/// Whether a destination's name or server means the cluster that Argo CD itself runs in.
 fn is_its_own_cluster(cluster: &str) -> bool {
     cluster == "in-cluster" || cluster == "https://kubernetes.default.svc"
 }
 
-/// The `spec`, with the two variables of Argo CD's build environment that the Application itself determines.
+/// Returns the Application's `spec`, with `$ARGOCD_APP_NAME` and `$ARGOCD_APP_NAMESPACE` replaced. These are the
+/// variables of Argo CD's build environment whose values the Application itself gives.
 fn with_build_environment(application: &Value) -> Value {
     let namespace = application["spec"]["destination"]["namespace"].as_str().unwrap_or_default();
     let mut text = application["spec"].to_string();
-    // NAMESPACE comes first, since NAME is a part of it. `var.` is what `${...}` has become by now.
+    // `ARGOCD_APP_NAMESPACE` is replaced first, because `ARGOCD_APP_NAME` is a prefix of it. The form `${NAME}` has
+    // already become the placeholder `var.NAME`: see `flux/variables.rs`.
     for (variable, value) in [("ARGOCD_APP_NAMESPACE", namespace), ("ARGOCD_APP_NAME", name_of(application))]
     {
         text = text.replace(&format!("${variable}"), value).replace(&format!("var.{variable}"), value);
@@ -62,17 +66,25 @@ impl Application<'_> {
     fn rendering_of(&self, source: &Value) -> Rendering {
         let tree = self.lookup.tree();
         if !source["plugin"].is_null() {
-            return Recipe::unknown("it is rendered by a plugin", source).into();
+            return Recipe::unknown(
+                "it is rendered by an Argo CD plugin, which selector-guard cannot run",
+                source,
+            )
+            .into();
         }
         if let Some(chart) = remote_chart(source) {
-            return self.release(source, Chart::Remote(chart));
+            return self.release(source, ChartLocation::Remote(chart));
         }
         let Some(folder) = self.in_this_repository(source, source["path"].as_str().unwrap_or_default())
         else {
-            return Recipe::unknown("its source is not this repository", source).into();
+            return Recipe::unknown(
+                "its source is another repository, or a path that this repository does not have",
+                source,
+            )
+            .into();
         };
         let rendering = if source["directory"].is_null() && tree.has_chart_in(&folder) {
-            self.release(source, Chart::Folder(folder))
+            self.release(source, ChartLocation::Folder(folder))
         } else if source["directory"].is_null() && tree.kustomization_in(&folder).is_some() {
             Recipe::Kustomization { edits: kustomize_edits(&source["kustomize"], &folder, tree), folder }
                 .into()
@@ -83,18 +95,23 @@ impl Application<'_> {
         Rendering { revision: revision.into(), ..rendering }
     }
 
+    /// Resolves a path in a source. Returns `None` if the source is another repository, or if the path does not
+    /// exist.
     fn in_this_repository(&self, source: &Value, path: &str) -> Option<PathBuf> {
         let found = self.lookup.tree().find(Path::new(""), path)?;
-        // Every repository has a root, so for a clone with no remote only a longer path is a sign.
+        // A clone with no remote has no URL to compare. The source is then taken to be this repository if its path
+        // exists here, unless that path is the root, which every repository has.
         let is_local = self.lookup.is_this_repository(source["repoURL"].as_str().unwrap_or_default());
         is_local.unwrap_or(found != Path::new("")).then_some(found)
     }
 
-    /// The values files come first, then `values` or `valuesObject`, and the parameters outrank both.
-    fn release(&self, source: &Value, chart: Chart) -> Rendering {
+    /// Returns the Helm release for a chart source. As in Argo CD, `values` or `valuesObject` overrides the
+    /// `valueFiles`, and `parameters` overrides both.
+    fn release(&self, source: &Value, chart: ChartLocation) -> Rendering {
         let helm = &source["helm"];
         let name = text_of(&helm["releaseName"]).unwrap_or(name_of(self.lookup.object).to_owned());
-        let mut release = Release::new(chart, name, text_of(&helm["namespace"]).or(self.namespace.clone()));
+        let mut release =
+            ChartRelease::new(chart, name, text_of(&helm["namespace"]).or(self.namespace.clone()));
         let mut unread = Vec::new();
         for named in items(&helm["valueFiles"]).filter_map(Value::as_str) {
             let is_optional = helm["ignoreMissingValueFiles"] == true;
@@ -112,11 +129,13 @@ impl Application<'_> {
         } else {
             text_of(&helm["values"])
         };
-        release.values.extend(inline.map(Values::Text));
+        if let Some(text) = inline {
+            release.values.push(ValuesSource::Text(text));
+        }
         release.options.extend(items(&helm["parameters"]).map(set_option));
-        release
-            .options
-            .extend(text_of(&helm["kubeVersion"]).map(|version| format!("--kube-version={version}")));
+        if let Some(version) = text_of(&helm["kubeVersion"]) {
+            release.options.push(format!("--kube-version={version}"));
+        }
         release.options.extend(
             items(&helm["apiVersions"])
                 .filter_map(text_of)
@@ -128,24 +147,31 @@ impl Application<'_> {
         Rendering { unread, ..Recipe::Release(release).into() }
     }
 
-    /// A name such as `$values/prod.yaml` is in the source whose `ref` is `values`. Any other is beside the chart.
-    fn values_file(&self, named: &str, chart: &Chart, is_optional: bool) -> Option<Values> {
+    /// Finds one of a source's `valueFiles`. Returns `None` for a URL, and for a file that should be in this
+    /// repository and is not.
+    ///
+    /// `$values/prod.yaml` is in the source whose `ref` is `values`. For a chart in this repository, a name that
+    /// starts with `/` is relative to the repository's root. Any other name is relative to the chart.
+    fn values_file(&self, named: &str, chart: &ChartLocation, is_optional: bool) -> Option<ValuesSource> {
         if let Some((reference, path)) = named.strip_prefix('$').and_then(|rest| rest.split_once('/')) {
             let lender = self.sources.iter().find(|source| source["ref"] == reference)?;
-            return self.in_this_repository(lender, path).map(Values::File);
+            return self.in_this_repository(lender, path).map(ValuesSource::File);
         }
         match chart {
             _ if named.contains("://") => None,
-            Chart::Remote(_) => Some(Values::InChart { path: named.to_owned(), is_optional }),
-            Chart::Folder(_) if named.starts_with('/') => {
-                self.lookup.tree().find(Path::new(""), named).map(Values::File)
+            ChartLocation::Remote(_) => Some(ValuesSource::InChart { path: named.to_owned(), is_optional }),
+            ChartLocation::Folder(_) if named.starts_with('/') => {
+                self.lookup.tree().find(Path::new(""), named).map(ValuesSource::File)
             }
-            Chart::Folder(folder) => self.lookup.tree().find(folder, named).map(Values::File),
+            ChartLocation::Folder(folder) => self.lookup.tree().find(folder, named).map(ValuesSource::File),
         }
     }
 }
 
-/// A registry is written without a scheme and with a `chart`, or as `oci://` with the chart's name at the end.
+/// Returns the chart that a source takes from a Helm repository or an OCI registry, or `None` for a Git source.
+///
+/// An OCI registry is written either without a scheme and with a `chart` field, or as an `oci://` URL that ends in
+/// the chart's name.
 fn remote_chart(source: &Value) -> Option<RemoteChart> {
     let url = source["repoURL"].as_str()?.trim_end_matches('/');
     let (repository, name) = match source["chart"].as_str() {
@@ -162,7 +188,8 @@ fn remote_chart(source: &Value) -> Option<RemoteChart> {
     Some(RemoteChart { repository, name: name.to_owned(), version, is_plain_http: false })
 }
 
-/// Argo CD escapes the commas in a value, unless that is a list such as `{a,b}`.
+/// Converts an item of `helm.parameters` to a `--set` or `--set-string` option. Like Argo CD, it escapes the commas
+/// in the value, unless the value is a list such as `{a,b}`.
 fn set_option(parameter: &Value) -> String {
     let mut value = text_of(&parameter["value"]).unwrap_or_default();
     if !(value.starts_with('{') && value.ends_with('}')) {
@@ -193,7 +220,8 @@ fn kustomize_edits(options: &Value, folder: &Path, tree: &Tree) -> Value {
     edits
 }
 
-/// From `web=registry/web:2`, `web:2` or `web@sha256:...`.
+/// Converts an Argo CD image override, such as `web=registry/web:2`, `web:2` or `web@sha256:...`, to an item of a
+/// kustomization's `images`.
 fn image_override(written: &str) -> Value {
     let (old_name, image) =
         written.split_once('=').map_or((None, written), |(old_name, image)| (Some(old_name), image));
@@ -205,6 +233,7 @@ fn image_override(written: &str) -> Value {
     fields_of(&fields, &["name", "newName", "newTag", "digest"])
 }
 
+/// Returns the files that Argo CD reads from a folder of plain manifests, given the source's `directory` options.
 fn manifests_in(folder: &Path, options: &Value, tree: &Tree) -> Vec<PathBuf> {
     let is_taken = |file: &&PathBuf| {
         let within = file.strip_prefix(folder).unwrap_or(file).to_string_lossy();
@@ -217,7 +246,8 @@ fn manifests_in(folder: &Path, options: &Value, tree: &Tree) -> Vec<PathBuf> {
     tree.files_under(folder).filter(is_taken).cloned().collect()
 }
 
-/// A glob may have one list of choices, as in `{*.yaml,*.yml}`.
+/// Whether the path matches an `include` or `exclude` glob. The glob may have one list of choices, as in
+/// `{*.yaml,*.yml}`.
 fn matches(glob: &str, path: &str) -> bool {
     let parts = glob.split_once('{').and_then(|(before, rest)| Some((before, rest.split_once('}')?)));
     let (before, (choices, after)) = parts.unwrap_or((glob, ("", "")));

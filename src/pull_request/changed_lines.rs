@@ -1,8 +1,9 @@
 //! Finds the changed line that is most likely to have caused a finding.
 //!
-//! A finding is about a render, which nobody can open. But its cause is among the lines that the pull request has
-//! changed. If a selector has gained `team=retail`, the best of those is the one that says `team: retail`. For a chart
-//! bump no line has the label, and the best is the changed `version:` in the document that names the HelmRelease.
+//! A finding is about rendered manifests, which are not a file that a reviewer can open. But its cause is among the
+//! lines that the branch has changed. If a selector has gained `team=retail`, the best guess is the changed line that
+//! says `team: retail`. After a chart upgrade no line has that label, and the best guess is the changed `version:` in
+//! the HelmRelease.
 
 use std::collections::BTreeSet;
 use std::ops::Range;
@@ -14,7 +15,7 @@ use similar::{DiffTag, TextDiff};
 
 use super::compare::{changed_words, label_words};
 use super::pairs::Pair;
-use super::target::{Target, name_of};
+use super::target::{DeployTarget, name_of};
 use super::tree::is_yaml;
 use super::workspace::Workspace;
 use crate::finding::Finding;
@@ -32,14 +33,15 @@ pub struct ChangedLines<'c> {
 struct ChangedFile {
     source: Arc<Source>,
     lines: Vec<ChangedLine>,
-    /// Where each YAML document lies, and its `metadata.name`.
+    /// The byte range of each YAML document in the file, and the document's `metadata.name`.
     documents: Vec<(Range<usize>, String)>,
 }
 
 struct ChangedLine {
-    /// Where the line's text begins in the working tree's file.
+    /// The byte offset of the line in the working tree's file, after its indentation.
     offset: usize,
-    /// The words of an added line, or of the lines that were removed just before this one.
+    /// The words of an added line. Removed lines have no place in the new file, so their words are recorded at the
+    /// line that replaces or follows them.
     words: BTreeSet<String>,
 }
 
@@ -48,8 +50,11 @@ impl<'c> ChangedLines<'c> {
         Self { workspace, files: Memo::default() }
     }
 
-    /// The place has no extent, so that a report quotes nothing of the line. A line of values could hold a password.
-    pub fn cause_of(&self, finding: &Finding, pair: &Pair, now: &Target) -> Option<Location> {
+    /// Returns the changed line that most likely caused the finding, or else the start of the target's main file.
+    ///
+    /// The location is an empty range, so that the report does not quote the line. A line of Helm values could hold a
+    /// password.
+    pub fn cause_of(&self, finding: &Finding, pair: &Pair, now: &DeployTarget) -> Option<Location> {
         let labels = changed_words(&finding.notes);
         let declared_as = now.declaration.as_ref().map(|declaration| name_of(&declaration.object));
         let names: Vec<_> =
@@ -58,6 +63,8 @@ impl<'c> ChangedLines<'c> {
         for file in self.suspects(pair, now).iter().filter_map(|file| self.read(file)) {
             for line in &file.lines {
                 let document = file.documents.iter().find(|(range, _)| line.offset < range.end);
+                // In order of importance: the file is not documentation, the line has the labels that changed, its
+                // document is the finding's object or the HelmRelease or Application, and it sets a version.
                 let score = (
                     !file.source.name.ends_with(".md"),
                     labels.iter().filter(|label| line.words.contains(**label)).count(),
@@ -73,8 +80,10 @@ impl<'c> ChangedLines<'c> {
         best.map(|(_, location)| location).or_else(main_file)
     }
 
-    /// The target's own changed files. If the host renders it in another way now, also those that declare it.
-    fn suspects(&self, pair: &Pair, now: &Target) -> Vec<PathBuf> {
+    /// Returns the changed files that may have caused a finding in this target. These are the target's own input
+    /// files. If the Flux or Argo CD object that declares the target is new or renders it differently, they also
+    /// include the changed files of the nearest parent target that has any.
+    fn suspects(&self, pair: &Pair, now: &DeployTarget) -> Vec<PathBuf> {
         let workspace = self.workspace;
         let mut files: Vec<_> = workspace.changed_inputs(now).cloned().collect();
         if now.declaration.is_some() && pair.then.as_ref().is_none_or(|then| then.rendering != now.rendering)
@@ -83,7 +92,7 @@ impl<'c> ChangedLines<'c> {
                 .ancestry()
                 .skip(1)
                 .map(|ancestor| workspace.changed_inputs(ancestor).cloned().collect::<Vec<_>>());
-            // If none of those has changed, the cause is a source or a ConfigMap from some other folder.
+            // If no parent's file has changed, the cause is a Flux source or a ConfigMap in some other folder.
             let anywhere = || {
                 workspace
                     .head
@@ -110,6 +119,7 @@ impl<'c> ChangedLines<'c> {
     }
 }
 
+/// Diffs two versions of a file, and returns the lines that differ, with their positions in the new version.
 fn changed_lines(old: &str, new: &str) -> Vec<ChangedLine> {
     // A large file that was rewritten takes long to diff exactly, and a coarser diff does just as well here.
     let diff = TextDiff::configure().timeout(Duration::from_secs(1)).diff_lines(old, new);
@@ -131,7 +141,9 @@ fn changed_lines(old: &str, new: &str) -> Vec<ChangedLine> {
                 words: words(&diff.new_slices()[number..=number]),
             });
         }
-        if let (false, Some(offset)) = (removed.is_empty(), offsets.get(added.start).or(offsets.last())) {
+        if !removed.is_empty()
+            && let Some(offset) = offsets.get(added.start).or(offsets.last())
+        {
             changed.push(ChangedLine { offset: *offset, words: words(&diff.old_slices()[removed]) });
         }
     }

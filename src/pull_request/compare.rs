@@ -1,12 +1,13 @@
-//! Compares one target with its earlier self, and says so where it cannot.
+//! Checks one target in the working tree as an upgrade of the same target in the base commit. Whatever cannot be
+//! compared is reported as `not-compared`.
 
 use std::collections::{BTreeSet, HashMap};
 
 use super::flux::Placeholders;
-use super::pairs::{Pair, placed};
+use super::pairs::{Pair, id_in_target};
 use super::scope::PathFilter;
-use super::target::{Recipe, Target};
-use super::upgrade::{AppliedManifests, Judging, forget};
+use super::target::{DeployTarget, Recipe};
+use super::upgrade::{AppliedManifests, UpgradeContext, remove_from_baseline};
 use super::workspace::Side;
 use crate::baseline::Snapshot;
 use crate::finding::{Finding, judge};
@@ -15,27 +16,32 @@ use crate::model::{Id, Labels};
 use crate::output::sources::SourceOutcome;
 use crate::problem::{Error, Harm, Problem, Result, Risk, Rule, WorkloadSummary, listed};
 
-pub struct Comparison {
+/// The result of comparing the two sides of one target.
+pub struct TargetComparison {
     pub outcome: SourceOutcome,
     pub findings: Vec<Finding>,
     pub workloads: Vec<WorkloadSummary>,
     /// How many workloads both sides have.
     pub compared: usize,
+    /// The stand-ins for unknown Flux variables that the findings may contain. The report turns them back into
+    /// `${NAME}`.
     pub placeholders: Placeholders,
 }
 
-impl Comparison {
+impl TargetComparison {
     fn of(outcome: SourceOutcome, findings: Vec<Finding>) -> Self {
         Self { outcome, findings, workloads: Vec::new(), compared: 0, placeholders: Placeholders::default() }
     }
 }
 
-pub fn compare(judging: Judging, scope: &PathFilter, pair: &Pair) -> Comparison {
-    let Some(now) = &pair.now else { return Comparison::of(SourceOutcome::Removed, Vec::new()) };
+/// Renders both sides of a target, and checks the upgrade. If a side cannot be rendered, that becomes a finding, so
+/// that the other targets are still compared.
+pub fn compare(context: UpgradeContext, scope: &PathFilter, pair: &Pair) -> TargetComparison {
+    let Some(now) = &pair.now else { return TargetComparison::of(SourceOutcome::Removed, Vec::new()) };
     let mut problems = Vec::new();
     let earlier = pair.then.as_ref().map(|then| {
-        let applied = judging.applied(Side::Base, then, None)?;
-        Ok::<_, Error>((judging.running(then, &applied, now)?, applied))
+        let applied = context.applied(Side::Base, then, None)?;
+        Ok::<_, Error>((context.running(then, &applied, now)?, applied))
     });
     let has_built_before = matches!(earlier, Some(Ok(_)));
     let (mut outcome, mut running, mut before) = (SourceOutcome::New, None, AppliedManifests::default());
@@ -50,22 +56,24 @@ pub fn compare(judging: Judging, scope: &PathFilter, pair: &Pair) -> Comparison 
         }
     }
 
-    let upgrade = judging.applied(Side::Head, now, running.as_ref()).and_then(|after| {
+    let upgrade = context.applied(Side::Head, now, running.as_ref()).and_then(|after| {
         let running = match running {
             Some(running) => running,
-            None => Snapshot::of_files(&now.name, &[], judging.workspace.kinds)?,
+            None => Snapshot::of_files(&now.name, &[], context.workspace.kinds)?,
         };
-        Upgrade { judging, pair, now, before: &before, after: &after }.check(running, problems, outcome)
+        Upgrade { context, pair, now, before: &before, after: &after }.check(running, problems, outcome)
     });
     upgrade.unwrap_or_else(|error| {
-        // A kustomization that the branch has broken fails the check, as does anything that was asked for by name.
-        // But a chart may be out of this machine's reach, and a folder that never built may never be deployed.
+        // The working tree's side could not be rendered or checked. That fails the run if the branch has broken a
+        // kustomization or manifests that built before, or if the user named the target as a PATH. Anything else is
+        // only `not-compared`: a chart may be impossible to fetch from this machine, and a folder that never built
+        // may never be deployed.
         let is_broken = has_built_before
             && !now.is_a_guess
             && !matches!(now.rendering.recipe, Recipe::Release(_) | Recipe::Unknown { .. });
         if is_broken || scope.names(now) && !matches!(now.rendering.recipe, Recipe::Unknown { .. }) {
             let error = Error { message: format!("{}: {}", now.name, error.message), ..error };
-            return Comparison::of(SourceOutcome::NotCompared, vec![error.into()]);
+            return TargetComparison::of(SourceOutcome::NotCompared, vec![error.into()]);
         }
         let (outcome, problem) = match pair.then {
             Some(_) => (
@@ -77,69 +85,74 @@ pub fn compare(judging: Judging, scope: &PathFilter, pair: &Pair) -> Comparison 
                 Problem::new(Rule::NotCompared, format!("{} is new, and is not checked: {error}", now.name)),
             ),
         };
-        Comparison::of(outcome, judge(vec![problem], &judging.config.spec).findings)
+        TargetComparison::of(outcome, judge(vec![problem], &context.config.spec).findings)
     })
 }
 
-/// A warning, since a pass that has skipped something must not look like one that has not.
+/// Creates a `not-compared` problem that is a warning, and not just information. A check that has skipped a change
+/// must not look like a clean pass.
 pub fn not_compared(message: String) -> Problem {
     Problem::new(Rule::NotCompared, message).risking(Risk::certain(Harm::Other))
 }
 
+/// A target whose working tree side has been rendered. `before` is empty if the target is new, or if its base side
+/// could not be rendered.
 struct Upgrade<'u> {
-    judging: Judging<'u>,
+    context: UpgradeContext<'u>,
     pair: &'u Pair,
-    now: &'u Target,
+    now: &'u DeployTarget,
     before: &'u AppliedManifests,
     after: &'u AppliedManifests,
 }
 
 impl Upgrade<'_> {
+    /// Checks the new manifests against `running`. The result also includes the `problems` that were found earlier.
     fn check(
         &self,
         mut running: Snapshot,
         mut problems: Vec<Problem>,
         outcome: SourceOutcome,
-    ) -> Result<Comparison> {
-        let render = self.judging.render_of(self.now, self.after)?;
+    ) -> Result<TargetComparison> {
+        let render = self.context.render_of(self.now, self.after)?;
         let mut placeholders = self.after.placeholders.clone();
         placeholders.0.extend(self.before.placeholders.0.clone());
 
         problems.extend(self.approvals(&render, &mut running)?);
-        let guard = self.judging.guard(self.now, running)?;
+        let guard = self.context.guard(self.now, running)?;
         let mut plan = guard.plan_check(&render)?;
         let mut found = plan.take_problems();
         for problem in found.iter_mut().filter(|problem| problem.is_blocking()) {
             if let Some(doubt) = self.doubt_about(problem, &placeholders) {
-                *problem = in_doubt(problem.clone(), doubt);
+                *problem = as_uncertain_warning(problem.clone(), doubt);
             }
         }
         problems.extend(found);
-        problems.extend(self.refused_arrivals(&render)?);
-        problems.extend(self.gaps());
+        problems.extend(self.refusals_of_moved_workloads(&render)?);
+        problems.extend(self.parts_not_compared());
         plan.problems = problems;
 
         let checked = guard.checked(plan);
-        let mut comparison = Comparison {
+        let mut comparison = TargetComparison {
             outcome,
             findings: checked.findings,
             workloads: checked.workloads,
             compared: checked.compared,
             placeholders,
         };
-        self.add_what_the_entry_will_do(&render, &mut comparison)?;
+        self.add_new_entry_findings(&render, &mut comparison)?;
         Ok(comparison)
     }
 
-    /// Takes the objects that an updated lock approves out of the baseline, and warns of each.
+    /// Handles the changes that the branch approves by updating a lock file. Removes those objects from `running`, so
+    /// that they cause no error, and returns a warning for each change.
     fn approvals(&self, render: &Render, running: &mut Snapshot) -> Result<Vec<Problem>> {
-        let approved: HashMap<_, _> = self.judging.approved(self.now, render).into_iter().collect();
+        let approved: HashMap<_, _> = self.context.approved(self.now, render).into_iter().collect();
         if approved.is_empty() {
             return Ok(Vec::new());
         }
-        let mut refusals = self.judging.guard(self.now, running.clone())?.plan_check(render)?.take_problems();
+        let mut refusals = self.context.guard(self.now, running.clone())?.plan_check(render)?.take_problems();
         refusals.retain(|problem| problem.risk.is_sure_refusal());
-        forget(running, |id| approved.contains_key(id));
+        remove_from_baseline(running, |id| approved.contains_key(id));
         let warning = |mut refusal: Problem| {
             let lock = approved.get(refusal.object_id()?)?;
             refusal.notes.retain(|(label, _)| *label != "repairable");
@@ -154,47 +167,62 @@ impl Upgrade<'_> {
         Ok(refusals.into_iter().filter_map(warning).collect())
     }
 
-    /// Why an error may not come true.
+    /// Returns the reason why an error might not happen in the cluster, if there is one. The caller then reports the
+    /// error as a warning.
     fn doubt_about(&self, problem: &Problem, placeholders: &Placeholders) -> Option<String> {
         let changed = changed_words(&problem.notes);
         let were_renamed =
-            |then: &&std::sync::Arc<Target>| then.declaration.is_some() && then.name != self.now.name;
+            |then: &&std::sync::Arc<DeployTarget>| then.declaration.is_some() && then.name != self.now.name;
         if self.now.is_a_guess {
-            Some("nothing in the repository is known to deploy this file; name it as a PATH, or with `--values`, to make this an error".into())
+            Some("nothing in the repository is known to deploy this file; to make this an error, name the file as a PATH or with `--values`".into())
         } else if changed.iter().any(|word| placeholders.has(word)) && has_only_other_values(&problem.notes) {
-            Some("it depends on a variable whose value is not in the repository".into())
+            Some("the change depends on a variable whose value is not in the repository".into())
         } else {
             let then = self.pair.then.as_ref().filter(were_renamed)?;
-            Some(format!("the host may delete the objects of {} first", then.name))
+            Some(format!(
+                "this object used to be deployed by {}, so Flux or Argo CD may delete it before creating it again",
+                then.name
+            ))
         }
     }
 
-    /// A workload that comes from another overlay or release is still an update, if both go to the same cluster.
-    fn refused_arrivals(&self, render: &Render) -> Result<Vec<Problem>> {
+    /// Returns the changes that the API server would refuse in workloads that have moved here from another target.
+    ///
+    /// Moving a Deployment from one overlay to another does not recreate it. If both overlays are applied to the same
+    /// cluster, the API server sees an update of the same object.
+    fn refusals_of_moved_workloads(&self, render: &Render) -> Result<Vec<Problem>> {
         let mut problems = Vec::new();
-        for arrival in &self.pair.arrivals {
-            let applied = self.judging.applied(Side::Base, &arrival.from, None)?;
-            let running = self.judging.running(&arrival.from, &applied, self.now)?;
-            for problem in self.judging.guard(self.now, running)?.plan_check(render)?.take_problems() {
-                let has_moved =
-                    problem.object_id().is_some_and(|id| arrival.workloads.contains(&placed(id, self.now)));
+        for moved in &self.pair.moved_in {
+            let applied = self.context.applied(Side::Base, &moved.from, None)?;
+            let running = self.context.running(&moved.from, &applied, self.now)?;
+            for problem in self.context.guard(self.now, running)?.plan_check(render)?.take_problems() {
+                let has_moved = problem
+                    .object_id()
+                    .is_some_and(|id| moved.workloads.contains(&id_in_target(id, self.now)));
                 if !has_moved || !problem.risk.is_sure_refusal() {
                     continue;
                 }
-                let mut problem = problem.note("moved from", arrival.from.full_name());
+                let mut problem = problem.note("moved from", moved.from.full_name());
                 problem.notes.retain(|(label, _)| *label != "repairable");
-                problems.push(if arrival.from.root_name() == self.now.root_name() {
+                problems.push(if moved.from.root_name() == self.now.root_name() {
                     problem
                 } else {
-                    in_doubt(problem, "the two may go to different clusters".into())
+                    as_uncertain_warning(
+                        problem,
+                        "the old and the new location may be deployed to different clusters".into(),
+                    )
                 });
             }
         }
         Ok(problems)
     }
 
-    /// What the render had to do without. That is a warning if the pull request has changed just that.
-    fn gaps(&self) -> Vec<Problem> {
+    /// Reports the parts of the target that were not compared: inputs that could not be read, such as encrypted
+    /// values, and a change of the Git revision that the host follows.
+    ///
+    /// An unread input is a warning if the branch changes it, or if the two renders are identical, because the
+    /// branch's change may then be hidden in that input. Otherwise it is only information.
+    fn parts_not_compared(&self) -> Vec<Problem> {
         let Some(then) = &self.pair.then else { return Vec::new() };
         let mut problems = Vec::new();
         let unread: BTreeSet<_> = self.after.unread.iter().map(|unread| &unread.what).collect();
@@ -218,15 +246,16 @@ impl Upgrade<'_> {
             && self.now.declaration.is_some()
             && then.rendering.revision != self.now.rendering.revision
         {
-            let what =
-                "now follows another branch, tag or commit, and what differs between those is not compared";
+            let what = "now follows another Git branch, tag or commit, and the differences between the two revisions are not compared";
             problems.push(not_compared(format!("{} {what}", self.now.name)));
         }
         problems
     }
 
-    /// Adds what the guard's entry says now and did not say at the base, such as that it will pin a workload.
-    fn add_what_the_entry_will_do(&self, render: &Render, comparison: &mut Comparison) -> Result<()> {
+    /// Adds the findings of the selector-guard entry in the target's kustomization, such as that it will pin a
+    /// workload. Findings that the entry also had in the base commit are left out, because the branch did not cause
+    /// them.
+    fn add_new_entry_findings(&self, render: &Render, comparison: &mut TargetComparison) -> Result<()> {
         let facts = |finding: &'_ Finding| {
             (finding.message.clone(), finding.current_value(), finding.proposed_value())
         };
@@ -243,7 +272,7 @@ impl Upgrade<'_> {
                 .filter_map(|object| Some((object.id.clone(), object.pod_labels()?)))
                 .collect()
         };
-        let (then, now) = (pod_labels(&self.judging.render_of(self.now, self.before)?), pod_labels(render));
+        let (then, now) = (pod_labels(&self.context.render_of(self.now, self.before)?), pod_labels(render));
         for finding in new {
             let mut finding = finding.clone();
             if let (Rule::SelectorPinned, Some(id)) = (finding.rule, finding.object_id().cloned()) {
@@ -253,7 +282,9 @@ impl Upgrade<'_> {
                 } else {
                     ""
                 };
-                finding.message = format!("{id}: the guard's entry will keep the running selector{pods}");
+                finding.message = format!(
+                    "{id}: the kustomization's selector-guard entry will keep the running selector{pods}"
+                );
                 let note =
                     |label| finding.notes.iter().find(|note| note.0 == label).map(|note| note.1.clone());
                 let selectors = note("running").zip(note("rendered")).map(<[String; 2]>::from);
@@ -271,27 +302,31 @@ impl Upgrade<'_> {
     }
 }
 
-fn in_doubt(problem: Problem, doubt: String) -> Problem {
+/// Turns an error into a warning, with a note that says why the error is not certain.
+fn as_uncertain_warning(problem: Problem, doubt: String) -> Problem {
     problem.risking(Risk::certain(Harm::Other)).note("not certain", doubt)
 }
 
+/// Returns the label keys and values in the notes that have this label, such as `running`.
 fn words_of<'n>(notes: &'n [(&str, String)], label: &str) -> BTreeSet<&'n str> {
     let facts = notes.iter().filter(|note| note.0 == label).map(|note| note.1.as_str());
     facts.flat_map(label_words).collect()
 }
 
-/// The keys and values in a text such as `app=web,team=a` or `app: "web"`.
+/// Splits a text such as `app=web,team=a` or `app: "web"` into its label keys and values.
 pub fn label_words(text: &str) -> impl Iterator<Item = &str> {
     text.split(|character: char| !character.is_alphanumeric() && !"-_./".contains(character))
         .filter(|word| !word.is_empty())
 }
 
-/// The label keys and values that only one of the running and the rendered value has.
+/// Returns the label keys and values that differ between a finding's `running` and `rendered` notes. For `app=web`
+/// and `app=web,team=a`, they are `team` and `a`.
 pub fn changed_words<'n>(notes: &'n [(&str, String)]) -> BTreeSet<&'n str> {
     &words_of(notes, "running") ^ &words_of(notes, "rendered")
 }
 
-/// False if a label was added or removed, which changes a selector whatever the variable's value is.
+/// Whether the `running` and `rendered` notes have the same number of labels. If they do not, a label was added or
+/// removed, and the selector changes whatever value a variable has.
 fn has_only_other_values(notes: &[(&str, String)]) -> bool {
     let count = |label| {
         notes.iter().filter(|note| note.0 == label).map(|note| note.1.matches('=').count()).sum::<usize>()

@@ -1,4 +1,7 @@
-//! Finds all that a repository deploys, on both sides of a pull request.
+//! Finds every target that a repository deploys, in both the base commit and the working tree.
+//!
+//! The search starts from the *roots*, which nothing else in the repository deploys. It then follows the Flux and
+//! Argo CD objects in each build:
 //!
 //! ```text
 //! clusters/production                    a root
@@ -6,8 +9,8 @@
 //!     └── HelmRelease shop/web           declared in that build
 //! ```
 //!
-//! A build that declares Flux Kustomizations or Argo CD Applications is always made, since nothing else tells
-//! what those are. A build that declares only HelmReleases is made only if the pull request can reach one of them.
+//! A target that contains Flux Kustomizations or Argo CD Applications is always built, because only its build shows
+//! what they deploy. A target that contains only HelmReleases is built only if the branch may affect one of them.
 
 use std::collections::{BTreeSet, HashSet};
 use std::path::{Path, PathBuf};
@@ -21,12 +24,13 @@ use super::lookup::Lookup;
 use super::pairs::{Pair, pair_by_name};
 use super::roots;
 use super::scope::PathFilter;
-use super::target::{Recipe, Rendering, Target, is_of, name_of};
+use super::target::{DeployTarget, Recipe, Rendering, is_of, name_of};
 use super::tree::{Tree, folder_of};
-use super::workspace::{Side, Workspace, side_by_side};
-use crate::render::{Chart, Release, Values};
+use super::workspace::{Side, Workspace, in_parallel};
+use crate::render::{ChartLocation, ChartRelease, ValuesSource};
 
-/// Kinds that deploy workloads in ways that are not rendered here, by their API group.
+/// The API groups and kinds that deploy workloads in ways that selector-guard cannot render. A change to such an
+/// object is reported as `not-compared`.
 const NOT_RENDERED: [(&str, &str); 4] = [
     ("argoproj.io", "ApplicationSet"),
     ("fluxcd.controlplane.io", "ResourceSet"),
@@ -34,13 +38,13 @@ const NOT_RENDERED: [(&str, &str); 4] = [
     ("helm.cattle.io", "HelmChartConfig"),
 ];
 
-/// Every target with its counterpart on the other side, if it has one of the same name.
+/// Finds the targets on both sides, and pairs those that have the same name.
 pub fn discover(workspace: &Workspace, scope: &PathFilter, namespace: Option<&str>) -> Vec<Pair> {
     let [mut base, mut head] = [Side::Base, Side::Head].map(|side| {
         let roots = roots::find(workspace.tree(side), scope, namespace);
         with_descendants(workspace, side, roots.into_iter().map(Arc::new).collect())
     });
-    let holders = holders_of_reached_releases(workspace, scope, &base, &head);
+    let holders = targets_with_affected_releases(workspace, scope, &base, &head);
     for (side, targets) in [(Side::Base, &mut base), (Side::Head, &mut head)] {
         let holders: Vec<_> = holders.iter().filter_map(|pair| pair.on(side)).cloned().collect();
         let releases = declared_in(workspace, side, &holders, targets, releases_in);
@@ -49,17 +53,23 @@ pub fn discover(workspace: &Workspace, scope: &PathFilter, namespace: Option<&st
     }
 
     let read: BTreeSet<_> = head.iter().flat_map(|target| files_used_by(target)).collect();
-    for [then, now] in roots::strays(workspace, namespace, |file| read.contains(file)) {
+    for [then, now] in roots::loose_files(workspace, namespace, |file| read.contains(file)) {
         base.push(Arc::new(then));
         head.push(Arc::new(now));
     }
     pair_by_name(&base, &head)
 }
 
-/// The roots, and all that Flux Kustomizations and Argo CD Applications deploy from there.
-fn with_descendants(workspace: &Workspace, side: Side, mut roots: Vec<Arc<Target>>) -> Vec<Arc<Target>> {
+/// Returns the roots, and every target that Flux Kustomizations and Argo CD Applications deploy from them, directly
+/// or indirectly.
+fn with_descendants(
+    workspace: &Workspace,
+    side: Side,
+    mut roots: Vec<Arc<DeployTarget>>,
+) -> Vec<Arc<DeployTarget>> {
     let tree = workspace.tree(side);
-    // An outer root often deploys the inner ones. Those then need no build of their own.
+    // A root in an outer folder often deploys the roots in its subfolders, which then need no build of their own. So
+    // the outer roots come first.
     roots.sort_by_key(|root| Path::new(&root.name).iter().count());
     let mut all = roots.clone();
     let mut deployed = BTreeSet::new();
@@ -67,12 +77,13 @@ fn with_descendants(workspace: &Workspace, side: Side, mut roots: Vec<Arc<Target
         if is_among(root, &deployed, tree) {
             continue;
         }
-        // Flux's own Kustomization deploys the folder that declares it, so each is taken only once.
+        // The `flux-system` Kustomization deploys the folder that declares it. `seen` stops that cycle.
         let mut seen = HashSet::new();
         let mut parents = vec![root.clone()];
         while !parents.is_empty() {
-            // A Kustomization may take its variables from a ConfigMap that its sibling deploys. So the children are
-            // found twice, the second time with each other to look in. Nothing is built twice for that.
+            // A Kustomization may take its variables from a ConfigMap that a sibling Kustomization deploys. So the
+            // children are found twice, and the second pass can look up objects in the children from the first.
+            // Builds are cached, so the second pass repeats none.
             let mut known = all.clone();
             known.extend(declared_in(workspace, side, &parents, &all, children_in));
             let mut children = declared_in(workspace, side, &parents, &known, children_in);
@@ -92,14 +103,15 @@ fn with_descendants(workspace: &Workspace, side: Side, mut roots: Vec<Arc<Target
     all
 }
 
-/// A chart that deploys itself under ever new names would otherwise be followed for ever.
-fn may_have_children(target: &Target, tree: &Tree) -> bool {
+/// Whether to look for further targets in this target's build. The depth is limited, because a chart that deploys
+/// itself under a new name each time would be followed for ever.
+fn may_have_children(target: &DeployTarget, tree: &Tree) -> bool {
     const MAX_DEPTH: usize = 12;
     target.ancestry().count() < MAX_DEPTH && declares_others(target, tree)
 }
 
-/// Whether its files have a Flux Kustomization, an Argo CD Application, or a kind that is not rendered.
-pub fn declares_others(target: &Target, tree: &Tree) -> bool {
+/// Whether the target's files mention a Flux Kustomization, an Argo CD Application, or a kind in [`NOT_RENDERED`].
+pub fn declares_others(target: &DeployTarget, tree: &Tree) -> bool {
     let kinds = [("kustomize.toolkit.fluxcd.io", "Kustomization"), ("argoproj.io", "Application")];
     kinds
         .iter()
@@ -107,26 +119,36 @@ pub fn declares_others(target: &Target, tree: &Tree) -> bool {
         .any(|(group, kind)| target.mentions(&[&format!("{group}/v"), kind], tree))
 }
 
-/// The targets that the objects in these parents declare. `renderings` says how each object is rendered, if at all.
+/// Builds the `parents`, and returns the targets that the objects in those builds declare.
+///
+/// `renderings` says how one object is rendered, and returns nothing for an object that declares no target. Objects
+/// that it refers to, such as a GitRepository, are looked up in `targets`.
 fn declared_in(
     workspace: &Workspace,
     side: Side,
-    parents: &[Arc<Target>],
-    targets: &[Arc<Target>],
+    parents: &[Arc<DeployTarget>],
+    targets: &[Arc<DeployTarget>],
     renderings: fn(Lookup) -> Vec<Rendering>,
-) -> Vec<Arc<Target>> {
-    let children_of = |holder: &Arc<Target>| {
+) -> Vec<Arc<DeployTarget>> {
+    let children_of = |holder: &Arc<DeployTarget>| {
         let mut children = Vec::new();
         for object in workspace.host_objects(side, holder) {
             for rendering in renderings(Lookup { workspace, side, targets, object, holder }) {
-                children.push(Arc::new(Target::declared_by(object, holder, rendering, workspace.tree(side))));
+                children.push(Arc::new(DeployTarget::declared_by(
+                    object,
+                    holder,
+                    rendering,
+                    workspace.tree(side),
+                )));
             }
         }
         children
     };
-    side_by_side(parents, children_of).into_iter().flatten().collect()
+    in_parallel(parents, children_of).into_iter().flatten().collect()
 }
 
+/// Returns how to render a Flux Kustomization or an Argo CD Application, or that a kind in [`NOT_RENDERED`] cannot be
+/// rendered. Returns nothing for any other object.
 fn children_in(lookup: Lookup) -> Vec<Rendering> {
     let object = lookup.object;
     if is_of(object, "kustomize.toolkit.fluxcd.io", "Kustomization") {
@@ -134,12 +156,13 @@ fn children_in(lookup: Lookup) -> Vec<Rendering> {
     } else if is_of(object, "argoproj.io", "Application") {
         renderings_of_application(lookup)
     } else if NOT_RENDERED.iter().any(|(group, kind)| is_of(object, group, kind)) {
-        vec![Recipe::unknown("this kind is not rendered", &object["spec"]).into()]
+        vec![Recipe::unknown("selector-guard cannot render this kind", &object["spec"]).into()]
     } else {
         Vec::new()
     }
 }
 
+/// Returns how to render a Flux HelmRelease, and nothing for any other object.
 fn releases_in(lookup: Lookup) -> Vec<Rendering> {
     if is_of(lookup.object, "helm.toolkit.fluxcd.io", "HelmRelease") {
         vec![rendering_of_release(lookup)]
@@ -148,13 +171,15 @@ fn releases_in(lookup: Lookup) -> Vec<Rendering> {
     }
 }
 
-/// The targets with a HelmRelease that may render differently now. Either the target has changed itself, or its
-/// files name something that has: a chart or a values file in this repository, a source, a ConfigMap or a Secret.
-fn holders_of_reached_releases(
+/// Returns the targets that contain a HelmRelease which the branch may affect.
+///
+/// Either the target itself has changed, or its files name something that has changed: a chart or a values file in
+/// this repository, a Flux source, a ConfigMap or a Secret.
+fn targets_with_affected_releases(
     workspace: &Workspace,
     scope: &PathFilter,
-    base: &[Arc<Target>],
-    head: &[Arc<Target>],
+    base: &[Arc<DeployTarget>],
+    head: &[Arc<DeployTarget>],
 ) -> Vec<Pair> {
     let has_releases = |pair: &Pair| {
         pair.sides()
@@ -167,15 +192,18 @@ fn holders_of_reached_releases(
     let mut holders: Vec<_> = unchanged.into_iter().filter(has_releases).collect();
     if !holders.is_empty() {
         let mut names: BTreeSet<_> =
-            side_by_side(&changed, |pair| changed_objects(workspace, pair)).into_iter().flatten().collect();
+            in_parallel(&changed, |pair| changed_objects(workspace, pair)).into_iter().flatten().collect();
         for file in
             workspace.head.files.union(&workspace.base.files).filter(|file| workspace.is_changed(file))
         {
             names.insert(file.to_string_lossy().into_owned());
         }
         for file in workspace.head.files.iter().filter(|file| file.ends_with("Chart.yaml")) {
-            let chart =
-                Recipe::Release(Release::new(Chart::Folder(folder_of(file).to_owned()), String::new(), None));
+            let chart = Recipe::Release(ChartRelease::new(
+                ChartLocation::Folder(folder_of(file).to_owned()),
+                String::new(),
+                None,
+            ));
             if workspace.head.inputs_of(&chart).iter().any(|input| workspace.is_changed(input)) {
                 names.insert(folder_of(file).to_string_lossy().into_owned());
             }
@@ -186,14 +214,16 @@ fn holders_of_reached_releases(
                 .is_some_and(|target| names.iter().any(|name| target.mentions(&[name], &workspace.head)))
         });
     }
-    // A remote base may bring a HelmRelease that no file here shows. The comparison builds such a target anyway.
+    // A changed target within the PATH arguments is searched even if its files show no HelmRelease, because a remote
+    // base may add one. That costs nothing, since the comparison builds such a target anyway.
     holders.extend(
         changed.into_iter().filter(|pair| has_releases(pair) || pair.is_covered_by(scope, workspace)),
     );
     holders
 }
 
-/// The names of the sources, ConfigMaps and Secrets that differ between the two sides of a target.
+/// Returns the names of the objects that differ between the two sides of a target and that a HelmRelease could refer
+/// to, such as Flux sources, ConfigMaps and Secrets.
 fn changed_objects(workspace: &Workspace, pair: &Pair) -> Vec<String> {
     let [then, now] = [Side::Base, Side::Head].map(|side| -> HashSet<&Value> {
         pair.on(side).iter().flat_map(|target| workspace.host_objects(side, target)).collect()
@@ -202,9 +232,11 @@ fn changed_objects(workspace: &Workspace, pair: &Pair) -> Vec<String> {
     differing.map(|object| name_of(object).to_owned()).collect()
 }
 
-/// `apps/production` looks like a root. But if a Flux Kustomization deploys it, then it must be rendered with that
-/// Kustomization's patches and variables, and not by itself.
-fn drop_roots_that_are_deployed(tree: &Tree, targets: &mut Vec<Arc<Target>>) {
+/// Removes each root that a Flux or Argo CD object deploys, together with the targets that were found through it.
+///
+/// `apps/production` looks like a root, because no kustomization includes it. But if a Flux Kustomization deploys it,
+/// it must be rendered with that Kustomization's patches and variables, and not by itself.
+fn drop_roots_that_are_deployed(tree: &Tree, targets: &mut Vec<Arc<DeployTarget>>) {
     let declared: Vec<_> = targets.iter().filter(|target| target.declaration.is_some()).cloned().collect();
     let mut dropped = HashSet::new();
     for root in targets.iter().filter(|target| target.declaration.is_none()) {
@@ -223,13 +255,17 @@ fn drop_roots_that_are_deployed(tree: &Tree, targets: &mut Vec<Arc<Target>>) {
     targets.retain(|target| !dropped.contains(target.root_name()));
 }
 
-fn is_among(root: &Target, files: &BTreeSet<PathBuf>, tree: &Tree) -> bool {
+/// Whether `files` has all of the root's [`own_files`], which means that the targets that read `files` deploy the
+/// root.
+fn is_among(root: &DeployTarget, files: &BTreeSet<PathBuf>, tree: &Tree) -> bool {
     let own_files = own_files(root, tree);
     !own_files.is_empty() && own_files.iter().all(|file| files.contains(file))
 }
 
-/// The files by which another target would include this root. A chart with `--values` was asked for, and has none.
-fn own_files(root: &Target, tree: &Tree) -> Vec<PathBuf> {
+/// Returns the files that another target would read if it deployed this root, such as its `kustomization.yaml`.
+///
+/// Returns none for a chart that is rendered with `--values`. The user asked for that render, so it is never dropped.
+fn own_files(root: &DeployTarget, tree: &Tree) -> Vec<PathBuf> {
     match &root.rendering.recipe {
         Recipe::Manifests(files) => files.clone(),
         Recipe::Release(release) if !release.values.is_empty() => Vec::new(),
@@ -237,10 +273,12 @@ fn own_files(root: &Target, tree: &Tree) -> Vec<PathBuf> {
     }
 }
 
-/// Its inputs, without a file such as `values-prod.yaml` that only lies in its chart's folder.
-fn files_used_by(target: &Target) -> impl Iterator<Item = &Path> {
+/// Returns the input files that affect the target's render. A chart's inputs are its whole folder, so this leaves out
+/// a file such as `values-prod.yaml` that is in that folder but is not passed to Helm.
+fn files_used_by(target: &DeployTarget) -> impl Iterator<Item = &Path> {
     let is_unused = |file: &PathBuf| {
-        let Recipe::Release(Release { chart: Chart::Folder(chart), values, .. }) = &target.rendering.recipe
+        let Recipe::Release(ChartRelease { chart: ChartLocation::Folder(chart), values, .. }) =
+            &target.rendering.recipe
         else {
             return false;
         };
@@ -248,7 +286,7 @@ fn files_used_by(target: &Target) -> impl Iterator<Item = &Path> {
         folder_of(file) == chart
             && name.contains("values")
             && name != "values.yaml"
-            && !values.contains(&Values::File(file.clone()))
+            && !values.contains(&ValuesSource::File(file.clone()))
     };
     target.inputs.iter().filter(move |file| !is_unused(file)).map(PathBuf::as_path)
 }

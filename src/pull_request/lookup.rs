@@ -1,25 +1,27 @@
 //! Finds an object that a Flux object refers to, such as a HelmRelease's HelmRepository or the ConfigMap with its
-//! values. That object is often built from another folder than the one that refers to it.
+//! values. The two objects are often built from different folders, so the search covers other targets too.
 
 use std::path::Path;
 use std::sync::Arc;
 
 use serde_json::Value;
 
-use super::target::{Recipe, Target, name_of, namespace_of};
+use super::target::{DeployTarget, Recipe, name_of, namespace_of};
 use super::tree::Tree;
 use super::workspace::{Side, Workspace};
 use crate::render::items;
 
+/// One Flux or Argo CD object, with what is needed to find the objects and files that it refers to.
 #[derive(Clone, Copy)]
 pub struct Lookup<'l> {
     pub workspace: &'l Workspace<'l>,
     pub side: Side,
-    /// Where to look.
-    pub targets: &'l [Arc<Target>],
-    /// The object that refers to others, and the target that has it.
+    /// The targets in which to look for a referenced object.
+    pub targets: &'l [Arc<DeployTarget>],
+    /// The object whose references are looked up, such as a HelmRelease.
     pub object: &'l Value,
-    pub holder: &'l Arc<Target>,
+    /// The target whose build contains `object`.
+    pub holder: &'l Arc<DeployTarget>,
 }
 
 impl<'l> Lookup<'l> {
@@ -27,11 +29,15 @@ impl<'l> Lookup<'l> {
         self.workspace.tree(self.side)
     }
 
-    /// `reference` has a `kind` and a `name`. Without a `namespace`, it means that of the object that refers.
+    /// Finds the object that a reference such as `sourceRef` names by `kind` and `name`. If the reference has no
+    /// `namespace`, that of the referring object is used.
+    ///
+    /// It looks first in the referring object's own target, then in the targets under the same root, and then in the
+    /// rest.
     pub fn find(&self, reference: &Value) -> Option<&'l Value> {
         let (kind, name) = (reference["kind"].as_str()?, reference["name"].as_str()?);
         let namespace = reference["namespace"].as_str().or(namespace_of(self.object));
-        let in_target = |target: &'l Arc<Target>| {
+        let in_target = |target: &'l Arc<DeployTarget>| {
             self.workspace
                 .host_objects(self.side, target)
                 .iter()
@@ -48,8 +54,8 @@ impl<'l> Lookup<'l> {
         if let Some(found) = same_root.into_iter().find_map(in_target) {
             return Some(found);
         }
-        // Nothing says which roots share a cluster. The nearest folder is taken, unless two are equally near
-        // and disagree.
+        // The repository does not say which roots are deployed to the same cluster. So the object is taken from the
+        // root whose folder is nearest. If two roots are equally near and their objects differ, neither is used.
         let mut found: Vec<_> = others
             .into_iter()
             .filter(|target| !matches!(kind, "ConfigMap" | "Secret") || !self.is_another_environment(target))
@@ -65,16 +71,20 @@ impl<'l> Lookup<'l> {
         found.iter().all(|(_, other)| agrees(other)).then_some(first)
     }
 
-    /// `overlays/prod` may have a ConfigMap that is optional, and absent, in `overlays/staging`. What shows that
-    /// the two are different clusters is that each of them deploys the object that refers to it.
-    fn is_another_environment(&self, target: &Target) -> bool {
+    /// Whether `target` belongs to another environment than the referring object. That is assumed if the root of
+    /// `target` deploys its own copy of the referring object.
+    ///
+    /// For example, `overlays/staging` and `overlays/prod` both deploy a HelmRelease with an optional ConfigMap of
+    /// values, and only prod has that ConfigMap. Staging must not be rendered with prod's values.
+    fn is_another_environment(&self, target: &DeployTarget) -> bool {
         let kind = self.object["kind"].as_str().unwrap_or_default();
-        let under_its_root = self.targets.iter().filter(|other| other.root_name() == target.root_name());
-        under_its_root.into_iter().any(|other| self.may_define(other, kind, name_of(self.object)))
+        let mut under_its_root = self.targets.iter().filter(|other| other.root_name() == target.root_name());
+        under_its_root.any(|other| self.may_define(other, kind, name_of(self.object)))
     }
 
-    /// Whether the target's files have the object, or a generator for it. Only then is it worth a build.
-    fn may_define(&self, target: &Target, kind: &str, name: &str) -> bool {
+    /// Whether the target's files contain the object, or a kustomize generator for it. Only such a target is worth
+    /// building to find the object. Charts are not searched.
+    fn may_define(&self, target: &DeployTarget, kind: &str, name: &str) -> bool {
         let generator = if kind == "Secret" { "secretGenerator" } else { "configMapGenerator" };
         let defines = |document: &Value| {
             is_named(document, kind, name, None)
@@ -90,27 +100,32 @@ impl<'l> Lookup<'l> {
             && target.inputs.iter().any(|file| has_it(file))
     }
 
-    /// Whether a host's Git address is this repository. A fork or a mirror has the same name under another owner.
-    /// `None` if that cannot be told, because the clone has no remote.
+    /// Whether a Git URL in a Flux or Argo CD object refers to this repository. Only the repository's name is
+    /// compared, because a fork or a mirror has another owner or server. Returns `None` if the clone has no remote to
+    /// compare with.
     pub fn is_this_repository(&self, url: &str) -> Option<bool> {
         let remotes = &self.workspace.remote_urls;
-        (!remotes.is_empty())
-            .then(|| remotes.iter().any(|remote| repository_name(remote) == repository_name(url)))
+        if remotes.is_empty() {
+            return None;
+        }
+        Some(remotes.iter().any(|remote| repository_name(remote) == repository_name(url)))
     }
 }
 
-/// An object that has no namespace yet may get any.
+/// Whether the object has this kind, name and namespace. A missing namespace matches any namespace, because kustomize
+/// or Flux may set it later.
 fn is_named(object: &Value, kind: &str, name: &str, namespace: Option<&str>) -> bool {
     object["kind"] == kind
         && name_of(object) == name
         && namespace_of(object).zip(namespace).is_none_or(|(one, other)| one == other)
 }
 
-/// 2 for `clusters/prod/apps` and `clusters/prod/sources`.
+/// Counts the leading folders that two paths share: 2 for `clusters/prod/apps` and `clusters/prod/sources`.
 fn shared_folders(one: &str, other: &str) -> usize {
     one.split('/').zip(other.split('/')).take_while(|(one, other)| one == other).count()
 }
 
+/// Returns the last part of a Git URL in lower case: `fleet` for `git@host:team/Fleet.git`.
 fn repository_name(url: &str) -> String {
     let path = url.trim_end_matches('/').trim_end_matches(".git").trim_end_matches('/');
     path.rsplit(['/', ':']).next().unwrap_or_default().to_lowercase()

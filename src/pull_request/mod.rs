@@ -1,8 +1,13 @@
-//! `check --base REF` and `patches --base REF`: a whole repository, against the commit at which the branch began.
+//! `check --base REF` and `patches --base REF`, which compare a whole repository with the commit that its branch
+//! started from.
+//!
+//! The two *sides* are that base commit, which is taken to be running, and the working tree. A *target* is one thing
+//! that the repository deploys, such as an overlay or a Flux HelmRelease. A target's *host* is the tool that renders
+//! and applies it, such as Flux or Argo CD.
 //!
 //! 1. `discovery` finds what each side deploys: overlays, charts, and what Flux and Argo CD objects declare.
-//! 2. `pairs` matches each of those targets with its earlier self.
-//! 3. `compare` renders both sides of each target that the change reaches, and checks one as an upgrade of the other.
+//! 2. `pairs` matches each target in the working tree with the same target in the base commit.
+//! 3. `compare` renders both sides of each target that the branch changes, and checks the upgrade between them.
 //! 4. `report` points each finding at a changed line.
 
 mod argo;
@@ -27,12 +32,12 @@ use std::path::PathBuf;
 use self::compare::{compare, not_compared};
 use self::git::{CopiedCommit, Repository};
 use self::pairs::Pair;
-use self::repair::Edits;
+use self::repair::FileEdits;
 use self::report::Reporter;
 use self::scope::{PathFilter, resolved};
 use self::tree::Tree;
-use self::upgrade::Judging;
-use self::workspace::{Workspace, side_by_side};
+use self::upgrade::UpgradeContext;
+use self::workspace::{Workspace, in_parallel};
 use crate::finding::{Finding, judge};
 use crate::output::sources::{CheckedSource, SourceOutcome};
 use crate::problem::{Error, Result, listed};
@@ -40,27 +45,34 @@ use crate::render::{ChartCache, temporary_folder};
 use crate::run::delivery::{Audience, Response};
 use crate::run::{Settings, say};
 
+/// The command-line options of `check --base` and `patches --base`.
 pub struct BranchRequest<'r> {
     /// The Git ref that the branch will be merged into.
     pub base: &'r str,
+    /// The PATH arguments, which narrow the check. Empty for the whole repository.
     pub paths: &'r [String],
+    /// The files of `--values`.
     pub values: &'r [String],
+    /// Whether `--enable-exec` was passed, which lets kustomize run the functions that the branch names.
     pub runs_functions: bool,
 }
 
+/// Checks each target that the branch changes, and adds the findings to `response`.
 pub fn check(settings: &Settings, request: &BranchRequest, response: &mut Response) -> Result<()> {
     Branch::open(settings, request)?.check(&[], response)
 }
 
-/// Writes the patches, and then checks the repository with them. Two clusters may share a patched file and need
-/// different patches, so the files are put back unless that check passes for every target that is built from them.
+/// Writes the patches that keep the running selectors, and then checks the repository with those patches in it.
+///
+/// Two clusters may share a patched file and yet need different patches. So the check covers every target that is
+/// built from a written file, and all the files are put back if it finds an error.
 pub fn write_patches(settings: &Settings, request: &BranchRequest, response: &mut Response) -> Result<()> {
     let (branch, system) = (Branch::open(settings, request)?, settings.system);
     let workspace = branch.workspace()?;
     let scope = PathFilter::read(request.paths, request.values, &workspace)?;
-    let mut edits = Edits::default();
+    let mut edits = FileEdits::default();
     for pair in branch.pairs(&workspace, &scope)?.reached {
-        edits.add_repair_of(branch.judging(&workspace), &pair, system)?;
+        edits.add_repair_of(branch.context(&workspace), &pair, system)?;
     }
     let written: Vec<_> = edits.files().map(|file| workspace.head.relative(file)).collect();
     edits.write(system)?;
@@ -90,7 +102,7 @@ struct Branch<'b> {
     charts: ChartCache,
 }
 
-/// The targets within the scope.
+/// The targets that the PATH arguments cover, split into those that the branch changes and those that it does not.
 struct Pairs {
     reached: Vec<Pair>,
     unchanged: Vec<Pair>,
@@ -100,8 +112,8 @@ impl<'b> Branch<'b> {
     fn open(settings: &'b Settings, request: &'b BranchRequest) -> Result<Self> {
         let spec = &settings.config.spec;
         if spec.live || !spec.baseline.is_empty() {
-            return Err(Error::new("with `--base` the baseline is the base commit, but the config sets `spec.baseline` or `spec.live`")
-                .with_help("use a config without those, or leave out `--base` and pass the rendered manifests"));
+            return Err(Error::new("`--base` makes the base commit the baseline, but the config also sets `spec.baseline` or `spec.live`")
+                .with_help("remove those fields from the config, or leave out `--base` and pass the rendered manifests"));
         }
         let first = resolved(request.paths.first().map_or(".", String::as_str));
         let folder = first.ancestors().find(|folder| folder.is_dir()).unwrap_or(&first);
@@ -111,7 +123,7 @@ impl<'b> Branch<'b> {
         Ok(Self { settings, request, repository, copy, base, charts: ChartCache::new()? })
     }
 
-    /// Reads the working tree afresh.
+    /// Returns both sides. Each call reads the working tree again, and so sees the patches that have been written.
     fn workspace(&self) -> Result<Workspace<'_>> {
         let base_root = resolved(&self.copy.path().to_string_lossy());
         let base = Tree::new(base_root, format!("{}:", self.request.base), self.base.files.clone());
@@ -126,9 +138,9 @@ impl<'b> Branch<'b> {
         ))
     }
 
-    fn judging<'j>(&'j self, workspace: &'j Workspace) -> Judging<'j> {
+    fn context<'j>(&'j self, workspace: &'j Workspace) -> UpgradeContext<'j> {
         let settings = self.settings;
-        Judging {
+        UpgradeContext {
             workspace,
             config: &settings.config,
             namespace: settings.namespace(),
@@ -136,6 +148,7 @@ impl<'b> Branch<'b> {
         }
     }
 
+    /// Finds the targets on both sides, and pairs them up. Fails if the PATH arguments cover no target.
     fn pairs(&self, workspace: &Workspace, scope: &PathFilter) -> Result<Pairs> {
         let all = discovery::discover(workspace, scope, self.settings.namespace());
         let is_covered = |pair: &Pair| pair.is_covered_by(scope, workspace);
@@ -156,7 +169,8 @@ impl<'b> Branch<'b> {
         Ok(Pairs { reached, unchanged })
     }
 
-    /// The check also covers whatever is built from the files in `also`.
+    /// Compares the changed targets, and adds the findings to `response`. Targets that are built from the files in
+    /// `also` are compared even if no PATH covers them.
     fn check(&self, also: &[PathBuf], response: &mut Response) -> Result<()> {
         let workspace = self.workspace()?;
         let mut scope = PathFilter::read(self.request.paths, self.request.values, &workspace)?;
@@ -164,8 +178,8 @@ impl<'b> Branch<'b> {
             scope.paths.extend_from_slice(also);
         }
         let Pairs { reached, unchanged } = self.pairs(&workspace, &scope)?;
-        let judging = self.judging(&workspace);
-        let comparisons = side_by_side(&reached, |pair| compare(judging, &scope, pair));
+        let context = self.context(&workspace);
+        let comparisons = in_parallel(&reached, |pair| compare(context, &scope, pair));
 
         response.compared = Some(0);
         let working_directory = workspace.head.relative(&resolved("."));
@@ -180,7 +194,7 @@ impl<'b> Branch<'b> {
         response.sources.extend(unchanged.iter().map(as_unchanged));
 
         let submodules = self.base.missing_submodules.iter().map(|submodule| {
-            not_compared(format!("the submodule {} has moved, and its earlier commit is not checked out", submodule.display()))
+            not_compared(format!("the branch changes the commit of the submodule {}, and the earlier commit is not available to compare with", submodule.display()))
                 .with_help("run `git submodule update --init`, without `--depth`; for actions/checkout, set `submodules: true` and `fetch-depth: 0`")
         });
         response.findings.extend(judge(submodules.collect(), &self.settings.config.spec).findings);

@@ -1,4 +1,5 @@
-//! `patches --base`: writes the repair of a target into the repository, in the form that its host applies.
+//! `patches --base`: writes the patches that keep a target's running selectors into the repository, as a kustomize
+//! transformer or as a post-renderer of a Flux HelmRelease.
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -6,9 +7,9 @@ use std::sync::Arc;
 use indexmap::IndexMap;
 
 use super::pairs::Pair;
-use super::target::{Declaration, Recipe, Target};
+use super::target::{Declaration, DeployTarget, Recipe};
 use super::tree::folder_of;
-use super::upgrade::{Judging, forget};
+use super::upgrade::{UpgradeContext, remove_from_baseline};
 use super::workspace::{Side, Workspace};
 use crate::input::{Slot, Stream};
 use crate::output::patches::{self, Patcher};
@@ -24,21 +25,23 @@ const PATCH_FILE: &str = "stable-selectors.yaml";
 pub enum PatchFile {
     /// Into a file beside this `kustomization.yaml`, which lists it under `transformers:`.
     BesideKustomization(PathBuf),
-    /// Into the `postRenderers` of the HelmRelease that is this document of the file.
+    /// Into the `postRenderers` of a HelmRelease, which is given by its file and the index of its document.
     InHelmRelease(PathBuf, usize),
 }
 
 impl PatchFile {
-    /// `None` if its host takes no patches, as Argo CD takes none for a chart.
-    pub fn of(target: &Target, workspace: &Workspace) -> Option<Self> {
+    /// Chooses where to write a target's patches. Returns `None` if there is no place for them, as for a chart that
+    /// Argo CD renders, or for plain manifests.
+    pub fn of(target: &DeployTarget, workspace: &Workspace) -> Option<Self> {
         let tree = &workspace.head;
         if let Recipe::Kustomization { folder, .. } = &target.rendering.recipe {
             return tree.kustomization_in(folder).map(Self::BesideKustomization);
         }
         let Declaration { object, parent } =
             target.declaration.as_ref().filter(|one| one.object["kind"] == "HelmRelease")?;
-        // An overlay's patch replaces the whole list of its base. So where the release has post-renderers already,
-        // the new one must go into the file that they come from. Otherwise the file that was changed is the best.
+        // A HelmRelease may be defined in a base and patched in an overlay, and a patch replaces the whole
+        // `postRenderers` list. So the best file is one that has as many post-renderers as the built HelmRelease.
+        // After that, a file that the branch changes is preferred, and then a file that names the chart.
         let rank = |(file, position): &(PathBuf, usize)| {
             let spec = &tree.documents(file)[*position]["spec"];
             let count = |spec: &serde_json::Value| items(&spec["postRenderers"]).count();
@@ -48,6 +51,7 @@ impl PatchFile {
         Some(Self::InHelmRelease(file, position))
     }
 
+    /// Returns the PATH argument with which `patches --base` writes to this place.
     pub fn path_for_the_command(&self) -> PathBuf {
         match self {
             Self::BesideKustomization(file) => folder_of(file).to_owned(),
@@ -56,35 +60,38 @@ impl PatchFile {
     }
 }
 
-/// The files that are about to be written.
+/// The files that `patches --base` is about to write, by absolute path, with their original text so that the writes
+/// can be undone.
 #[derive(Default)]
-pub struct Edits(IndexMap<PathBuf, Edit>);
+pub struct FileEdits(IndexMap<PathBuf, FileEdit>);
 
-struct Edit {
+struct FileEdit {
     /// `None` for a new file.
     original: Option<Arc<Source>>,
     text: String,
 }
 
-impl Edits {
-    /// Adds the patches that this pair needs, if it needs any and the guard can make them.
-    pub fn add_repair_of(&mut self, judging: Judging, pair: &Pair, system: &dyn System) -> Result<()> {
+impl FileEdits {
+    /// Adds the patches that keep this target's running selectors. Adds nothing if no selector needs a repair, or if
+    /// the guard refuses the repair.
+    pub fn add_repair_of(&mut self, context: UpgradeContext, pair: &Pair, system: &dyn System) -> Result<()> {
         let (Some(then), Some(now)) = (&pair.then, &pair.now) else { return Ok(()) };
-        let Some(file) = PatchFile::of(now, judging.workspace) else { return Ok(()) };
-        // What cannot be rendered is reported by the check that follows.
-        let Ok(before) = judging.applied(Side::Base, then, None) else { return Ok(()) };
-        let mut running = judging.running(then, &before, now)?;
-        let Ok(after) = judging.applied(Side::Head, now, Some(&running)) else { return Ok(()) };
-        let render = judging.render_of(now, &after)?;
-        let approved = judging.approved(now, &render);
-        forget(&mut running, |id| approved.iter().any(|(one, _)| one == id));
-        let guard = judging.guard(now, running)?;
+        let Some(file) = PatchFile::of(now, context.workspace) else { return Ok(()) };
+        // A side that cannot be rendered is skipped here. The check that runs after the patches are written reports
+        // it.
+        let Ok(before) = context.applied(Side::Base, then, None) else { return Ok(()) };
+        let mut running = context.running(then, &before, now)?;
+        let Ok(after) = context.applied(Side::Head, now, Some(&running)) else { return Ok(()) };
+        let render = context.render_of(now, &after)?;
+        let approved = context.approved(now, &render);
+        remove_from_baseline(&mut running, |id| approved.iter().any(|(one, _)| one == id));
+        let guard = context.guard(now, running)?;
         let mut plan = guard.plan_against(&render, &guard.baseline_for(&render)?, Purpose::Repair);
         if !plan.repairs_a_selector() || guard.judge(&render, &mut plan).is_refused {
             return Ok(());
         }
 
-        let root = &judging.workspace.head.root;
+        let root = &context.workspace.head.root;
         let (patcher, path, document) = match file {
             PatchFile::InHelmRelease(file, document) => (Patcher::Flux, root.join(file), Some(document)),
             PatchFile::BesideKustomization(file) => {
@@ -100,6 +107,7 @@ impl Edits {
         Ok(())
     }
 
+    /// Adds the patch file to the kustomization's `transformers`, unless it is listed there already.
     fn list_as_a_transformer(&mut self, kustomization: &Path, system: &dyn System) -> Result<()> {
         let edit = self.open(kustomization, system)?;
         let stream =
@@ -116,11 +124,12 @@ impl Edits {
         Ok(())
     }
 
-    fn open(&mut self, path: &Path, system: &dyn System) -> Result<&mut Edit> {
+    /// Returns the pending edit of a file, and reads the file if this is its first edit.
+    fn open(&mut self, path: &Path, system: &dyn System) -> Result<&mut FileEdit> {
         if !self.0.contains_key(path) {
             let original = files::read_if_present(system, &path.to_string_lossy())?;
             let text = original.as_ref().map(|source| source.text.clone()).unwrap_or_default();
-            self.0.insert(path.to_owned(), Edit { original, text });
+            self.0.insert(path.to_owned(), FileEdit { original, text });
         }
         Ok(&mut self.0[path])
     }
@@ -130,13 +139,14 @@ impl Edits {
         self.changed().map(|(path, _)| path)
     }
 
-    fn changed(&self) -> impl DoubleEndedIterator<Item = (&PathBuf, &Edit)> {
+    fn changed(&self) -> impl DoubleEndedIterator<Item = (&PathBuf, &FileEdit)> {
         self.0
             .iter()
             .filter(|(_, edit)| edit.original.as_ref().is_none_or(|original| original.text != edit.text))
     }
 
-    /// In reverse, so that a patch file exists before the kustomization lists it.
+    /// Writes the changed files. They are written in reverse order, so that a patch file exists before its
+    /// kustomization lists it.
     pub fn write(&self, system: &dyn System) -> Result<()> {
         for (path, edit) in self.changed().rev() {
             let bytes = edit
@@ -148,6 +158,7 @@ impl Edits {
         Ok(())
     }
 
+    /// Restores the files that [`write`](Self::write) changed, and deletes those that it created.
     pub fn undo(&self, system: &dyn System) -> Result<()> {
         for (path, edit) in self.changed() {
             let name = path.to_string_lossy();

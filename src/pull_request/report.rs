@@ -1,4 +1,5 @@
-//! Puts the comparisons of all targets into one report, in the terms of the repository.
+//! Merges the comparisons of all targets into one report. Each finding points at a file in the repository, and a
+//! finding that several targets share is listed once.
 
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
@@ -6,10 +7,10 @@ use std::path::{Path, PathBuf};
 use indexmap::{IndexMap, IndexSet};
 
 use super::changed_lines::ChangedLines;
-use super::compare::{Comparison, changed_words};
+use super::compare::{TargetComparison, changed_words};
 use super::pairs::Pair;
 use super::repair::PatchFile;
-use super::target::{Recipe, Target};
+use super::target::{DeployTarget, Recipe};
 use super::tree::shown;
 use super::workspace::Workspace;
 use crate::finding::Finding;
@@ -18,29 +19,33 @@ use crate::output::sources::CheckedSource;
 use crate::problem::Rule;
 use crate::run::delivery::Response;
 
+/// The labels of the two notes that show a field's new value and its running value.
 const COMPARED_VALUES: [&str; 2] = ["rendered", "running"];
 
 /// One finding, and all the targets that have it.
-struct Row {
+struct ReportRow {
     finding: Finding,
     targets: IndexSet<String>,
-    /// The values that the finding shows are those of the first target, and some other target has others.
+    /// Whether another target has different `running` or `rendered` values from the first target, whose values the
+    /// finding shows.
     values_differ: bool,
-    /// The paths for which `patches --base` repairs it.
+    /// The PATH arguments with which `patches --base` would repair the finding.
     patchable: BTreeSet<PathBuf>,
 }
 
 pub struct Reporter<'r> {
     pub workspace: &'r Workspace<'r>,
+    /// The Git ref of `--base`, for the commands that the report suggests.
     pub reference: &'r str,
-    /// Relative to the repository, if it is inside that.
+    /// The user's working directory. It is relative to the repository's root, or absolute if it is outside the
+    /// repository.
     pub working_directory: &'r Path,
 }
 
 impl Reporter<'_> {
-    pub fn report(&self, compared: Vec<(&Pair, Comparison)>, response: &mut Response) {
+    pub fn report(&self, compared: Vec<(&Pair, TargetComparison)>, response: &mut Response) {
         let changed_lines = ChangedLines::new(self.workspace);
-        let mut rows = IndexMap::<_, Row>::new();
+        let mut rows = IndexMap::<_, ReportRow>::new();
         for (pair, comparison) in compared {
             response.sources.push(CheckedSource { name: pair.name(), outcome: comparison.outcome });
             response.compared = Some(response.compared.unwrap_or(0) + comparison.compared);
@@ -66,7 +71,7 @@ impl Reporter<'_> {
                 finding.notes.iter_mut().for_each(|(_, fact)| restored(fact));
                 restored(&mut finding.message);
                 let patchable = self.advise(&mut finding, now);
-                let row = rows.entry(sameness(&finding)).or_insert_with(|| Row {
+                let row = rows.entry(row_key(&finding)).or_insert_with(|| ReportRow {
                     finding: finding.clone(),
                     targets: IndexSet::new(),
                     values_differ: false,
@@ -83,8 +88,9 @@ impl Reporter<'_> {
         response.findings.extend(rows.into_values().map(|row| self.finished(row)));
     }
 
-    /// Gives a repairable finding the advice that fits its host. Returns the path, if `patches --base` can repair it.
-    fn advise(&self, finding: &mut Finding, target: &Target) -> Option<PathBuf> {
+    /// For a repairable error, returns the PATH with which `patches --base` can repair it. If the target is declared
+    /// by Flux or Argo CD and cannot be patched, replaces the finding's help with other advice.
+    fn advise(&self, finding: &mut Finding, target: &DeployTarget) -> Option<PathBuf> {
         if !finding.notes.iter().any(|(label, fact)| *label == "repairable" && fact == "yes")
             || !finding.is_error()
         {
@@ -92,13 +98,15 @@ impl Reporter<'_> {
         }
         let file = PatchFile::of(target, self.workspace);
         if file.is_none() && target.declaration.is_some() {
-            let help = "keep the old labels through the values or the manifests, or install `selector-guard webhook`; if the change is deliberate, see `selector-guard migrate`";
+            let help = "change the values or the manifests to keep the old labels, or install `selector-guard webhook`; if the change is deliberate, see `selector-guard migrate`";
             finding.help = Some(help.into());
         }
         file.map(|file| file.path_for_the_command())
     }
 
-    fn finished(&self, Row { mut finding, targets, values_differ, patchable }: Row) -> Finding {
+    /// Completes a row's finding with the names of its targets, and with the `patches --base` command that repairs
+    /// it.
+    fn finished(&self, ReportRow { mut finding, targets, values_differ, patchable }: ReportRow) -> Finding {
         if !patchable.is_empty() {
             let paths: Vec<_> = patchable.iter().map(|path| self.as_typed(path)).collect();
             let words = ["selector-guard", "patches", "--base", self.reference]
@@ -124,7 +132,7 @@ impl Reporter<'_> {
         finding
     }
 
-    /// A path of the repository, as the user would type it in their working directory.
+    /// Converts a path in the repository to the path that the user would type in their working directory.
     fn as_typed(&self, path: &Path) -> String {
         if self.working_directory.is_absolute() {
             return shown(&self.workspace.head.root.join(path));
@@ -136,9 +144,11 @@ impl Reporter<'_> {
     }
 }
 
-/// Forty overlays that get the same error from one changed line share a row. Their namespaces may differ, and so may
-/// the labels that have not changed, such as `env=prod`.
-fn sameness(finding: &Finding) -> impl Eq + std::hash::Hash + use<> {
+/// Returns the key by which findings are merged into one row.
+///
+/// Forty overlays that get the same error from one changed line should share a row. So the key leaves out the
+/// namespace, and the labels that have not changed, such as `env=prod`.
+fn row_key(finding: &Finding) -> impl Eq + std::hash::Hash + use<> {
     let mut anywhere = finding.clone();
     drop_namespace(&mut anywhere);
     let change: Vec<_> = changed_words(&finding.notes).into_iter().map(String::from).collect();
@@ -147,6 +157,7 @@ fn sameness(finding: &Finding) -> impl Eq + std::hash::Hash + use<> {
     (anywhere.message, anywhere.notes, change, anywhere.severity as u8, place)
 }
 
+/// Removes the namespace from a finding's object and message, for a row that covers several namespaces.
 fn drop_namespace(finding: &mut Finding) {
     if let Some(subject) = &mut finding.subject {
         let id = Id { namespace: None, ..subject.id.clone() };

@@ -1,5 +1,6 @@
-//! Finds the places from which a repository may be deployed: the kustomizations that no other includes, the
-//! charts, and the loose files with Flux or Argo CD objects. Nothing is built for this.
+//! Finds the *roots* of a repository, which are the places that a deployment can start from: the kustomizations that
+//! no other includes, the charts, and the folders of loose Flux or Argo CD objects. This only reads files, and builds
+//! nothing.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
@@ -7,17 +8,19 @@ use std::path::{Path, PathBuf};
 use serde_json::{Value, json};
 
 use super::scope::{PathFilter, is_a_component};
-use super::target::{Recipe, Target};
+use super::target::{DeployTarget, Recipe};
 use super::tree::{Tree, folder_of, is_yaml, shown};
 use super::workspace::Workspace;
 use crate::input::kustomization::FILE_NAMES;
-use crate::render::{Chart, Release, Values};
+use crate::render::{ChartLocation, ChartRelease, ValuesSource};
 
+/// Parts of an `apiVersion` that mark an object of Flux, Argo CD, the Flux Operator or k3s's Helm controller.
 const HOST_GROUPS: [&str; 4] =
     ["toolkit.fluxcd.io/", "argoproj.io/", "fluxcd.controlplane.io/", "helm.cattle.io/"];
 
-/// `namespace` is that of `--namespace`, in which the charts are rendered.
-pub fn find(tree: &Tree, scope: &PathFilter, namespace: Option<&str>) -> Vec<Target> {
+/// Returns the roots of one side. A kustomization, a chart or a folder of plain manifests that the user names as a
+/// PATH is a root too. `namespace` is the value of `--namespace`, in which the charts are rendered.
+pub fn find(tree: &Tree, scope: &PathFilter, namespace: Option<&str>) -> Vec<DeployTarget> {
     let (mut candidates, mut read, mut included) = (Vec::new(), BTreeSet::new(), BTreeSet::new());
     for file in &tree.files {
         let recipe = if file.ends_with("Chart.yaml") {
@@ -44,15 +47,18 @@ pub fn find(tree: &Tree, scope: &PathFilter, namespace: Option<&str>) -> Vec<Tar
             continue;
         }
         if !matches!(recipe, Recipe::Release(_)) || scope.values.is_empty() {
-            roots.push(Target::root(shown(folder), recipe.into(), tree));
+            roots.push(DeployTarget::root(shown(folder), recipe.into(), tree));
             continue;
         }
-        // A values file that the base does not have yet stands for a release that is not installed yet.
+        // If the base commit lacks a values file, the release with those values is not installed yet, so the base
+        // gets no root for it.
         for values in scope.values.iter().filter(|values| tree.root.join(values).exists()) {
-            let release =
-                Release { values: vec![Values::File(values.clone())], ..chart_in(folder, namespace) };
+            let release = ChartRelease {
+                values: vec![ValuesSource::File(values.clone())],
+                ..chart_in(folder, namespace)
+            };
             let name = format!("{} with {}", shown(folder), values.display());
-            roots.push(Target::root(name, Recipe::Release(release).into(), tree));
+            roots.push(DeployTarget::root(name, Recipe::Release(release).into(), tree));
         }
     }
 
@@ -61,19 +67,21 @@ pub fn find(tree: &Tree, scope: &PathFilter, namespace: Option<&str>) -> Vec<Tar
             tree.files_under(path).filter(|file| is_yaml(file) && !is_hidden(file, path)).cloned().collect();
         if !files.is_empty() && !tree.files_under(path).any(|file| read.contains(file)) {
             read.extend(files.iter().cloned());
-            roots.push(Target::root(shown(path), Recipe::Manifests(files).into(), tree));
+            roots.push(DeployTarget::root(shown(path), Recipe::Manifests(files).into(), tree));
         }
     }
     roots.extend(folders_of_host_objects(tree, &read));
     roots
 }
 
-/// Nothing says what the release is called. It has the same name on both sides, which is all that matters.
-fn chart_in(folder: &Path, namespace: Option<&str>) -> Release {
-    Release::new(Chart::Folder(folder.to_owned()), "release".into(), namespace.map(String::from))
+/// Returns a release of the chart in `folder` with its default values. The real release name is not known, so a fixed
+/// name is used. The comparison needs only the same name on both sides.
+fn chart_in(folder: &Path, namespace: Option<&str>) -> ChartRelease {
+    ChartRelease::new(ChartLocation::Folder(folder.to_owned()), "release".into(), namespace.map(String::from))
 }
 
-/// Flux users often give the name `kustomization.yaml` to a file with a Flux Kustomization in it.
+/// Whether a file named `kustomization.yaml` is meant for kustomize. Flux users often give that name to a file that
+/// holds a Flux Kustomization, which is a different kind.
 fn is_for_kustomize(documents: &[Value]) -> bool {
     !documents.iter().any(is_a_host_object)
 }
@@ -84,12 +92,15 @@ fn is_a_host_object(document: &Value) -> bool {
         .is_some_and(|version| HOST_GROUPS.iter().any(|group| version.contains(group)))
 }
 
+/// Whether the file, or one of its folders under `below`, has a name that starts with a dot, as `.github` does.
 pub fn is_hidden(file: &Path, below: &Path) -> bool {
     file.strip_prefix(below).unwrap_or(file).iter().any(|name| name.to_string_lossy().starts_with('.'))
 }
 
-/// One root for each folder, such as `clusters/production`. The ConfigMaps and Secrets there may hold values.
-fn folders_of_host_objects(tree: &Tree, read: &BTreeSet<PathBuf>) -> Vec<Target> {
+/// Returns a root for each folder, such as `clusters/production`, that has Flux or Argo CD objects in files that are
+/// not in `read`. The folder's ConfigMaps and Secrets are included, because they may hold Helm values or Flux
+/// variables.
+fn folders_of_host_objects(tree: &Tree, read: &BTreeSet<PathBuf>) -> Vec<DeployTarget> {
     let mut folders = BTreeMap::<&Path, (bool, Vec<PathBuf>)>::new();
     for file in tree.yaml_files().filter(|file| !read.contains(*file)) {
         let text = tree.text(file);
@@ -107,35 +118,38 @@ fn folders_of_host_objects(tree: &Tree, read: &BTreeSet<PathBuf>) -> Vec<Target>
         }
     }
     let roots = folders.into_iter().filter(|(_, (is_root, _))| *is_root);
-    let root = |(folder, (_, files))| Target {
+    let root = |(folder, (_, files))| DeployTarget {
         is_a_guess: true,
-        ..Target::root(shown(folder), Recipe::Manifests(files).into(), tree)
+        ..DeployTarget::root(shown(folder), Recipe::Manifests(files).into(), tree)
     };
     roots.map(root).collect()
 }
 
-/// The changed files that no target reads, but that something outside the repository may well deploy. Each comes
-/// as a target for the base and a target for the working tree.
-pub fn strays(
+/// Returns targets for the changed files that no other target reads, such as a plain Deployment manifest or a
+/// helmfile. Something outside the repository may well deploy them.
+///
+/// Each item has the target for the base commit, and then the target for the working tree. Only files that exist on
+/// both sides are considered.
+pub fn loose_files(
     workspace: &Workspace,
     namespace: Option<&str>,
     is_read: impl Fn(&Path) -> bool,
-) -> Vec<[Target; 2]> {
-    let mut strays = Vec::new();
+) -> Vec<[DeployTarget; 2]> {
+    let mut loose_files = Vec::new();
     for file in workspace.head.files.intersection(&workspace.base.files).filter(|file| !is_read(file)) {
         let name = file.file_name().unwrap_or_default().to_string_lossy();
         let is_values = name.contains("values") && !name.ends_with(".json");
         let recipe_on = |tree: &Tree| {
             let unknown = |reason| Some(Recipe::unknown(reason, &json!(&*tree.text(file))));
             if name.starts_with("helmfile") && name.contains(".y") {
-                unknown("a helmfile is not rendered")
+                unknown("selector-guard cannot render a helmfile")
             } else if name.ends_with(".jsonnet") || name.ends_with(".libsonnet") {
-                unknown("Jsonnet is not rendered")
+                unknown("selector-guard cannot render Jsonnet")
             } else if !is_yaml(file) || is_hidden(file, Path::new("")) {
                 None
             } else if is_values && tree.has_chart_in(folder_of(file)) {
-                Some(Recipe::Release(Release {
-                    values: vec![Values::File(file.clone())],
+                Some(Recipe::Release(ChartRelease {
+                    values: vec![ValuesSource::File(file.clone())],
                     ..chart_in(folder_of(file), namespace)
                 }))
             } else if is_values {
@@ -147,15 +161,18 @@ pub fn strays(
             }
         };
         let target_on = |tree: &Tree| {
-            Some(Target { is_a_guess: true, ..Target::root(shown(file), recipe_on(tree)?.into(), tree) })
+            Some(DeployTarget {
+                is_a_guess: true,
+                ..DeployTarget::root(shown(file), recipe_on(tree)?.into(), tree)
+            })
         };
         if workspace.is_changed(file)
             && let (Some(then), Some(now)) = (target_on(&workspace.base), target_on(&workspace.head))
         {
-            strays.push([then, now]);
+            loose_files.push([then, now]);
         }
     }
-    strays
+    loose_files
 }
 
 fn has_a_workload(file: &Path, tree: &Tree) -> bool {

@@ -5,22 +5,24 @@ use std::path::{Path, PathBuf};
 
 use wildmatch::WildMatch;
 
-use super::target::Target;
+use super::target::DeployTarget;
 use super::tree::{Tree, folder_of};
 use super::workspace::Workspace;
 use crate::problem::{Error, Result};
 use crate::render::normalised;
 
-/// Paths are relative to the repository.
+/// The PATH and `--values` arguments, with their paths made relative to the repository's root.
 #[derive(Default)]
 pub struct PathFilter {
-    /// Empty for the whole repository.
+    /// The files and folders to check. Empty for the whole repository.
     pub paths: Vec<PathBuf>,
-    /// The files of `--values`. Each chart is rendered once with each.
+    /// The files of `--values`. Each chart is rendered once for each of these files.
     pub values: Vec<PathBuf>,
 }
 
 impl PathFilter {
+    /// Resolves the arguments as the user typed them. A `kustomization.yaml` or a `Chart.yaml` stands for its folder,
+    /// and a PATH that exists on neither side is treated as a glob.
     pub fn read(paths: &[String], values: &[String], workspace: &Workspace) -> Result<Self> {
         let head = &workspace.head;
         let mut scope = Self::default();
@@ -52,23 +54,26 @@ impl PathFilter {
     }
 
     /// Whether the user named the target's own folder or file, and so expects that it can be rendered.
-    pub fn names(&self, target: &Target) -> bool {
+    pub fn names(&self, target: &DeployTarget) -> bool {
         let is_named = |path: &PathBuf| {
             Path::new(&target.name) == path || target.rendering.recipe.folder() == Some(path)
         };
         target.declaration.is_none() && !target.is_a_guess && self.paths.iter().any(is_named)
     }
 
-    /// A PATH covers what lies under it, what that deploys in turn, and whatever is built from its files. But a
-    /// PATH that is a root does not bring in the other roots that are built on it.
-    pub fn covers(&self, target: &Target, tree: &Tree) -> bool {
+    /// Whether the PATH arguments include this target.
+    ///
+    /// A PATH includes the targets under it, the targets that those deploy through Flux or Argo CD, and the targets
+    /// that are built from its files. There is one exception: if the PATH is itself a kustomization, such as `base`,
+    /// the overlays that are built on it are not included, unless Flux or Argo CD declares them.
+    pub fn covers(&self, target: &DeployTarget, tree: &Tree) -> bool {
         let covers = |path: &PathBuf| {
-            let lies_under = |one: &Target| {
+            let lies_under = |one: &DeployTarget| {
                 let folder = one.rendering.recipe.folder();
                 folder.is_some_and(|folder| folder.starts_with(path))
                     || Path::new(&one.name).starts_with(path)
             };
-            let reads = |one: &Target| {
+            let reads = |one: &DeployTarget| {
                 one.inputs.range(path.clone()..).next().is_some_and(|file| file.starts_with(path))
             };
             let Some(declaration) = &target.declaration else {
@@ -87,11 +92,13 @@ impl PathFilter {
     }
 }
 
+/// Whether the file is a kustomize Component, which cannot be built by itself.
 pub fn is_a_component(kustomization: &Path, tree: &Tree) -> bool {
     tree.documents(kustomization).iter().any(|document| document["kind"] == "Component")
 }
 
-/// The absolute path. Symlinks are resolved as far as the path exists.
+/// Returns the absolute form of a path that the user typed. Symlinks are resolved in the part of the path that
+/// exists.
 pub fn resolved(typed: &str) -> PathBuf {
     let path = normalised(Path::new(typed));
     let real = path
@@ -100,7 +107,8 @@ pub fn resolved(typed: &str) -> PathBuf {
     normalised(&real.unwrap_or(path))
 }
 
-/// The files and folders that a glob such as `overlays/*` matches. The GitHub Action has no shell that expands it.
+/// Returns the files and folders that a glob such as `overlays/*` matches. The GitHub Action passes its paths without
+/// a shell to expand them, so that is done here.
 fn matching(glob: &Path, tree: &Tree) -> BTreeSet<PathBuf> {
     let parts: Vec<_> = glob.iter().map(|part| WildMatch::new(&part.to_string_lossy())).collect();
     let fits = |file: &&PathBuf| {

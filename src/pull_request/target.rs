@@ -8,58 +8,65 @@ use serde_json::{Value, json};
 use super::flux::Variables;
 use super::tree::{Files, Tree, folder_of};
 use crate::model::short_hash;
-use crate::render::{Chart, MissingInput, Release};
+use crate::render::{ChartLocation, ChartRelease, MissingInput};
 
-pub struct Target {
-    /// Such as `overlays/east` or `HelmRelease shop/web`.
+/// One thing that a repository deploys, as it is in either the base commit or the working tree.
+pub struct DeployTarget {
+    /// The name in reports, such as `overlays/east` or `HelmRelease shop/web`.
     pub name: String,
     pub rendering: Rendering,
+    /// The files that rendering the target reads.
     pub inputs: Files,
-    /// `None` for a root, which is a kustomization, a chart or a file that nothing else in the repository deploys.
+    /// The Flux or Argo CD object that deploys this target. `None` for a root, which is a kustomization, a chart or a
+    /// file that nothing else in the repository deploys.
     pub declaration: Option<Declaration>,
-    /// The file is only a guess at what is deployed, so what is wrong with it is no more than a warning.
+    /// Whether the target is made of loose files that nothing is known to deploy. Its errors are then reported as
+    /// warnings.
     pub is_a_guess: bool,
-    /// The Flux and Argo CD objects, the ConfigMaps and the Secrets in its render, once that has been asked for.
+    /// The Flux and Argo CD objects, ConfigMaps and Secrets in the target's render. `Workspace::host_objects` fills
+    /// this in on first use.
     pub host_objects: OnceLock<Vec<Value>>,
 }
 
 /// The Flux or Argo CD object that deploys a target.
 pub struct Declaration {
     pub object: Value,
-    /// The target in whose render that object is.
-    pub parent: Arc<Target>,
+    /// The target whose render contains `object`.
+    pub parent: Arc<DeployTarget>,
 }
 
-/// If this is equal on both sides, and no input file has changed, then the pull request does not reach the target.
+/// Everything apart from the input files that decides what a target deploys. If this is equal on both sides and no
+/// input file has changed, the branch does not affect the target.
 #[derive(Clone, PartialEq)]
 pub struct Rendering {
     pub recipe: Recipe,
-    /// The namespace of the objects that name none.
+    /// The namespace for objects that do not name their own.
     pub namespace: Option<String>,
-    /// The cluster that it is applied to, if the host names one.
+    /// The cluster that the target is applied to, if Flux or Argo CD names one.
     pub cluster: Option<String>,
-    /// The branch, tag or commit of this repository that the host follows.
+    /// The branch, tag or commit of this repository that Flux or Argo CD follows.
     pub revision: Value,
-    /// The host deletes and creates again whatever it cannot update.
+    /// Whether an object whose immutable fields change is deleted and created again, as with Flux's `force: true`.
     pub recreates: bool,
+    /// The values for Flux's `postBuild` substitution.
     pub variables: Variables,
+    /// The inputs that the real deployment uses and that cannot be read here, such as encrypted values.
     pub unread: Vec<MissingInput>,
 }
 
+/// How to produce a target's manifests.
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub enum Recipe {
-    /// `edits` has the fields that the host adds to the kustomization, such as `namespace` or `patches`.
-    Kustomization {
-        folder: PathBuf,
-        edits: Value,
-    },
+    /// Run `kustomize build`. `edits` has the fields that Flux or Argo CD adds to the kustomization, such as
+    /// `namespace` or `patches`.
+    Kustomization { folder: PathBuf, edits: Value },
+    /// Read these files as they are.
     Manifests(Vec<PathBuf>),
-    Release(Release),
-    /// It cannot be rendered here. The digest tells whether the pull request has changed it.
-    Unknown {
-        reason: String,
-        digest: String,
-    },
+    /// Run `helm template`.
+    Release(ChartRelease),
+    /// The target cannot be rendered here, for this `reason`. `digest` is a hash of its definition, which shows
+    /// whether the branch has changed it.
+    Unknown { reason: String, digest: String },
 }
 
 impl Recipe {
@@ -71,11 +78,12 @@ impl Recipe {
         Self::Unknown { reason: reason.into(), digest: short_hash(contents, 16) }
     }
 
-    /// The folder in this repository that it is rendered from.
+    /// Returns the folder in this repository that the manifests come from. For plain manifests, that is the outermost
+    /// of their folders.
     pub fn folder(&self) -> Option<&Path> {
         match self {
             Self::Kustomization { folder, .. }
-            | Self::Release(Release { chart: Chart::Folder(folder), .. }) => Some(folder),
+            | Self::Release(ChartRelease { chart: ChartLocation::Folder(folder), .. }) => Some(folder),
             Self::Manifests(files) => {
                 files.iter().map(|file| folder_of(file)).min_by_key(|folder| folder.iter().count())
             }
@@ -91,12 +99,14 @@ impl From<Recipe> for Rendering {
     }
 }
 
-impl Target {
+impl DeployTarget {
     pub fn root(name: String, rendering: Rendering, tree: &Tree) -> Self {
         let inputs = tree.inputs_of(&rendering.recipe);
         Self { name, rendering, inputs, declaration: None, is_a_guess: false, host_objects: OnceLock::new() }
     }
 
+    /// Creates the target that a Flux or Argo CD `object` deploys. `parent` is the target whose render has that
+    /// object.
     pub fn declared_by(object: &Value, parent: &Arc<Self>, rendering: Rendering, tree: &Tree) -> Self {
         let kind = object["kind"].as_str().unwrap_or_default();
         let name = match namespace_of(object) {
@@ -116,12 +126,13 @@ impl Target {
         std::iter::successors(Some(self), |target| target.parent())
     }
 
-    /// In a Flux repository the root is a cluster's folder, such as `clusters/production`.
+    /// Returns the name of the root that this target is deployed from. In a Flux repository, that is a cluster's
+    /// folder, such as `clusters/production`.
     pub fn root_name(&self) -> &str {
         &self.ancestry().last().unwrap_or(self).name
     }
 
-    /// Such as `HelmRelease shop/web in clusters/production`.
+    /// Returns the target's name with that of its root, such as `HelmRelease shop/web in clusters/production`.
     pub fn full_name(&self) -> String {
         match self.declaration {
             Some(_) => format!("{} in {}", self.name, self.root_name()),
@@ -133,7 +144,8 @@ impl Target {
         self.declaration.as_ref().is_some_and(|declaration| declaration.object["kind"] == "HelmRelease")
     }
 
-    /// The file to point at when no changed line explains a finding.
+    /// Returns the file that defines the target, such as its `kustomization.yaml`. A finding points at this file when
+    /// no changed line explains it.
     pub fn main_file(&self, tree: &Tree) -> Option<PathBuf> {
         if let Some(Declaration { object, parent }) = &self.declaration {
             return parent
@@ -151,8 +163,10 @@ impl Target {
         }
     }
 
-    /// The input files that have this object or a patch for it, each with the position of that document. A
-    /// kustomization may have added a prefix to the name, so a part of the name counts if nothing has all of it.
+    /// Returns the input files that contain this object or a patch for it, each with the index of that document.
+    ///
+    /// A kustomization may have added a prefix or a suffix to the object's name. So if no document has the exact
+    /// name, a document named `web` also counts for the object `prod-web`.
     pub fn files_defining(&self, object: &Value, tree: &Tree) -> Vec<(PathBuf, usize)> {
         let kind = object["kind"].as_str().unwrap_or_default();
         let (mut exact, mut partial) = (Vec::new(), Vec::new());
@@ -171,7 +185,8 @@ impl Target {
         if exact.is_empty() { partial } else { exact }
     }
 
-    /// Whether one of its input files has all of these texts. That is much quicker to find out than a build.
+    /// Whether any one input file contains all of these texts. This is a quick way to rule a target out without
+    /// building it.
     pub fn mentions(&self, texts: &[&str], tree: &Tree) -> bool {
         self.inputs.iter().any(|file| texts.iter().all(|text| tree.text(file).contains(text)))
     }
@@ -185,6 +200,7 @@ pub fn namespace_of(object: &Value) -> Option<&str> {
     object["metadata"]["namespace"].as_str()
 }
 
+/// Whether the object has this API group and kind.
 pub fn is_of(object: &Value, group: &str, kind: &str) -> bool {
     object["kind"] == kind
         && crate::model::group_of(object["apiVersion"].as_str().unwrap_or_default()) == group

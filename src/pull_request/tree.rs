@@ -1,4 +1,5 @@
-//! The files of one side of a pull request. Every path here is relative to the root of the repository.
+//! Reads the files of either the base commit or the working tree. Paths are relative to the root of the repository,
+//! unless a comment says otherwise.
 
 use std::collections::BTreeSet;
 use std::fs;
@@ -8,14 +9,15 @@ use std::sync::Arc;
 use serde_json::Value;
 
 use super::target::Recipe;
-use crate::render::{Chart, Inputs, Values, documents, kustomization_in, normalised};
+use crate::render::{ChartLocation, Inputs, ValuesSource, documents, kustomization_in, normalised};
 use crate::system::memo::Memo;
 use crate::yaml::Source;
 
 pub type Files = Arc<BTreeSet<PathBuf>>;
 
+/// The files of one side, with a cache of what has been read from them.
 pub struct Tree {
-    /// The working tree, or the temporary copy of the base commit.
+    /// The absolute path of the working tree, or of the temporary copy of the base commit.
     pub root: PathBuf,
     /// What a message puts before a path, such as `origin/main:`. Empty for the working tree.
     pub prefix: String,
@@ -31,7 +33,7 @@ impl Tree {
         Self { root, prefix, files: files.into_iter().collect(), texts, documents, inputs }
     }
 
-    /// Empty if the file is missing, or is not text.
+    /// Returns the file's text, or an empty string if the file is missing or is not text.
     pub fn text(&self, file: &Path) -> Arc<str> {
         self.texts.get(file.to_owned(), || {
             let source = fs::read(self.root.join(file)).ok().and_then(|bytes| Source::decode("", bytes).ok());
@@ -51,7 +53,7 @@ impl Tree {
         self.files.range(folder.to_owned()..).take_while(move |file| file.starts_with(folder))
     }
 
-    /// The `kustomization.yaml` of a folder, under whichever of its names.
+    /// Returns the folder's `kustomization.yaml`, `kustomization.yml` or `Kustomization`, if it has one.
     pub fn kustomization_in(&self, folder: &Path) -> Option<PathBuf> {
         Some(self.relative(&kustomization_in(&self.root.join(folder))?))
     }
@@ -60,13 +62,14 @@ impl Tree {
         self.root.join(folder).join("Chart.yaml").is_file()
     }
 
-    /// A path that a Flux or Argo CD object names, such as `./apps/prod`. `None` if the repository does not have it.
+    /// Resolves a path that a Flux or Argo CD object names, such as `./apps/prod`, against `folder`. Returns `None`
+    /// if the path does not exist, or leads out of the repository.
     pub fn find(&self, folder: &Path, named: &str) -> Option<PathBuf> {
         let path = normalised(&self.root.join(folder).join(named.trim_start_matches('/')));
         (path.starts_with(&self.root) && path.exists()).then(|| self.relative(&path))
     }
 
-    /// A path outside the repository stays absolute.
+    /// Makes an absolute path relative to the repository's root. A path outside the repository stays absolute.
     pub fn relative(&self, path: &Path) -> PathBuf {
         path.strip_prefix(&self.root).unwrap_or(path).to_owned()
     }
@@ -81,11 +84,11 @@ impl Tree {
                 }
                 Recipe::Manifests(files) => files.iter().for_each(|file| inputs.add(&self.root.join(file))),
                 Recipe::Release(release) => {
-                    if let Chart::Folder(folder) = &release.chart {
+                    if let ChartLocation::Folder(folder) = &release.chart {
                         inputs.add_whole_folder(&self.root.join(folder));
                     }
                     for values in &release.values {
-                        if let Values::File(file) = values {
+                        if let ValuesSource::File(file) = values {
                             inputs.add(&self.root.join(file));
                         }
                     }
@@ -96,13 +99,15 @@ impl Tree {
         })
     }
 
-    /// A message without the folder that this side happens to lie in.
+    /// Rewrites the absolute paths in a message as paths in the repository. For example, `/tmp/x1/base/web.yaml` in
+    /// the copy of the base commit becomes `origin/main:base/web.yaml`.
     pub fn without_root(&self, message: &str) -> String {
         let root = self.root.to_string_lossy();
         message.replace(&format!("{root}/"), &self.prefix).replace(&*root, &format!("{}.", self.prefix))
     }
 }
 
+/// Whether the file's extension is that of YAML or of JSON, which is valid YAML.
 pub fn is_yaml(file: &Path) -> bool {
     file.extension().is_some_and(|extension| {
         ["yaml", "yml", "json"].iter().any(|known| extension.eq_ignore_ascii_case(known))
@@ -113,7 +118,7 @@ pub fn folder_of(file: &Path) -> &Path {
     file.parent().unwrap_or(Path::new(""))
 }
 
-/// The root of the repository is shown as `.`.
+/// Formats a path for a message. The root of the repository is shown as `.`.
 pub fn shown(path: &Path) -> String {
     if path.as_os_str().is_empty() { ".".to_owned() } else { path.to_string_lossy().into_owned() }
 }

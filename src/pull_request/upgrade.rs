@@ -1,11 +1,12 @@
-//! One target as an upgrade: what the base commit deploys is taken to be running, and the working tree is applied over it.
+//! Sets up the guard to treat a change to one target as an upgrade. What the base commit deploys is taken to be
+//! running, and what the working tree deploys is applied over it.
 
 use std::collections::BTreeSet;
 use std::path::PathBuf;
 
 use super::discovery::declares_others;
 use super::flux::Placeholders;
-use super::target::{Recipe, Target};
+use super::target::{DeployTarget, Recipe};
 use super::tree::is_yaml;
 use super::workspace::{Rendered, Side, Workspace};
 use crate::baseline::Snapshot;
@@ -14,34 +15,35 @@ use crate::guard::Guard;
 use crate::input::{Config, Render, Stream};
 use crate::model::{Host, Id, Program};
 use crate::problem::Result;
-use crate::render::{Chart, MissingInput, Release};
+use crate::render::{ChartLocation, ChartRelease, MissingInput};
 use crate::yaml::Source;
 
-/// What the command line says about every target.
+/// The two sides of the repository, with the config and the command-line options that apply to every target.
 #[derive(Clone, Copy)]
-pub struct Judging<'j> {
+pub struct UpgradeContext<'j> {
     pub workspace: &'j Workspace<'j>,
     pub config: &'j Config,
     pub namespace: Option<&'j str>,
     pub strip: &'j [String],
 }
 
-/// The manifests that reach the cluster from one side.
+/// The manifests that one side of a target would apply to the cluster.
 #[derive(Default)]
 pub struct AppliedManifests {
     pub streams: Vec<Stream>,
-    /// What the guard's own entry says, in a kustomization that has one.
+    /// The findings of the selector-guard entry in the target's kustomization, if it has one.
     pub entry_findings: Vec<Finding>,
     pub unread: Vec<MissingInput>,
     pub placeholders: Placeholders,
 }
 
-impl Judging<'_> {
-    /// `running` stands in for the cluster, for an entry that would read that.
+impl UpgradeContext<'_> {
+    /// Renders one side of a target, and runs the selector-guard entries of its kustomization over the result. An
+    /// entry with `spec.live` gets `running` as its baseline, in place of the cluster.
     pub fn applied(
         &self,
         side: Side,
-        target: &Target,
+        target: &DeployTarget,
         running: Option<&Snapshot>,
     ) -> Result<AppliedManifests> {
         let Rendered { mut streams, entries, unread, placeholders } = self.workspace.render(side, target)?;
@@ -60,11 +62,18 @@ impl Judging<'_> {
         Ok(AppliedManifests { streams, entry_findings, unread, placeholders })
     }
 
-    /// The baseline for `now`, from what `then` has applied.
-    pub fn running(&self, then: &Target, applied: &AppliedManifests, now: &Target) -> Result<Snapshot> {
+    /// Returns the baseline to check `now` against. It is made from `applied`, the manifests of `then` in the base
+    /// commit.
+    pub fn running(
+        &self,
+        then: &DeployTarget,
+        applied: &AppliedManifests,
+        now: &DeployTarget,
+    ) -> Result<Snapshot> {
         let name = format!("{}{}", self.workspace.base.prefix, then.name);
         let mut running = Snapshot::of_files(&name, &applied.streams, self.workspace.kinds)?;
-        // An object that names no namespace is another object once the host applies it to another namespace.
+        // If the target's namespace has changed, its objects without a namespace of their own are created anew in the
+        // new namespace, so they have no running version.
         if then
             .rendering
             .namespace
@@ -72,13 +81,16 @@ impl Judging<'_> {
             .zip(now.rendering.namespace.as_ref())
             .is_some_and(|(one, other)| one != other)
         {
-            forget(&mut running, |id| id.namespace.is_none());
+            remove_from_baseline(&mut running, |id| id.namespace.is_none());
         }
-        // The comparison warns of a changed HelmRelease or Application in a render. Here those are targets themselves.
+        // The guard normally reports a changed HelmRelease or Application as `not-compared`, because its chart is not
+        // in the render. Here those objects are compared as targets of their own, so they are removed from the
+        // baseline to avoid that finding.
         let is_a_target = |kind: &str| match kind {
-            "HelmRelease" | "OCIRepository" => {
-                !matches!(now.rendering.recipe, Recipe::Release(Release { chart: Chart::Remote(_), .. }))
-            }
+            "HelmRelease" | "OCIRepository" => !matches!(
+                now.rendering.recipe,
+                Recipe::Release(ChartRelease { chart: ChartLocation::Remote(_), .. })
+            ),
             "Application" => declares_others(now, &self.workspace.head),
             _ => false,
         };
@@ -86,7 +98,8 @@ impl Judging<'_> {
         Ok(running)
     }
 
-    pub fn guard(&self, target: &Target, running: Snapshot) -> Result<Guard> {
+    /// Returns a guard for the target, with `running` as its baseline.
+    pub fn guard(&self, target: &DeployTarget, running: Snapshot) -> Result<Guard> {
         let mut guard = Guard::of_config(self.config.clone())?;
         guard.namespace = target.rendering.namespace.clone().or(self.namespace.map(String::from));
         guard.strippable.add_globs(self.strip);
@@ -95,7 +108,13 @@ impl Judging<'_> {
         Ok(guard)
     }
 
-    pub fn render_of<'a>(&'a self, target: &Target, applied: &'a AppliedManifests) -> Result<Render<'a>> {
+    /// Parses the manifests into a [`Render`] that knows how they are applied: whether by Helm, and whether objects
+    /// are recreated when an immutable field changes.
+    pub fn render_of<'a>(
+        &'a self,
+        target: &DeployTarget,
+        applied: &'a AppliedManifests,
+    ) -> Result<Render<'a>> {
         let program = if target.is_a_helm_release() { Program::Helm } else { Program::Unknown };
         let recreates = self.config.host().recreates || target.rendering.recreates;
         Render::of(
@@ -105,9 +124,11 @@ impl Judging<'_> {
         )
     }
 
-    /// The objects whose change a reviewer has seen in a lock: the lock of the base commit would refuse them, and the
-    /// lock in the working tree has them just as they are rendered. Each comes with the name of that lock.
-    pub fn approved(&self, target: &Target, render: &Render) -> Vec<(Id, PathBuf)> {
+    /// Returns the objects whose change the branch approves by updating a lock file, each with the path of that file.
+    ///
+    /// An object is approved if the lock in the base commit would refuse it, and the lock in the working tree would
+    /// not. The reviewer of the pull request then sees the change in the lock's diff.
+    pub fn approved(&self, target: &DeployTarget, render: &Render) -> Vec<(Id, PathBuf)> {
         let workspace = self.workspace;
         let folder = target.rendering.recipe.folder();
         let beside = folder.into_iter().flat_map(|folder| {
@@ -141,7 +162,7 @@ impl Judging<'_> {
             else {
                 continue;
             };
-            // To take a workload out of the lock is not to approve its new selector.
+            // Removing a workload from the lock does not approve its new selector.
             let is_still_locked = |id: &&Id| compared_now.contains(id) || !compared_then.contains(id);
             approved.extend(
                 refused_then
@@ -155,7 +176,7 @@ impl Judging<'_> {
 }
 
 /// Takes objects out of a baseline, so that they count as new.
-pub fn forget(running: &mut Snapshot, is_forgotten: impl Fn(&Id) -> bool) {
+pub fn remove_from_baseline(running: &mut Snapshot, is_forgotten: impl Fn(&Id) -> bool) {
     running.entries.retain(|(id, _)| !is_forgotten(id));
     running.immutable.retain(|object| !is_forgotten(&object.id));
 }

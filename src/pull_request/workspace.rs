@@ -1,4 +1,4 @@
-//! Both sides of a pull request, and the renders of their targets.
+//! Holds both sides of a pull request, and renders their targets. Each kustomize or Helm build is run only once.
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -7,7 +7,7 @@ use std::sync::Arc;
 use serde_json::Value;
 
 use super::flux::Placeholders;
-use super::target::{Recipe, Target};
+use super::target::{DeployTarget, Recipe};
 use super::tree::{Files, Tree};
 use crate::input::Stream;
 use crate::model::Kinds;
@@ -17,7 +17,8 @@ use crate::system::memo::Memo;
 use crate::system::{files, parallel};
 use crate::yaml::Source;
 
-/// The kinds that say what is deployed, and those that they refer to.
+/// The kinds that declare what is deployed, such as HelmRelease, and the kinds that those refer to, such as
+/// ConfigMap.
 const HOST_KINDS: [&str; 13] = [
     "Application",
     "ApplicationSet",
@@ -49,11 +50,12 @@ pub struct Workspace<'w> {
     pub remote_urls: Vec<String>,
     kustomize: Kustomize<'w>,
     changed_files: Memo<PathBuf, bool>,
-    /// The side is `None` for a build whose files are the same on both sides, so that it is made once.
+    /// The builds that have been run. The side in the key is `None` if the input files are the same on both sides, so
+    /// that the two sides share one build.
     builds: Memo<(Recipe, Files, Option<Side>), Result<Arc<Build>>>,
 }
 
-/// A target's manifests, as its host would have them before any entry of the guard has run.
+/// A target's manifests, before the selector-guard `entries` of its kustomization have run over them.
 pub struct Rendered {
     pub streams: Vec<Stream>,
     pub entries: Vec<GuardEntry>,
@@ -88,22 +90,24 @@ impl<'w> Workspace<'w> {
         }
     }
 
+    /// Whether the file's contents differ between the two sides, or the file exists on only one side.
     pub fn is_changed(&self, file: &Path) -> bool {
         let on = |tree: &Tree| fs::read(tree.root.join(file)).ok();
         self.changed_files.get(file.to_owned(), || on(&self.base) != on(&self.head))
     }
 
-    pub fn changed_inputs<'t>(&'t self, target: &'t Target) -> impl Iterator<Item = &'t PathBuf> {
+    pub fn changed_inputs<'t>(&'t self, target: &'t DeployTarget) -> impl Iterator<Item = &'t PathBuf> {
         target.inputs.iter().filter(|file| self.is_changed(file))
     }
 
-    pub fn render(&self, side: Side, target: &Target) -> Result<Rendered> {
+    /// Renders one side of a target, and substitutes its Flux variables.
+    pub fn render(&self, side: Side, target: &DeployTarget) -> Result<Rendered> {
         let tree = self.tree(side);
         let rendered = self.render_in(side, target);
         rendered.map_err(|error| Error { message: tree.without_root(&error.message), ..error })
     }
 
-    fn render_in(&self, side: Side, target: &Target) -> Result<Rendered> {
+    fn render_in(&self, side: Side, target: &DeployTarget) -> Result<Rendered> {
         let tree = self.tree(side);
         let mut rendered = Rendered {
             streams: Vec::new(),
@@ -131,14 +135,15 @@ impl<'w> Workspace<'w> {
         for source in sources {
             let substituted = target.rendering.variables.substitute(source, &mut rendered.placeholders)?;
             let mut stream = Stream::read(substituted, self.kinds)?;
-            // Other YAML, such as a CI file, may lie among plain manifests.
+            // A folder of plain manifests may also have other YAML, such as a CI config, which must not cause an
+            // error.
             stream.is_from_folder = true;
             rendered.streams.push(stream);
         }
         Ok(rendered)
     }
 
-    fn build(&self, side: Side, target: &Target) -> Result<Arc<Build>> {
+    fn build(&self, side: Side, target: &DeployTarget) -> Result<Arc<Build>> {
         let (tree, recipe) = (self.tree(side), &target.rendering.recipe);
         let differs = self.changed_inputs(target).next().is_some();
         let build = || match recipe {
@@ -157,8 +162,9 @@ impl<'w> Workspace<'w> {
         })
     }
 
-    /// A target that cannot be rendered has none. If the pull request reaches it, the comparison reports the failure.
-    pub fn host_objects<'t>(&self, side: Side, target: &'t Target) -> &'t [Value] {
+    /// Returns the objects of the [`HOST_KINDS`] in the target's render. Returns none if the target cannot be
+    /// rendered. If the branch changes that target, the comparison reports the failure.
+    pub fn host_objects<'t>(&self, side: Side, target: &'t DeployTarget) -> &'t [Value] {
         target.host_objects.get_or_init(|| {
             let streams = self.render(side, target).map(|rendered| rendered.streams).unwrap_or_default();
             let is_wanted = |kind: &str| HOST_KINDS.contains(&kind);
@@ -176,7 +182,8 @@ impl<'w> Workspace<'w> {
     }
 }
 
-/// Renders are other programs that keep a core busy, so as many run at once as there are cores.
-pub fn side_by_side<T: Sync, R: Send>(items: &[T], work: impl Fn(&T) -> R + Sync) -> Vec<R> {
+/// Maps `work` over the items in parallel. Each render runs kustomize or Helm, which keeps a core busy, so there is
+/// one thread for each core.
+pub fn in_parallel<T: Sync, R: Send>(items: &[T], work: impl Fn(&T) -> R + Sync) -> Vec<R> {
     parallel::map(items, std::thread::available_parallelism().map_or(2, usize::from), work)
 }

@@ -13,6 +13,7 @@ use crate::problem::{Error, Result};
 use crate::system::memo::Memo;
 use crate::system::programs::{output_of, outside_git_hooks};
 
+/// A chart in a Helm repository or an OCI registry.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct RemoteChart {
     /// An `https://` or `oci://` address, or `@NAME` for a repository that the user has added to Helm.
@@ -30,11 +31,13 @@ impl fmt::Display for RemoteChart {
     }
 }
 
+/// The charts that this run has fetched, unpacked in a temporary folder that is deleted with the cache.
 pub struct ChartCache {
     folder: tempfile::TempDir,
     charts: Memo<RemoteChart, Result<PathBuf>>,
     /// What `helm repo list` prints.
     added_repositories: OnceLock<Value>,
+    /// The repositories for which `helm repo update` has been run.
     updated_repositories: Memo<String, ()>,
 }
 
@@ -48,7 +51,7 @@ impl ChartCache {
         })
     }
 
-    /// The folder into which the chart has been unpacked.
+    /// Fetches the chart unless it has been fetched already, and returns the folder that it is unpacked in.
     pub fn fetch(&self, chart: &RemoteChart) -> Result<PathBuf> {
         let fetched = self.charts.get(chart.clone(), || self.pull(chart));
         fetched.map_err(|error| Error::new(format!("cannot fetch the chart {chart}: {}", error.message)))
@@ -62,11 +65,11 @@ impl ChartCache {
         if chart.is_plain_http {
             helm.arg("--plain-http");
         }
-        // The names come from a branch. After `--`, none of them can be taken for an option.
+        // The names come from a branch that may not be trusted. `--` stops Helm from reading a name as an option.
         if repository.starts_with("oci://") {
             helm.arg("--").arg(format!("{repository}/{}", chart.name));
         } else if let Some(added) = self.name_of_added(repository) {
-            // Helm uses the password from `helm repo add` only for a chart that is named in this way.
+            // Helm uses the credentials from `helm repo add` only if the chart is named as `REPOSITORY/CHART`.
             helm.arg("--").arg(format!("{added}/{}", chart.name));
         } else {
             helm.arg(format!("--repo={repository}")).arg("--").arg(&chart.name);
@@ -76,11 +79,11 @@ impl ChartCache {
             std::fs::read_dir(&folder).into_iter().flatten().flatten().map(|entry| entry.path());
         unpacked
             .find(|path| path.join("Chart.yaml").is_file())
-            .ok_or_else(|| Error::new("it has no Chart.yaml"))
+            .ok_or_else(|| Error::new("the downloaded archive has no Chart.yaml"))
     }
 
-    /// The name under which the user has added this repository to Helm. Its index is brought up to date, because
-    /// a pull request usually asks for a version that has only just come out.
+    /// Returns the name that the user gave this repository in `helm repo add`, if they added it. Also updates Helm's
+    /// index of the repository once, because a pull request often asks for a version that has only just come out.
     fn name_of_added(&self, repository: &str) -> Option<String> {
         let added = self.added_repositories.get_or_init(|| {
             let listed = output_of(outside_git_hooks("helm").args(["repo", "list", "--output=json"]));
@@ -93,7 +96,8 @@ impl ChartCache {
         });
         let name = found?["name"].as_str()?.to_owned();
         self.updated_repositories.get(name.clone(), || {
-            // If the update fails, the index that Helm has may still do. If it does not, `helm pull` says why.
+            // If the update fails, Helm's existing index may still have the version. If not, `helm pull` reports
+            // that.
             let _ = output_of(outside_git_hooks("helm").args(["repo", "update", "--", &name]));
         });
         Some(name)

@@ -1,5 +1,7 @@
-//! Reads YAML only to find things in it. A file that cannot be parsed has no documents here, because the
-//! program that builds the file gives the better error message.
+//! Lenient YAML reading, for finding the files and objects that a build refers to.
+//!
+//! A file that cannot be parsed is treated as having no documents. kustomize or Helm gives a better error message
+//! when it builds that file.
 
 use std::fs;
 use std::path::Path;
@@ -19,12 +21,13 @@ pub fn documents(text: &str) -> Vec<Value> {
     stream.iter().flat_map(Stream::roots).map(|root| root.value()).collect()
 }
 
-/// The items of a list. Anything else has none.
+/// Returns the items of a list, and nothing for a value that is not a list.
 pub fn items(list: &Value) -> impl Iterator<Item = &Value> {
     list.as_array().into_iter().flatten()
 }
 
-/// A scalar as text, such as `1.2` for a version that was written without quotes. `None` if it is missing or empty.
+/// Returns a string, number or boolean as text, such as `1.2` for a version that was written without quotes. Returns
+/// `None` for an empty string and for any other value.
 pub fn text_of(value: &Value) -> Option<String> {
     match value {
         Value::String(text) if !text.is_empty() => Some(text.clone()),

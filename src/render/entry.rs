@@ -1,7 +1,8 @@
-//! The guard's own entry in a kustomization, run inside this process.
+//! Runs a kustomization's selector-guard entry inside this process. The *entry* is the `SelectorGuard` config that a
+//! kustomization lists, usually under `transformers`.
 //!
-//! kustomize would need `--enable-exec` to run the entry, and that flag also runs any other program that a branch
-//! names. So the entry is taken out of the build, and its repair is made here.
+//! kustomize would need `--enable-exec` to run the entry, and that flag would also run any other program that a
+//! branch names. So the entry is removed from the build, and its repair is made here.
 
 use std::path::{Path, PathBuf};
 
@@ -30,12 +31,16 @@ pub struct GuardEntry {
 impl GuardEntry {
     pub(super) fn new(folder: &Path, config: &Value) -> Result<Self> {
         let config = Config::from_text(&to_block(config)).map_err(|error| {
-            Error::new(format!("the guard's entry in {}: {}", folder.display(), error.message))
+            Error::new(format!(
+                "the selector-guard entry in {} is not valid: {}",
+                folder.display(),
+                error.message
+            ))
         })?;
         Ok(Self { folder: folder.to_owned(), config })
     }
 
-    /// The entries that this kustomization lists itself, without those of its bases.
+    /// Returns the valid entries that the kustomization in `folder` lists itself, without those of its bases.
     pub(super) fn all_in(folder: &Path) -> Vec<Self> {
         let kustomization =
             kustomization_in(folder).and_then(|file| documents_in(&file).pop()).unwrap_or_default();
@@ -49,13 +54,15 @@ impl GuardEntry {
         self.config.spec.baseline.iter().map(|file| self.folder.join(file))
     }
 
-    /// Whether the entry reads the cluster. Here it never does: see [`filter`](Self::filter).
+    /// Whether the entry has `spec.live`. Even so, it never reads a cluster here: see [`filter`](Self::filter).
     pub fn is_live(&self) -> bool {
         self.config.spec.live
     }
 
-    /// What the entry makes of a build. A branch's config must not reach a cluster, so for an entry with `spec.live`
-    /// the caller passes what it takes to be `running`.
+    /// Runs the entry over a build, and returns the repaired manifests and the findings.
+    ///
+    /// A config from a branch must not be able to contact a cluster. So an entry with `spec.live` uses `running` as
+    /// its baseline, which the caller takes from the base commit.
     pub fn filter(&self, build: &Stream, running: Option<&Snapshot>) -> Result<Filtered> {
         let kinds = self.config.kinds();
         let streams = [Stream::read(build.source.clone(), &kinds)?];
@@ -67,7 +74,8 @@ impl GuardEntry {
         guard.filter(&render, guard.plan(&render)?)
     }
 
-    /// The entry's repair of a build, as built-in transformers that can take its place. Empty if it changes nothing.
+    /// Runs the entry over a build, and returns its repair as built-in kustomize transformers that can replace the
+    /// entry. Returns an empty string if the entry changes nothing, and fails if the entry reports an error.
     pub(super) fn as_patches(&self, build: Vec<u8>) -> Result<String> {
         let kinds = self.config.kinds();
         let streams = [Stream::read(Source::decode("the build", build)?, &kinds)?];
@@ -79,7 +87,7 @@ impl GuardEntry {
         {
             let folder = self.folder.display();
             return Err(Error::new(format!(
-                "the guard's entry in {folder} refuses the build: {}",
+                "the selector-guard entry in {folder} refuses the build: {}",
                 error.message()
             )));
         }
@@ -98,13 +106,16 @@ impl GuardEntry {
     }
 }
 
-/// The guard's config, or the transformer that fails a build in which the guard has not run.
-pub(super) fn is_the_guards(config: &Value) -> bool {
+/// Whether a plugin config belongs to selector-guard. It is either the entry itself, or the PatchTransformer that
+/// goes with it and makes the build fail if kustomize skipped the entry.
+pub(super) fn belongs_to_the_guard(config: &Value) -> bool {
     let is_the_proof_of_run = config["kind"] == "PatchTransformer"
         && config["patch"].as_str().is_some_and(|patch| patch.contains("selector-guard-was-skipped"));
     is_the_guards_config(config) || is_the_proof_of_run
 }
 
+/// Whether a plugin config is a selector-guard entry: a `SelectorGuard`, or a ConfigMap that names selector-guard as
+/// its function.
 pub(super) fn is_the_guards_config(config: &Value) -> bool {
     let function =
         config["metadata"]["annotations"]["config.kubernetes.io/function"].as_str().unwrap_or_default();

@@ -1,7 +1,8 @@
 //! Finds the files that a build reads.
 //!
-//! A kustomization names files in some twenty fields, and its transformers name more. Rather than know each field,
-//! this module takes every string that is the path of something. One file too many only costs a copy.
+//! A kustomization can name files in some twenty fields, and its transformers can name more. This module does not
+//! know each field. It treats every string that is the path of an existing file as an input. A file that is included
+//! by mistake costs only an extra copy or an extra build.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
@@ -10,27 +11,29 @@ use std::path::{Component, Path, PathBuf};
 use serde_json::Value;
 
 use super::documents::{documents, documents_in, items};
-use super::entry::is_the_guards;
+use super::entry::belongs_to_the_guard;
 use super::kustomization_in;
 
-/// The fields whose files configure a step of the build, and may name further files.
+/// The fields of a kustomization that list plugin configs. Those configs may name further files.
 pub const PLUGIN_FIELDS: [&str; 3] = ["generators", "transformers", "validators"];
+/// The fields of a kustomization that list manifests and other kustomizations.
 const BASE_FIELDS: [&str; 3] = ["resources", "bases", "components"];
 
-/// Every path is absolute. Those of `files` and `kustomizations` have their symlinks resolved.
+/// The files and folders that a build reads. Every path is absolute, and those in `files` and `kustomizations` have
+/// their symlinks resolved.
 #[derive(Default)]
 pub struct Inputs {
     pub files: BTreeSet<PathBuf>,
     pub kustomizations: BTreeSet<PathBuf>,
-    /// Each path that leads through a symlink, and where it ends.
+    /// Maps each path that goes through a symlink to the real path.
     pub links: BTreeMap<PathBuf, PathBuf>,
-    /// The other folders that were read whole, such as charts.
+    /// The folders that have been added with all their files, such as charts.
     folders: BTreeSet<PathBuf>,
 }
 
 impl Inputs {
-    /// Of a kustomization to which a host adds the fields in `edits`. The folder need not have a
-    /// `kustomization.yaml` of its own.
+    /// Returns the inputs of the kustomization in `folder`, to which Flux or Argo CD adds the fields in `edits`. The
+    /// folder need not have a `kustomization.yaml` of its own.
     pub fn of_kustomization(folder: &Path, edits: &Value) -> Self {
         let mut inputs = Self::default();
         if kustomization_in(folder).is_some() {
@@ -61,7 +64,7 @@ impl Inputs {
         }
     }
 
-    /// For a chart, this includes its `file://` dependencies.
+    /// Adds every file under the folder. If the folder is a chart, also adds its `file://` dependencies.
     pub fn add_whole_folder(&mut self, folder: &Path) {
         if !self.folders.insert(fs::canonicalize(folder).unwrap_or_default()) {
             return;
@@ -92,8 +95,9 @@ impl Inputs {
         {
             for config in plugin_configs(folder, listed) {
                 self.add_named(folder, &config, config["kind"] == "HelmChartInflationGenerator");
-                if config["apiVersion"] != "builtin" && !is_the_guards(&config) {
-                    // Someone else's function can read any file beside it, and names its program in an annotation.
+                if config["apiVersion"] != "builtin" && !belongs_to_the_guard(&config) {
+                    // A third-party function may read any file in the kustomization's folder. Its program is named in
+                    // an annotation, and is needed too.
                     self.add_whole_folder(folder);
                     let annotation = &config["metadata"]["annotations"]["config.kubernetes.io/function"];
                     self.add_named(folder, &documents(annotation.as_str().unwrap_or_default()).into(), false);
@@ -102,6 +106,8 @@ impl Inputs {
         }
     }
 
+    /// Adds every existing file that a string anywhere in `value` names, relative to `folder`. Folders are added only
+    /// with `may_name_folders`, so that `namespace: shop` does not pull in a folder that is called `shop`.
     fn add_named(&mut self, folder: &Path, value: &Value, may_name_folders: bool) {
         match value {
             Value::Array(items) => {
@@ -125,7 +131,8 @@ impl Inputs {
     }
 }
 
-/// An item of `transformers:` or its like is the name of a file, the name of a folder, or the YAML itself.
+/// Returns the plugin configs of one item of `transformers`, `generators` or `validators`. The item is the name of a
+/// file, the name of a folder, or inline YAML.
 pub fn plugin_configs(folder: &Path, listed: &str) -> Vec<Value> {
     let path = folder.join(listed);
     if path.is_dir() {
@@ -141,7 +148,8 @@ fn is_a_plugin_config(document: &Value) -> bool {
     document["kind"].as_str().is_some_and(|kind| kind != "Kustomization")
 }
 
-/// Where kustomize looks for an item of `helmCharts`, and pulls it to if it is not there.
+/// Returns the folder in which kustomize looks for an item of `helmCharts`. If the chart is not there, kustomize
+/// pulls it into that folder.
 pub fn chart_folder(folder: &Path, kustomization: &Value, chart: &Value) -> PathBuf {
     let home = folder.join(kustomization["helmGlobals"]["chartHome"].as_str().unwrap_or("charts"));
     let name = chart["name"].as_str().unwrap_or_default();
@@ -151,7 +159,8 @@ pub fn chart_folder(folder: &Path, kustomization: &Value, chart: &Value) -> Path
     }
 }
 
-/// Absolute, and without `.` and `..`. As in kustomize, `..` is taken out before any symlink is followed.
+/// Makes a path absolute, and removes `.` and `..` from it. As in kustomize, `..` is removed without following
+/// symlinks.
 pub fn normalised(path: &Path) -> PathBuf {
     let mut result = PathBuf::new();
     for part in std::path::absolute(path).unwrap_or(path.to_owned()).components() {
@@ -164,7 +173,7 @@ pub fn normalised(path: &Path) -> PathBuf {
     result
 }
 
-/// Every file below the folder, in order, without Git's own. Symlinks are followed.
+/// Returns every file under the folder in sorted order, except those in `.git`. Symlinks are followed.
 pub fn files_in(folder: &Path) -> Vec<PathBuf> {
     let mut found = Vec::new();
     collect_files(folder, &mut Vec::new(), &mut found);
@@ -172,7 +181,8 @@ pub fn files_in(folder: &Path) -> Vec<PathBuf> {
     found
 }
 
-/// `open` has the real paths of the folders on the way here. A symlink to one of them would lead round in a circle.
+/// Adds the files under `folder` to `found`. `open` has the real paths of the folders that are being walked. A
+/// symlink to one of those, or to a folder above them, is skipped, because it would cause an endless loop.
 fn collect_files(folder: &Path, open: &mut Vec<PathBuf>, found: &mut Vec<PathBuf>) {
     let Ok(real) = fs::canonicalize(folder) else { return };
     if open.iter().any(|earlier| earlier.starts_with(&real)) {

@@ -1,4 +1,7 @@
-//! Builds a kustomization in a temporary copy, after taking out of it every program that must not run.
+//! Runs `kustomize build` on a temporary copy of a kustomization.
+//!
+//! The kustomization may come from a pull request that is not trusted. So unless functions are allowed, everything
+//! that would make kustomize run another program is first removed from the copy, or refused.
 
 use std::fs;
 use std::path::Path;
@@ -7,7 +10,7 @@ use serde_json::{Value, json};
 
 use super::chart_cache::{ChartCache, RemoteChart};
 use super::documents::{documents_in, items, text_of};
-use super::entry::{GuardEntry, is_the_guards, is_the_guards_config};
+use super::entry::{GuardEntry, belongs_to_the_guard, is_the_guards_config};
 use super::inputs::{Inputs, PLUGIN_FIELDS, chart_folder, plugin_configs};
 use super::kustomization_in;
 use super::mirror::{Mirror, copy_folder, write_file};
@@ -19,29 +22,32 @@ use crate::system::native::Native;
 use crate::system::programs::{output_of, outside_git_hooks};
 use crate::yaml::to_block;
 
+/// The options for building a kustomization.
 #[derive(Clone, Copy)]
 pub struct Kustomize<'k> {
     pub charts: &'k ChartCache,
-    /// Functions other than the guard may run. If not, they are left out of the build.
+    /// Whether functions other than selector-guard may run. If not, they are left out of the build.
     pub runs_functions: bool,
-    /// A guard's entry in a base still repairs that base. If not, every entry is just left out.
+    /// Whether selector-guard entries take effect. If so, an entry in a base is replaced with its repair as patches,
+    /// and the other entries are returned in [`Build::entries`]. If not, every entry is left out.
     pub applies_the_guard: bool,
 }
 
+/// The output of kustomize or Helm.
 #[derive(Clone, Default)]
 pub struct Build {
     pub manifests: Vec<u8>,
-    /// The guard's entries that were taken out, and that have yet to be run over `manifests`.
+    /// The selector-guard entries that were removed from the build. The caller must run them over `manifests`.
     pub entries: Vec<GuardEntry>,
     pub unread: Vec<MissingInput>,
 }
 
-/// Something that the host uses and that a render here had to do without, such as encrypted values.
+/// An input that the real deployment uses, and that a render here had to do without, such as encrypted values.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct MissingInput {
-    /// Completes "it was rendered without ...".
+    /// A description that completes the message "overlays/prod was compared without ...".
     pub what: String,
-    /// Tells whether a pull request has changed it.
+    /// A hash of the input, which shows whether the branch has changed it.
     digest: String,
 }
 
@@ -52,7 +58,8 @@ impl MissingInput {
 }
 
 impl Kustomize<'_> {
-    /// `edits` has the fields that a host adds to the kustomization before it builds, such as Flux's `patches`.
+    /// Builds the kustomization in `folder`. `edits` has the fields that Flux or Argo CD adds to the kustomization
+    /// before it builds, such as `patches`.
     pub fn build(self, folder: &Path, edits: &Value) -> Result<Build> {
         let mut inputs = Inputs::of_kustomization(folder, edits);
         let folder = fs::canonicalize(folder).unwrap_or_else(|_| folder.to_owned());
@@ -75,7 +82,7 @@ impl Kustomize<'_> {
             }
             self.take_functions_out(&mut kustomization, included, *included == folder, &mut build)?;
             if !self.runs_functions {
-                disarm(&mut kustomization)?;
+                block_other_programs(&mut kustomization)?;
             }
             self.supply_charts(&kustomization, included, &mirror)?;
             if kustomization != original || file.is_none() {
@@ -84,16 +91,18 @@ impl Kustomize<'_> {
             }
         }
         let mut kustomize = outside_git_hooks("kustomize");
-        // Flux builds with this restrictor too. Without it, an overlay may not list a file above its own folder.
+        // Flux turns the load restrictor off too. With it on, an overlay may not list a file outside its own folder.
         kustomize.args(["build", "--enable-helm", "--load-restrictor=LoadRestrictionsNone"]);
         if self.runs_functions {
             kustomize.args(["--enable-alpha-plugins", "--enable-exec"]);
         }
         build.manifests = output_of(kustomize.arg(mirror.place_of(&folder)))
-            .map_err(|error| mirror.about_the_originals(error))?;
+            .map_err(|error| mirror.with_original_paths(error))?;
         Ok(build)
     }
 
+    /// Removes selector-guard's plugin configs from a kustomization, and also other functions unless they may run.
+    /// Records in `build` the entries that the caller must run, and the functions that were left out.
     fn take_functions_out(
         self,
         kustomization: &mut Value,
@@ -101,14 +110,16 @@ impl Kustomize<'_> {
         is_outermost: bool,
         build: &mut Build,
     ) -> Result<()> {
-        // A Component cannot be built alone, so its entry is run over the whole build.
+        // A base's entry must see only that base's objects, so the base is built by itself for it. A Component cannot
+        // be built by itself, so its entry is run over the whole build.
         let is_base = !is_outermost && kustomization["kind"] != "Component";
         for field in PLUGIN_FIELDS {
             let Some(listed) = kustomization.get_mut(field).and_then(Value::as_array_mut) else { continue };
             for item in listed.iter_mut() {
                 let configs = plugin_configs(folder, item.as_str().unwrap_or_default());
                 let stays = |config: &Value| {
-                    !is_the_guards(config) && (self.runs_functions || config["apiVersion"] == "builtin")
+                    !belongs_to_the_guard(config)
+                        && (self.runs_functions || config["apiVersion"] == "builtin")
                 };
                 if !self.runs_functions {
                     configs.iter().try_for_each(refuse_options_in_chart)?;
@@ -116,12 +127,12 @@ impl Kustomize<'_> {
                 if configs.iter().all(stays) {
                     continue;
                 }
-                // Whatever stays of the file is written into the kustomization, in place of the file's name.
+                // The configs that remain are written inline into the kustomization, in place of the file's name.
                 let mut texts = Vec::new();
                 for config in &configs {
                     if stays(config) {
                         texts.push(to_block(config));
-                    } else if !is_the_guards(config) {
+                    } else if !belongs_to_the_guard(config) {
                         let kind = config["kind"].as_str().unwrap_or_default();
                         let what = format!("its function {kind}, which runs only with `--enable-exec`");
                         build.unread.push(MissingInput::new(what, config));
@@ -142,12 +153,13 @@ impl Kustomize<'_> {
         Ok(())
     }
 
-    /// kustomize would pull each chart again for every overlay, and without the user's Helm credentials.
+    /// Copies each chart of `helmCharts` from the cache to where kustomize looks for it. Otherwise kustomize would
+    /// pull the chart again for every overlay, and without the user's Helm credentials.
     fn supply_charts(self, kustomization: &Value, folder: &Path, mirror: &Mirror) -> Result<()> {
         for chart in items(&kustomization["helmCharts"]) {
             let place = mirror.place_of(&chart_folder(folder, kustomization, chart));
-            if let (Some(repository), Some(name), false) =
-                (text_of(&chart["repo"]), text_of(&chart["name"]), place.exists())
+            if let (Some(repository), Some(name)) = (text_of(&chart["repo"]), text_of(&chart["name"]))
+                && !place.exists()
             {
                 let version = text_of(&chart["version"]).unwrap_or_default();
                 copy_folder(
@@ -160,15 +172,16 @@ impl Kustomize<'_> {
     }
 }
 
-/// A kustomization that cannot be parsed cannot be checked for programs, so it is not handed to kustomize.
+/// Fails if the folder's kustomization is not valid YAML. Such a file cannot be checked for programs that it would
+/// run, so it must not be passed to kustomize.
 fn refuse_unparsed(folder: &Path) -> Result<()> {
     let Some(file) = kustomization_in(folder) else { return Ok(()) };
     let source = files::read(&Native, &file.to_string_lossy())?;
     Stream::read_all(source).map(drop).map_err(|error| Error::new(error.to_string()))
 }
 
-/// Does to a kustomization what `kustomize edit` does: a list gets more items, a map more keys, and anything else
-/// is replaced.
+/// Merges `edits` into a kustomization, as `kustomize edit` does. Lists are appended to, maps get the new keys, and
+/// any other value is replaced. An item of `images` replaces the item that has the same name.
 fn add_edits(kustomization: &mut Value, edits: &Value) {
     for (field, edit) in edits.as_object().into_iter().flatten() {
         match (&mut kustomization[field], edit) {
@@ -183,8 +196,9 @@ fn add_edits(kustomization: &mut Value, edits: &Value) {
     }
 }
 
-/// Closes the ways, other than functions, in which a kustomization can make kustomize run a program of its choice.
-fn disarm(kustomization: &mut Value) -> Result<()> {
+/// Blocks the ways, other than functions, in which a kustomization can make kustomize run a program of its choice.
+/// Removes `helmGlobals.configHome`, and fails on a name or a `ref` that Helm or Git would read as an option.
+fn block_other_programs(kustomization: &mut Value) -> Result<()> {
     // Helm would load plugins from this folder.
     if let Some(globals) = kustomization.get_mut("helmGlobals").and_then(Value::as_object_mut) {
         globals.remove("configHome");
@@ -196,26 +210,29 @@ fn disarm(kustomization: &mut Value) -> Result<()> {
         let address = percent_encoding::percent_decode_str(listed).decode_utf8_lossy();
         if address.contains("ref=-") || address.contains("version=-") {
             return Err(Error::new(format!(
-                "the base {listed} has a `ref` that Git would take for an option"
+                "the remote base {listed} is not built, because its `ref` starts with `-` and Git would read that as an option"
             )));
         }
     }
     Ok(())
 }
 
-/// kustomize hands these fields to Helm as they are, so `releaseName: --post-renderer=./program` would run that.
+/// Fails if a chart's config could make Helm run a program. kustomize passes `name` and `releaseName` to Helm as they
+/// are, so `releaseName: --post-renderer=./program` would run that program.
 fn refuse_options_in_chart(chart: &Value) -> Result<()> {
     if chart["configHome"].is_string() {
-        return Err(Error::new("a generator sets `configHome`, from which Helm would load plugins"));
+        return Err(Error::new(
+            "a Helm chart generator sets `configHome`, which is not allowed because Helm would load plugins from that folder",
+        ));
     }
     match ["name", "releaseName"]
         .iter()
         .filter_map(|field| chart[field].as_str())
         .find(|name| name.starts_with('-'))
     {
-        Some(name) => {
-            Err(Error::new(format!("a chart has the name {name}, which Helm would take for an option")))
-        }
+        Some(name) => Err(Error::new(format!(
+            "the chart or release name {name} is not allowed, because Helm would read it as an option"
+        ))),
         None => Ok(()),
     }
 }
@@ -241,13 +258,18 @@ mod tests {
     #[test]
     fn a_branch_cannot_slip_an_option_to_helm_or_git() {
         assert!(
-            disarm(&mut json!({"helmCharts": [{"name": "web", "releaseName": "--post-renderer=./x"}]}))
+            block_other_programs(
+                &mut json!({"helmCharts": [{"name": "web", "releaseName": "--post-renderer=./x"}]})
+            )
+            .is_err()
+        );
+        assert!(
+            block_other_programs(&mut json!({"resources": ["file:///repo?ref=%2D-upload-pack=./x"]}))
                 .is_err()
         );
-        assert!(disarm(&mut json!({"resources": ["file:///repo?ref=%2D-upload-pack=./x"]})).is_err());
         let mut kustomization =
             json!({"helmGlobals": {"configHome": "."}, "resources": ["https://host/repo?ref=v1"]});
-        disarm(&mut kustomization).unwrap();
+        block_other_programs(&mut kustomization).unwrap();
         assert_eq!(kustomization["helmGlobals"], json!({}));
     }
 }

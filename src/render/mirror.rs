@@ -14,6 +14,7 @@ use crate::system::files;
 pub struct Mirror(tempfile::TempDir);
 
 impl Mirror {
+    /// Copies the input files to a new temporary folder, and recreates the symlinks that lead to them.
     pub fn of(inputs: &Inputs) -> Result<Self> {
         let mirror = Self(temporary_folder()?);
         for file in &inputs.files {
@@ -29,14 +30,15 @@ impl Mirror {
         Ok(mirror)
     }
 
+    /// Returns the path in the copy that corresponds to an original path.
     pub fn place_of(&self, path: &Path) -> PathBuf {
         let path = normalised(path);
         let below_the_root = path.components().filter(|part| matches!(part, Component::Normal(_)));
         self.0.path().join(below_the_root.collect::<PathBuf>())
     }
 
-    /// A program's error, with the original paths in place of those in the copy.
-    pub fn about_the_originals(&self, error: Error) -> Error {
+    /// Rewrites the paths in a program's error message, so that it names the user's files and not their copies.
+    pub fn with_original_paths(&self, error: Error) -> Error {
         let real = fs::canonicalize(self.0.path()).unwrap_or_else(|_| self.0.path().to_owned());
         let message = error.message.replace(&*real.to_string_lossy(), "");
         Error { message: message.replace(&*self.0.path().to_string_lossy(), ""), ..error }
@@ -73,7 +75,7 @@ fn make_parent(path: &Path) -> io::Result<()> {
 #[cfg(unix)]
 use std::os::unix::fs::symlink;
 
-/// Making a symlink takes a privilege on Windows, so the copy gets what the link leads to.
+/// Copies what the link points to. Creating a real symlink on Windows needs a special privilege.
 #[cfg(not(unix))]
 fn symlink(real: PathBuf, link: &Path) -> io::Result<()> {
     if real.is_file() { copy_file(&real, link) } else { copy_folder(&real, link) }.map_err(io::Error::other)

@@ -1,7 +1,8 @@
-//! Turns a PATH into manifests, be it a file, a folder, a kustomization or a chart.
+//! Renders manifests from a file, a folder, a kustomization or a Helm chart.
 //!
-//! The user's own kustomize and Helm do the rendering. They work in a temporary copy, so that they write nothing
-//! beside the user's files, and so that the guard's own entry can be left out of the build.
+//! The `kustomize` and `helm` on the user's PATH do the rendering. They work in a temporary copy, so that they write
+//! nothing beside the user's files, and so that selector-guard's own entry can be removed from a kustomization before
+//! it is built.
 
 mod chart_cache;
 mod documents;
@@ -25,15 +26,15 @@ pub use entry::GuardEntry;
 pub use inputs::{Inputs, normalised};
 pub use kustomize::{Build, Kustomize, MissingInput};
 pub use mirror::temporary_folder;
-pub use release::{Chart, Release, Values};
+pub use release::{ChartLocation, ChartRelease, ValuesSource};
 
-/// The file that makes a folder a kustomization.
+/// Returns the folder's `kustomization.yaml`, `kustomization.yml` or `Kustomization`, if it has one.
 pub fn kustomization_in(folder: &Path) -> Option<PathBuf> {
     crate::input::kustomization::FILE_NAMES.iter().map(|name| folder.join(name)).find(|file| file.is_file())
 }
 
-/// The manifests at these paths, or on stdin if there is no path. A kustomization is built without the guard's
-/// entry, so that the result has the selectors that its author asks for, and not the pinned ones.
+/// Reads the manifests at these paths, or from stdin if there is no path. A kustomization is built without its
+/// selector-guard entry, so that the result has the selectors that its author wrote, and not the pinned ones.
 pub fn streams(settings: &Settings, paths: &[String]) -> Result<Vec<Stream>> {
     if paths.is_empty() {
         return files::streams(settings.system, paths, &settings.kinds);
@@ -44,7 +45,7 @@ pub fn streams(settings: &Settings, paths: &[String]) -> Result<Vec<Stream>> {
             streams.extend(files::streams(settings.system, std::slice::from_ref(path), &settings.kinds)?);
             continue;
         }
-        // The user has named this kustomization, as they do to build it, so its other functions are run.
+        // The user named this kustomization on the command line, so it is trusted, and its other functions are run.
         let kustomize =
             Kustomize { charts: &ChartCache::new()?, runs_functions: true, applies_the_guard: false };
         let build = kustomize.build(Path::new(path), &serde_json::json!({}))?;

@@ -15,33 +15,36 @@ use crate::system::files;
 use crate::system::programs::{output_of, outside_git_hooks};
 use crate::yaml::to_block;
 
-/// Charts whose `file://` dependencies name each other would otherwise be copied for ever.
+/// Limits how deeply `file://` dependencies are followed, because charts that depend on each other would be copied
+/// for ever.
 const MAX_DEPENDENCY_DEPTH: usize = 8;
 
-/// Its paths are relative to the folder that [`Release::render`] is given.
+/// Everything that is needed to render a Helm release. Its paths are relative to the `root` that
+/// [`ChartRelease::render`] is given.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub struct Release {
-    pub chart: Chart,
+pub struct ChartRelease {
+    pub chart: ChartLocation,
     pub name: String,
     pub namespace: Option<String>,
-    /// A later item outranks an earlier one.
-    pub values: Vec<Values>,
-    /// The chart's own `values.yaml` is left out, as Flux does when a HelmRelease has `valuesFiles`.
+    /// The values to pass with `--values`. A later item overrides an earlier one.
+    pub values: Vec<ValuesSource>,
+    /// Whether the chart's own `values.yaml` is ignored, as Flux ignores it when a HelmRelease has `valuesFiles`.
     pub drops_default_values: bool,
     /// Further options for `helm template`, each as one word, such as `--set=image.tag=2`.
     pub options: Vec<String>,
-    /// The fields of a kustomization, such as `patches`, for each post-renderer that runs over Helm's output.
+    /// The kustomize post-renderers to run over Helm's output, in order. Each is given as the fields of a
+    /// kustomization, such as `patches`.
     pub post_renderers: Vec<Value>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub enum Chart {
+pub enum ChartLocation {
     Folder(PathBuf),
     Remote(RemoteChart),
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub enum Values {
+pub enum ValuesSource {
     File(PathBuf),
     /// A file that comes with a remote chart.
     InChart {
@@ -51,13 +54,14 @@ pub enum Values {
     Text(String),
 }
 
-impl Release {
-    /// With the chart's default values.
-    pub fn new(chart: Chart, name: String, namespace: Option<String>) -> Self {
+impl ChartRelease {
+    /// Creates a release that uses the chart's default values.
+    pub fn new(chart: ChartLocation, name: String, namespace: Option<String>) -> Self {
         let (values, options, post_renderers) = Default::default();
         Self { chart, name, namespace, values, drops_default_values: false, options, post_renderers }
     }
 
+    /// Runs `helm template` and then the post-renderers, and returns the manifests.
     pub fn render(&self, root: &Path, charts: &ChartCache) -> Result<Vec<u8>> {
         let work = temporary_folder()?;
         let rendered = self.render_in(work.path(), root, charts);
@@ -68,8 +72,8 @@ impl Release {
     fn render_in(&self, work: &Path, root: &Path, charts: &ChartCache) -> Result<Vec<u8>> {
         let chart = work.join("chart");
         match &self.chart {
-            Chart::Folder(folder) => copy_with_dependencies(&root.join(folder), &chart, charts, 0)?,
-            Chart::Remote(remote) => copy_folder(&charts.fetch(remote)?, &chart)?,
+            ChartLocation::Folder(folder) => copy_with_dependencies(&root.join(folder), &chart, charts, 0)?,
+            ChartLocation::Remote(remote) => copy_folder(&charts.fetch(remote)?, &chart)?,
         }
         let mut helm = outside_git_hooks("helm");
         helm.arg("template").args(&self.options);
@@ -83,7 +87,8 @@ impl Release {
         if self.drops_default_values {
             write_file(&chart.join("values.yaml"), "")?;
         }
-        // A schema has no effect on the output. It would only refuse values that lack an encrypted password.
+        // The values schemas are removed. A schema has no effect on the output, but it could refuse the values for
+        // lacking something that cannot be read here, such as an encrypted password.
         for schema in files_in(&chart).iter().filter(|file| file.ends_with("values.schema.json")) {
             let _ = fs::remove_file(schema);
         }
@@ -95,8 +100,8 @@ impl Release {
     }
 }
 
-impl Values {
-    /// `None` for an optional file that is not there.
+impl ValuesSource {
+    /// Returns the YAML of these values, or `None` for an optional file that does not exist.
     fn read(&self, root: &Path, chart: &Path) -> Result<Option<Vec<u8>>> {
         let (file, name) = match self {
             Self::Text(text) => return Ok(Some(text.clone().into_bytes())),
@@ -108,6 +113,7 @@ impl Values {
     }
 }
 
+/// Runs kustomize over Helm's output, with `fields` as the kustomization. `folder` is a scratch folder.
 fn post_rendered(manifests: &[u8], fields: &Value, folder: &Path) -> Result<Vec<u8>> {
     let mut kustomization = fields.clone();
     kustomization["resources"] = json!(["rendered.yaml"]);
@@ -116,7 +122,8 @@ fn post_rendered(manifests: &[u8], fields: &Value, folder: &Path) -> Result<Vec<
     output_of(outside_git_hooks("kustomize").arg("build").arg(folder))
 }
 
-/// The dependencies of the chart in this folder. A range is replaced by the version that `Chart.lock` has for it.
+/// Returns the dependencies of the chart in this folder. A version range is replaced with the version in
+/// `Chart.lock`, if that file has the dependency.
 pub(super) fn dependencies_of(chart: &Path) -> Vec<RemoteChart> {
     let listed_in = |names: [&str; 2]| -> Vec<RemoteChart> {
         let files: Vec<_> = names.iter().flat_map(|name| documents_in(&chart.join(name))).collect();
@@ -143,14 +150,19 @@ fn is_one_version(version: &str) -> bool {
     numbers.split('.').count() == 3 && numbers.split('.').all(|number| number.parse::<u64>().is_ok())
 }
 
-/// `helm dependency build` would do this too, but it fetches every chart again each time, and it refuses a
-/// repository that the user has not added to Helm.
+/// Copies a chart to `copy`, and puts the dependencies that it lacks into the copy's `charts/` folder.
+///
+/// `helm dependency build` would do that too, but it fetches every chart again each time, and it refuses a repository
+/// that the user has not added to Helm.
 fn copy_with_dependencies(chart: &Path, copy: &Path, charts: &ChartCache, depth: usize) -> Result<()> {
     if !chart.join("Chart.yaml").is_file() {
-        return Err(Error::new(format!("{} is no chart: it has no Chart.yaml", chart.display())));
+        return Err(Error::new(format!("{} is not a Helm chart: it has no Chart.yaml", chart.display())));
     }
     if depth > MAX_DEPENDENCY_DEPTH {
-        return Err(Error::new(format!("the chart in {} depends on itself", chart.display())));
+        return Err(Error::new(format!(
+            "the `file://` dependencies of the chart in {} form a cycle, or are nested too deeply",
+            chart.display()
+        )));
     }
     copy_folder(chart, copy)?;
     let dependencies = dependencies_of(chart);
@@ -172,8 +184,11 @@ fn copy_with_dependencies(chart: &Path, copy: &Path, charts: &ChartCache, depth:
     Ok(())
 }
 
-/// An archive in `charts/` is often left from an earlier `helm dependency build`, and Helm would use it although
-/// the branch has changed the dependency. Returns the dependencies whose archives are right, and so have stayed.
+/// Deletes the outdated dependency archives from a copy's `charts/` folder. Returns the dependencies whose archives
+/// have the right version, and so were kept.
+///
+/// An archive is often left from an earlier `helm dependency build`, and Helm would use it even though the branch has
+/// changed the dependency's version.
 fn remove_stale_archives<'d>(folder: &Path, dependencies: &'d [RemoteChart]) -> Vec<&'d RemoteChart> {
     let mut vendored = Vec::new();
     for archive in fs::read_dir(folder).into_iter().flatten().flatten() {

@@ -1,4 +1,4 @@
-//! A Flux Kustomization: a path in a source, the fields that Flux adds to it, and the variables that it substitutes.
+//! Works out how Flux builds a Kustomization: from which folder, with which added fields, and with which variables.
 //!
 //! <https://fluxcd.io/flux/components/kustomize/kustomizations/>
 
@@ -14,6 +14,7 @@ use crate::pull_request::target::{Recipe, Rendering};
 use crate::pull_request::tree::Tree;
 use crate::render::{items, text_of};
 
+/// Returns how to render the Flux Kustomization in `lookup.object`.
 pub fn rendering_of_kustomization(lookup: Lookup) -> Rendering {
     let (spec, tree) = (&lookup.object["spec"], lookup.tree());
     let Some((folder, revision)) =
@@ -24,7 +25,7 @@ pub fn rendering_of_kustomization(lookup: Lookup) -> Rendering {
         let fields = ["sourceRef", "path", "patches", "images", "components", "postBuild", "targetNamespace"];
         let kind = spec["sourceRef"]["kind"].as_str().unwrap_or("source");
         return Recipe::unknown(
-            format!("its {kind} is not known to be this repository"),
+            format!("its {kind} is not known to be this repository, or its `path` does not exist here"),
             &json!([fields_of(spec, &fields), source]),
         )
         .into();
@@ -57,8 +58,8 @@ pub fn rendering_of_kustomization(lookup: Lookup) -> Rendering {
     rendering
 }
 
-/// What Flux lists in the kustomization that it makes up for a folder without one: every manifest below the
-/// folder, except that a subfolder with a kustomization is listed as a whole.
+/// Returns the `resources` of the kustomization that Flux generates for a folder that has none. These are all the
+/// manifests under the folder, except that a subfolder with its own kustomization is listed as a whole.
 fn resources_in(folder: &Path, tree: &Tree) -> BTreeSet<String> {
     let mut resources = BTreeSet::new();
     for file in tree.files_under(folder).filter(|file| !is_hidden(file, folder)) {
@@ -66,7 +67,8 @@ fn resources_in(folder: &Path, tree: &Tree) -> BTreeSet<String> {
         let subfolders = within.ancestors().skip(1).filter(|subfolder| *subfolder != Path::new(""));
         let outermost =
             subfolders.filter(|subfolder| tree.kustomization_in(&folder.join(subfolder)).is_some()).last();
-        // Flux fails on YAML that is no manifest. So in a repository that works, `.sourceignore` hides such a file.
+        // Flux fails on a YAML file that is not a manifest. In a repository that works, `.sourceignore` must
+        // therefore hide such a file, so it is skipped here too.
         let is_a_manifest = || {
             file.extension().is_some_and(|extension| extension == "yaml" || extension == "yml")
                 && tree.text(file).contains("kind")
@@ -80,7 +82,8 @@ fn resources_in(folder: &Path, tree: &Tree) -> BTreeSet<String> {
     resources
 }
 
-/// A later item of `substituteFrom` outranks an earlier one, and `substitute` outranks them all.
+/// Collects the variables of `postBuild`. A later item of `substituteFrom` overrides an earlier one, and `substitute`
+/// overrides them all.
 fn variables_of(lookup: Lookup, post_build: &Value) -> Variables {
     let mut variables = Variables::default();
     let mut has_read_all = true;
@@ -95,8 +98,10 @@ fn variables_of(lookup: Lookup, post_build: &Value) -> Variables {
             Err(_) => has_read_all = false,
         }
     }
-    post_build["substitute"].as_object().into_iter().for_each(add);
-    // Flux substitutes nothing if it has no variable at all.
+    if let Some(pairs) = post_build["substitute"].as_object() {
+        add(pairs);
+    }
+    // With no variable at all, Flux leaves `${NAME}` as it is, unless `substituteStrategy` is `Always`.
     variables.is_complete =
         has_read_all && (!variables.values.is_empty() || post_build["substituteStrategy"] == "Always");
     variables

@@ -18,8 +18,8 @@ pub use kustomization::rendering_of_kustomization;
 pub use release::rendering_of_release;
 pub use variables::{Placeholders, Variables};
 
-/// Where a path of a source lies in this repository, and the branch or tag that the source follows. `None` if the
-/// source is some other repository.
+/// Resolves a path in a Flux source to a path in this repository, and returns it with the `ref` that the source
+/// follows. Returns `None` if the source is another repository, or if the path does not exist here.
 fn local_path(lookup: Lookup, source_ref: &Value, path: &str) -> Option<(PathBuf, Value)> {
     let found = lookup.tree().find(Path::new(""), path)?;
     let source = lookup.find(source_ref).unwrap_or(&Value::Null);
@@ -29,13 +29,15 @@ fn local_path(lookup: Lookup, source_ref: &Value, path: &str) -> Option<(PathBuf
     let is_local = match source["spec"]["url"].as_str().and_then(|url| lookup.is_this_repository(url)) {
         _ if is_bootstrapped => true,
         Some(is_this_repository) => is_git && is_this_repository,
-        // Every repository has a root, so only a longer path is a sign.
+        // There is no URL to compare. The source is taken to be this repository because its path exists here, unless
+        // that path is the root, which every repository has.
         None => is_git && found != Path::new(""),
     };
     is_local.then(|| (found, source["spec"]["ref"].clone()))
 }
 
-/// The keys of the ConfigMap or the Secret that an item of `valuesFrom` or `substituteFrom` names, with their texts.
+/// Returns the decoded data of the ConfigMap or Secret that an item of `valuesFrom` or `substituteFrom` names. Fails
+/// if that object is not in the repository, or is encrypted.
 fn data_of(lookup: Lookup, reference: &Value) -> Result<Map<String, Value>, MissingInput> {
     let name = format!(
         "{} {}",
@@ -65,13 +67,14 @@ fn data_of(lookup: Lookup, reference: &Value) -> Result<Map<String, Value>, Miss
     Ok(data)
 }
 
-/// The fields of `spec` that have a value, for a kustomization.
+/// Returns an object with only the named fields of `spec`, leaving out those that are not set.
 pub fn fields_of(spec: &Value, names: &[&str]) -> Value {
     let given = names.iter().filter(|name| !spec[name].is_null());
     given.map(|name| (name.to_string(), spec[name].clone())).collect::<Map<_, _>>().into()
 }
 
-/// The `patches` and `images` of a Kustomization or of a post-renderer, with the two older forms of a patch.
+/// Returns the `patches` and `images` of a Flux Kustomization or a post-renderer, as fields for a
+/// `kustomization.yaml`. The older `patchesStrategicMerge` and `patchesJson6902` are converted to `patches`.
 fn patches_and_images(spec: &Value) -> Value {
     let mut patches: Vec<_> =
         items(&spec["patches"]).map(|patch| fields_of(patch, &["patch", "target"])).collect();

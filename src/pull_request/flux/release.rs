@@ -1,4 +1,4 @@
-//! A Flux HelmRelease: its chart, its release name, its values and its post-renderers.
+//! Works out how Flux renders a HelmRelease: its chart, its release name, its values and its post-renderers.
 //!
 //! <https://fluxcd.io/flux/components/helm/helmreleases/>
 
@@ -10,11 +10,12 @@ use sha2::{Digest, Sha256};
 use super::{data_of, fields_of, local_path, patches_and_images};
 use crate::pull_request::lookup::Lookup;
 use crate::pull_request::target::{Recipe, Rendering, name_of, namespace_of};
-use crate::render::{Chart, MissingInput, Release, RemoteChart, Values, items, text_of};
+use crate::render::{ChartLocation, ChartRelease, MissingInput, RemoteChart, ValuesSource, items, text_of};
 use crate::yaml::to_block;
 
 const MAX_RELEASE_NAME: usize = 53;
 
+/// Returns how to render the HelmRelease in `lookup.object`.
 pub fn rendering_of_release(lookup: Lookup) -> Rendering {
     let (object, spec) = (lookup.object, &lookup.object["spec"]);
     let namespace = text_of(&spec["targetNamespace"]).or(namespace_of(object).map(String::from));
@@ -29,10 +30,12 @@ pub fn rendering_of_release(lookup: Lookup) -> Rendering {
 
     let mut unread = Vec::new();
     for reference in items(&spec["valuesFrom"]) {
-        unread.extend(add_values_from(lookup, reference, &mut release).err());
+        if let Err(missing) = add_values_from(lookup, reference, &mut release) {
+            unread.push(missing);
+        }
     }
     if spec["values"].is_object() {
-        release.values.push(Values::Text(to_block(&spec["values"])));
+        release.values.push(ValuesSource::Text(to_block(&spec["values"])));
     }
     release.post_renderers =
         items(&spec["postRenderers"]).map(|renderer| patches_and_images(&renderer["kustomize"])).collect();
@@ -40,7 +43,8 @@ pub fn rendering_of_release(lookup: Lookup) -> Rendering {
     Rendering { namespace, cluster, revision, unread, ..Recipe::Release(release).into() }
 }
 
-/// Flux shortens a name that is too long for Helm to 40 characters and a hash.
+/// Returns the name that Flux gives the Helm release. A name that is too long for Helm is cut to 40 characters,
+/// followed by a hash.
 fn release_name(object: &Value) -> String {
     let name = match (text_of(&object["spec"]["releaseName"]), text_of(&object["spec"]["targetNamespace"])) {
         (Some(name), _) => name,
@@ -54,11 +58,14 @@ fn release_name(object: &Value) -> String {
     format!("{}-{}", &name[..name.floor_char_boundary(40)], &hash[..12])
 }
 
-/// A release of the chart with its `valuesFiles`, and the Git revision of a chart in this repository. The error has
-/// the reason why the chart cannot be had, and what is known of its source.
-fn chart_of(lookup: Lookup) -> Result<(Release, Value), (String, Value)> {
+/// Finds a HelmRelease's chart. Returns a release with only the chart and its `valuesFiles` filled in, and the Git
+/// revision that is followed if the chart is in this repository.
+///
+/// The error has the reason why the chart is not available, and what is known of its source. The caller hashes the
+/// latter, to notice when a branch changes it.
+fn chart_of(lookup: Lookup) -> Result<(ChartRelease, Value), (String, Value)> {
     let spec = &lookup.object["spec"];
-    let release_of = |chart| Release::new(chart, String::new(), None);
+    let release_of = |chart| ChartRelease::new(chart, String::new(), None);
     let find = |reference: &Value| {
         let name = format!(
             "{} {}",
@@ -67,7 +74,7 @@ fn chart_of(lookup: Lookup) -> Result<(Release, Value), (String, Value)> {
         );
         let missing = || {
             (
-                format!("its {name} is not in the repository, or differs from one folder to another"),
+                format!("its {name} is not in the repository, or is defined differently in several folders"),
                 Value::Null,
             )
         };
@@ -75,7 +82,10 @@ fn chart_of(lookup: Lookup) -> Result<(Release, Value), (String, Value)> {
     };
     let template = match spec["chartRef"]["kind"].as_str() {
         Some("OCIRepository") => {
-            return Ok((release_of(Chart::Remote(in_oci_repository(find(&spec["chartRef"])?))), Value::Null));
+            return Ok((
+                release_of(ChartLocation::Remote(in_oci_repository(find(&spec["chartRef"])?))),
+                Value::Null,
+            ));
         }
         Some(_) => find(&spec["chartRef"])?,
         None => &spec["chart"]["spec"],
@@ -94,27 +104,36 @@ fn chart_of(lookup: Lookup) -> Result<(Release, Value), (String, Value)> {
             version: text_of(&template["version"]).unwrap_or_default(),
             is_plain_http: source["insecure"] == true,
         };
-        let values =
-            values_files.iter().map(|path| Values::InChart { path: path.clone(), is_optional }).collect();
-        release = Some(Release { values, ..release_of(Chart::Remote(chart)) });
+        let values = values_files
+            .iter()
+            .map(|path| ValuesSource::InChart { path: path.clone(), is_optional })
+            .collect();
+        release = Some(ChartRelease { values, ..release_of(ChartLocation::Remote(chart)) });
     } else if let Some((folder, followed)) = local_path(lookup, source_ref, name) {
-        // These files are relative to the repository, and not to the chart.
+        // For a chart in a Git source, `valuesFiles` are relative to the repository's root, and not to the chart.
         let found = values_files.iter().filter_map(|path| {
             let file = lookup.tree().find(Path::new(""), path);
             if is_optional { file } else { Some(file.unwrap_or(path.trim_start_matches('/').into())) }
         });
-        release =
-            Some(Release { values: found.map(Values::File).collect(), ..release_of(Chart::Folder(folder)) });
+        release = Some(ChartRelease {
+            values: found.map(ValuesSource::File).collect(),
+            ..release_of(ChartLocation::Folder(folder))
+        });
         revision = followed;
     }
     let release = release.ok_or_else(|| {
         let source = lookup.find(source_ref).map(|source| fields_of(&source["spec"], &["url", "ref"]));
-        ("its chart is in another Git repository or in a bucket".to_owned(), json!([template, source]))
+        (
+            "its chart is in another Git repository, in a bucket, or at a path that does not exist here"
+                .to_owned(),
+            json!([template, source]),
+        )
     })?;
-    Ok((Release { drops_default_values: !values_files.is_empty(), ..release }, revision))
+    Ok((ChartRelease { drops_default_values: !values_files.is_empty(), ..release }, revision))
 }
 
-/// A digest outranks a range, and a range outranks a tag.
+/// Returns the chart that an OCIRepository's `spec` points at. As in Flux, `ref.digest` takes precedence over
+/// `ref.semver`, and that over `ref.tag`.
 fn in_oci_repository(source: &Value) -> RemoteChart {
     let url = source["url"].as_str().unwrap_or_default().trim_end_matches('/');
     let (repository, name) = url.rsplit_once('/').unwrap_or((url, ""));
@@ -132,22 +151,30 @@ fn in_oci_repository(source: &Value) -> RemoteChart {
     }
 }
 
-/// An item with a `targetPath` sets one value, and outranks `spec.values`, as `--set` outranks `--values`.
-fn add_values_from(lookup: Lookup, reference: &Value, release: &mut Release) -> Result<(), MissingInput> {
+/// Adds one item of `valuesFrom` to the release. Fails if its ConfigMap or Secret cannot be read.
+///
+/// An item with a `targetPath` sets a single value. It is passed as `--set`, so it overrides `spec.values`, as it
+/// does in Flux.
+fn add_values_from(
+    lookup: Lookup,
+    reference: &Value,
+    release: &mut ChartRelease,
+) -> Result<(), MissingInput> {
     let key = reference["valuesKey"].as_str().unwrap_or("values.yaml");
     let text = match data_of(lookup, reference) {
         Ok(data) => data.get(key).and_then(text_of).unwrap_or_default(),
         Err(_) if reference["optional"] == true && lookup.find(reference).is_none() => return Ok(()),
         Err(unread) => {
-            // It is most likely a password, and a chart that requires one would not render without.
-            release
-                .options
-                .extend(text_of(&reference["targetPath"]).map(|path| format!("--set-string={path}=unknown")));
+            // A single value that cannot be read is most likely a password. It gets a dummy value, because a chart
+            // that requires it would otherwise not render.
+            if let Some(path) = text_of(&reference["targetPath"]) {
+                release.options.push(format!("--set-string={path}=unknown"));
+            }
             return Err(unread);
         }
     };
     let Some(path) = text_of(&reference["targetPath"]) else {
-        release.values.push(Values::Text(text));
+        release.values.push(ValuesSource::Text(text));
         return Ok(());
     };
     let unquoted = ['"', '\''].iter().find_map(|quote| text.strip_prefix(*quote)?.strip_suffix(*quote));

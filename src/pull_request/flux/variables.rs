@@ -1,8 +1,8 @@
 //! Flux's `postBuild` substitution, which replaces `${NAME}` in the built manifests.
 //!
-//! A variable's value is often not in the repository. `app: ${APP}` is no valid label, and yet it is no change if
-//! both sides have it. So such a variable becomes a placeholder that is a valid label, `app: var.APP`, and reports
-//! turn that back into `${APP}`.
+//! A variable's value is often not in the repository. `app: ${APP}` is not a valid label, but if both sides have it,
+//! the selector has not changed. So an unknown variable is replaced with a placeholder that is a valid label value,
+//! as in `app: var.APP`. Reports turn the placeholder back into `${APP}`.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -14,33 +14,36 @@ use crate::problem::Result;
 use crate::render::documents;
 use crate::yaml::{self, Source};
 
+/// An object that has this label or annotation with the value `disabled` is left as it is.
 const OPT_OUT: &str = "kustomize.toolkit.fluxcd.io/substitute";
 
 #[derive(Clone, Default, PartialEq)]
 pub struct Variables {
     pub values: BTreeMap<String, String>,
-    /// There are no others, so any other variable is empty.
+    /// Whether `values` has every variable that Flux would have. If so, any other variable is empty, and not unknown.
     pub is_complete: bool,
 }
 
-/// Each placeholder, and the text that it stands for.
+/// Maps each placeholder, such as `var.APP`, to the text that it replaced, such as `${APP}`.
 #[derive(Clone, Default)]
 pub struct Placeholders(pub BTreeMap<String, String>);
 
 impl Placeholders {
-    /// The text as the repository has it.
+    /// Replaces each placeholder in `text` with the original `${...}`.
     pub fn restored(&self, text: &str) -> String {
-        // In reverse order `var.APP_NAME` comes before `var.APP`, which is a part of it.
+        // Reverse order replaces `var.APP_NAME` before `var.APP`, which is a prefix of it.
         let pairs = self.0.iter().rev();
         pairs.fold(text.to_owned(), |text, (placeholder, original)| text.replace(placeholder, original))
     }
 
+    /// Whether the word contains a placeholder.
     pub fn has(&self, word: &str) -> bool {
         self.0.keys().any(|placeholder| word.contains(placeholder))
     }
 }
 
 impl Variables {
+    /// Replaces the variables in each document that has not opted out, and records the placeholders that it uses.
     pub fn substitute(&self, source: Arc<Source>, placeholders: &mut Placeholders) -> Result<Arc<Source>> {
         let text = &source.text;
         if !text.contains("${") {
@@ -65,7 +68,7 @@ impl Variables {
             let name_length = after.find(|character| !is_in_a_name(character)).unwrap_or(after.len());
             let end = after.find(['}', '{', '\n']).filter(|end| after[*end..].starts_with('}'));
             text = match end {
-                // `$${NAME}` is the way to write `${NAME}` itself.
+                // `$${NAME}` is the escape for a literal `${NAME}`.
                 _ if before.ends_with('$') => {
                     result.push('{');
                     after
@@ -83,7 +86,8 @@ impl Variables {
         result + text
     }
 
-    /// `operation` is what follows the name, such as `:=web` in `${APP:=web}`.
+    /// Returns the text that replaces a variable: its value, its default, or else a placeholder. `operation` is what
+    /// follows the name, such as `:=web` in `${APP:=web}`.
     fn value_of(&self, name: &str, operation: &str, placeholders: &mut Placeholders) -> String {
         let value = self.values.get(name).map(String::as_str);
         let default = [":=", ":-", "="].iter().find_map(|sign| operation.strip_prefix(sign));
@@ -91,10 +95,11 @@ impl Variables {
             match (value.unwrap_or_default(), default) {
                 ("", Some(default)) => return default.to_owned(),
                 (value, _) if default.is_some() || operation.is_empty() => return value.to_owned(),
-                // A function, such as `${APP:0:3}`, is not worked out here.
+                // A string function, such as `${APP:0:3}`, is not evaluated here, and so gets a placeholder.
                 _ => {}
             }
         }
+        // A label value cannot end in `_` or contain an operation, so a hash stands in for those parts.
         let mut placeholder = format!("var.{}", name.trim_end_matches('_'));
         if !operation.is_empty() || name.ends_with('_') {
             placeholder += &format!(".{}", short_hash(&json!([name, operation, value]), 4));
