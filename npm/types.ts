@@ -27,7 +27,7 @@ export interface WorkloadSummary {
   name: string;
   namespace?: string;
   rules: string[];
-  /** Whether its pods are replaced because of their labels or placement terms. `null` if that is not known. */
+  /** Whether its pods are replaced because of their labels or affinity terms. `null` if that is not known. */
   restarts: boolean | null;
   /** Both are there if its selector is pinned, in the syntax of `kubectl --selector`. */
   runningSelector?: string;

@@ -22,12 +22,7 @@ function row({ kind, name, namespace, rules, restarts, consumers }: WorkloadSumm
   return element(
     "tr",
     "",
-    element(
-      "td",
-      "",
-      element("strong", "", fullName({ name, namespace })),
-      element("small", "", kind),
-    ),
+    element("td", "", element("strong", "", fullName({ name, namespace })), element("small", "", kind)),
     element("td", restarts ? "warning" : "", restarts === null ? "unknown" : restarts ? "yes" : "no"),
     element("td", "", ...lines(rules, "code")),
     element("td", "", ...lines(consumers.length > 0 ? consumers : ["none"], "span")),

@@ -50,7 +50,9 @@ impl DerefMut for Labels {
 
 impl FromIterator<(String, String)> for Labels {
     fn from_iter<I: IntoIterator<Item = (String, String)>>(pairs: I) -> Self {
-        Self(pairs.into_iter().collect())
+        // `LiteMap` sorts the pairs with code that is compiled anew for each type of iterator. Going through one
+        // type leaves one copy of that code, which makes the WebAssembly module smaller.
+        Self(Vec::from_iter(pairs).into_iter().collect())
     }
 }
 

@@ -8,7 +8,6 @@ pub mod patches;
 pub mod reduced;
 pub mod reply;
 pub mod report;
-#[cfg_attr(not(feature = "cluster"), expect(dead_code, reason = "only `check --base` has sources"))]
 pub mod sources;
 
 pub use changes::Changes;

@@ -96,18 +96,26 @@ fn leaders(workloads: &[Workload], render: &[Object], baseline: &Baseline) -> In
         let Some(selector) = &workload.rendered.selector else { continue };
         let home = workload.id.namespace.as_deref();
         let matched = selected(selector, &Scope::only(home));
-        // Another running workload may have the same rendered selector and keep its rendered labels. The matching
-        // templates could then belong with either workload, so they do not follow this one.
-        let is_a_twin = |other: &Workload| {
-            other.running.is_some() && !is_leader(other) && other.rendered.selector.as_ref() == Some(selector)
-        };
-        if matched.iter().any(|other| is_a_twin(&workloads[*other])) {
-            continue;
+        // Another running workload may keep its rendered labels, and have the same rendered selector or a narrower
+        // one. A template that this rival selects too could belong with either workload. It follows the leader only
+        // if it runs with the leader's old labels, as it does on a retry of the upgrade that relabelled it.
+        let rivals: Vec<_> = matched
+            .iter()
+            .map(|other| &workloads[*other])
+            .filter(|other| other.running.is_some() && !is_leader(other))
+            .filter_map(|other| other.rendered.selector.as_ref())
+            .filter(|other| other.is_within(selector))
+            .collect();
+        for own in matched.iter().copied().filter(|own| can_follow(*own, leader)) {
+            let follower = &workloads[own];
+            let has_a_rival = follower.pod_labels().is_some_and(|labels| rivals.iter().any(|rival| rival.matches(labels)));
+            if !has_a_rival || had_the_old_labels(follower, workload) {
+                leaders.entry(own).or_insert(leader);
+            }
         }
-        for own in matched.into_iter().filter(|own| can_follow(*own, leader)) {
-            leaders.entry(own).or_insert(leader);
+        if !rivals.contains(&selector) {
+            by_new_labels.entry((home, new_labels(workload))).or_default().push(leader);
         }
-        by_new_labels.entry((home, new_labels(workload))).or_default().push(leader);
     }
     let mut possible = IndexMap::<usize, Vec<&[usize]>>::new();
     for ((home, labels), alike) in by_new_labels.iter().filter(|((_, labels), _)| labels.requires_a_label()) {

@@ -156,13 +156,13 @@ impl Pinning<'_, '_> {
         } else {
             "put the running value back in the manifests; or delete and recreate the object, using `kubectl delete --cascade=orphan` if its pods must keep running"
         };
-        let problem = Problem::about(Rule::ImmutableField, self.workload.object, path, message)
-            .quoting(self.workload.object, path)
-            .note("rendered", to_flow(rendered))
-            .note("running", to_flow(running))
-            .note("baseline", self.citation)
-            .with_help(help);
-        self.plan.predicted_refusals.push(problem);
+        let object = self.workload.object;
+        let mut problem = Problem::about(Rule::ImmutableField, object, path, message);
+        // A StatefulSet's fields are names and sizes. A field of a custom kind could hold a password.
+        if object.kind.is("apps", "StatefulSet") {
+            problem = problem.quoting(object, path).note("rendered", to_flow(rendered)).note("running", to_flow(running));
+        }
+        self.plan.predicted_refusals.push(problem.note("baseline", self.citation).with_help(help));
         self.workload.is_blocked = true;
     }
 }

@@ -111,7 +111,7 @@ fn a_file_that_only_goes_with_manifests_is_no_baseline_and_no_render() {
         folder
             .guard(&format!("check --baseline {path} web.yaml"), "")
             .rejects(&format!("no baseline: {cause}"));
-        folder.guard(&format!("lock {path}"), "").rejects(&format!("no render: {cause}"));
+        folder.guard(&format!("check {path}"), "").rejects(&format!("no render: {cause}"));
     }
     folder.guard("check --baseline chart web.yaml", "").rejects("has no Kubernetes object");
     let flux = stream(&[object("kustomize.toolkit.fluxcd.io/v1", "Kustomization", "apps", json!({}))]);

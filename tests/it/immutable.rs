@@ -80,7 +80,7 @@ fn the_filter_hands_nothing_on_and_says_what_to_do_for_the_kind() {
         .refuses("immutable-field")
         .says("`spec.storageClassName`")
         .says("running:  slow")
-        .says("add a claim with a new name and copy the data");
+        .says("add a PVC with a new name and copy the data");
 }
 
 #[test]

@@ -1,8 +1,8 @@
 //! The folders of `src` are layers, and each imports only those before it.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
-use crate::support::in_repository;
+use crate::support::{in_repository, rust_files_in};
 
 const CORE: [&str; 12] = [
     "yaml",
@@ -35,13 +35,10 @@ const FEATURES: [&str; 11] = [
 /// The parts of features that decide, and leave reading and writing to their neighbours.
 const PURE_PARTS: [&str; 2] = ["migrate/plan", "webhook/decision"];
 
-fn sources(folder: &Path) -> Vec<PathBuf> {
-    let paths = std::fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path());
-    paths.flat_map(|path| if path.is_dir() { sources(&path) } else { vec![path] }).collect()
-}
+
 
 fn assert_none_mentions(folder: &str, forbidden: &[String]) {
-    for path in sources(&in_repository("src").join(folder)) {
+    for path in rust_files_in(&format!("src/{folder}")) {
         let text = std::fs::read_to_string(&path).unwrap();
         assert_eq!(forbidden.iter().find(|import| text.contains(*import)), None, "{}", path.display());
     }
@@ -71,7 +68,7 @@ fn the_core_and_the_pure_parts_do_no_io() {
 
 #[test]
 fn the_files_of_the_command_line_import_each_other_in_no_circle() {
-    let mut files = sources(&in_repository("src/cli"));
+    let mut files = rust_files_in("src/cli");
     files.retain(|path| !path.ends_with("mod.rs"));
     let name = |path: &PathBuf| path.file_stem().unwrap().to_str().unwrap().to_owned();
     let imports = |path: &PathBuf, other: &str| {

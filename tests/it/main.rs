@@ -26,6 +26,7 @@ mod pin;
 mod policies;
 mod promises;
 mod reports;
+mod rules;
 mod safety;
 mod secrets;
 mod strip;

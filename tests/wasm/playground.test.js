@@ -196,7 +196,10 @@ inPage("the status, the picture and the diff agree on a changed Job and an accep
 
 inPage("of many workloads the edited one is drawn, with its namespace", async (page) => {
   const fleet = [...Array(20).keys()].map((number) => deployment(`w${number}`, { app: `w${number}` }));
-  const last = { ...deployment("web", { app: "web", team: "a" }), metadata: { name: "web", namespace: "shop" } };
+  const last = {
+    ...deployment("web", { app: "web", team: "a" }),
+    metadata: { name: "web", namespace: "shop" },
+  };
   await open(page, "baseline", "");
   await open(page, "config", "spec: {strip: {keys: [team, '0o7']}}");
   await open(page, "render", stream(...fleet, last));

@@ -37,7 +37,9 @@ function withMarkers(text) {
 
 async function holds(name, input) {
   const pins = async (given) => gist(await repair(given)).filter((one) => one.startsWith("selector-pinned"));
-  assert.deepEqual(await pins(await reduce(input)), await pins(input), name);
+  // The copy may have more pins, since it lacks the annotations that exempt a workload.
+  const kept = new Set(await pins(await reduce(input)));
+  for (const pin of await pins(input)) assert.ok(kept.has(pin), `${name}: ${pin}`);
   const reduced = await reduce({
     ...input,
     render: withMarkers(input.render),

@@ -6,7 +6,7 @@ import { test } from "node:test";
 import Ajv from "ajv";
 import addFormats from "ajv-formats";
 import Ajv2020 from "ajv/dist/2020.js";
-import { parse } from "yaml";
+import { parse, parseAllDocuments } from "yaml";
 
 const read = (path) => parse(readFileSync(path, "utf8"));
 
@@ -33,6 +33,10 @@ test("SARIF is valid against the 2.1.0 schema", () => {
 
 test("the entries to copy are valid against the published schema", () => {
   const isValid = new Ajv2020().compile(read("krm/selector-guard.schema.json"));
-  for (const entry of readdirSync("krm/entries")) assert.ok(isValid(read(`krm/entries/${entry}`)), entry);
+  for (const entry of readdirSync("krm/entries")) {
+    // The guard's own resource comes first. A built-in transformer may follow it.
+    const [guard] = parseAllDocuments(readFileSync(`krm/entries/${entry}`, "utf8"));
+    assert.ok(isValid(guard.toJS()), entry);
+  }
   assert.equal(isValid({ spec: { basline: [] } }), false);
 });

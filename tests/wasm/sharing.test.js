@@ -20,7 +20,9 @@ async function share(page) {
   await click(page, "Copy link");
   await page.locator("#notice", { hasText: "copied" }).waitFor();
   const link = await clipboard(page);
-  const { baseline, render, config } = JSON.parse(gunzipSync(Buffer.from(link.split("#v1=")[1], "base64url")));
+  const { baseline, render, config } = JSON.parse(
+    gunzipSync(Buffer.from(link.split("#v1=")[1], "base64url")),
+  );
   const held = [baseline, render, config];
   assert.deepEqual(held.filter(Boolean), shown);
   return { link, held: held.join("") };
@@ -119,7 +121,11 @@ inPage("no link, example or step through the history changes the work or its und
   const own = await output(page);
   for (const wander of [
     () => page.goto(link),
-    () => page.goto(link).then(() => page.goBack()).then(() => page.goForward()),
+    () =>
+      page
+        .goto(link)
+        .then(() => page.goBack())
+        .then(() => page.goForward()),
     () => click(page, "KAAP"),
   ]) {
     await wander();

@@ -101,5 +101,8 @@ fn describe_cluster_state(journal: &Journal, step: MigrationStep, cluster: &Clus
     if migration.moves.iter().any(|planned| !planned.bridge.is_empty()) {
         return "No workload is left deleted. The Services may be selecting on a temporary label, so finish this migration before the next upgrade.".into();
     }
+    if matches!(step, MigrationStep::Restore(_) | MigrationStep::Hold(_)) {
+        return "No workload is left deleted. A Service that was cut off from its pods before the migration may still be.".into();
+    }
     "No workload is left deleted, and the Services select both old and new pods.".into()
 }

@@ -94,11 +94,10 @@ fn a_key_that_a_failed_upgrade_left_is_removed_after_the_chart_has_dropped_it() 
 
 #[test]
 #[ignore = "needs a cluster"]
-fn under_server_side_apply_no_patch_is_advised() {
+fn under_server_side_apply_a_retry_gives_the_service_its_pods_back() {
     let rig = installed_with_a_new_selector_waiting(4);
     rig.sh("helm upgrade web chart").exits(1);
-    let run = rig.sh("selector-guard helm upgrade web chart").exits(0).says("warning[half-applied]");
-    assert!(!run.stderr.contains("kubectl patch"), "{}", run.stderr);
+    rig.sh("selector-guard helm upgrade web chart").exits(0).says("warning[half-applied]");
     assert_eq!(rig.get("services/web")["spec"]["selector"], labels("app=web"));
 }
 

@@ -93,7 +93,7 @@ fn the_helm_wrapper_refuses_before_anything_is_applied() {
             rig.sh(&format!("PATH=$(dirname ${helm}):$PATH selector-guard helm upgrade --install web chart"))
         };
         upgrade("viewer", "app=web").exits(0);
-        upgrade("editor", "app=shop").exits(1).says("`roleRef.name`").says("give the binding a new name");
+        upgrade("editor", "app=shop").exits(1).says("`roleRef.name`").says("give the RoleBinding a new name");
         assert_eq!(rig.get("services/web")["spec"]["selector"], labels("app=web"));
     }
 }

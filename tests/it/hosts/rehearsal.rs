@@ -210,3 +210,30 @@ fn a_pending_release_is_named_by_the_audit_with_the_way_out() {
     rig.sh(&command).exits(0);
     assert!(!rig.sh("selector-guard audit -n $NS").stdout.contains("release-stuck"));
 }
+
+#[test]
+#[ignore = "needs a cluster"]
+fn a_misplaced_field_is_named_and_so_is_the_failure_of_helm_3_once_it_changes() {
+    // `limits` belongs under `resources`.
+    let misplaced = |memory: &str| idle("app=web").with("/spec/template/spec/containers/0/limits", json!({"memory": memory}));
+    let rig = helm_rig(3);
+    write_chart(&rig.folder, &[settings("old"), misplaced("1Gi")]);
+    rig.sh(&format!("{GUARDED} --install")).exits(0).says("warning[field-dropped]").says("limits");
+    refused(&rig, &[misplaced("2Gi")], "helm-fails");
+}
+
+#[test]
+#[ignore = "needs a cluster"]
+fn a_first_install_creates_its_namespace_and_audit_names_a_later_failure() {
+    for major in [3, 4] {
+        let rig = helm_rig(major);
+        write_chart(&rig.folder, &[settings("old"), idle("app=web")]);
+        rig.sh(&format!("{GUARDED} --install --create-namespace --namespace $NS-new")).exits(0);
+        rig.sh("kubectl get deployment web --namespace $NS-new").exits(0);
+
+        let invalid = service("web", "app=web").with("/spec/ports/0/port", 70000);
+        write_chart(&rig.folder, &[settings("new"), idle("app=web"), invalid]);
+        rig.sh("helm upgrade web chart --namespace $NS-new").exits(1);
+        rig.sh("selector-guard audit --namespace $NS-new").exits(0).says("warning[release-failed]");
+    }
+}

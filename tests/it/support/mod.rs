@@ -21,6 +21,21 @@ pub fn in_repository(path: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join(path)
 }
 
+/// The Rust files in and below a folder of this repository.
+pub fn rust_files_in(folder: &str) -> Vec<PathBuf> {
+    let (mut folders, mut files) = (vec![in_repository(folder)], Vec::new());
+    while let Some(folder) = folders.pop() {
+        for path in std::fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path()) {
+            if path.is_dir() {
+                folders.push(path);
+            } else if path.extension().is_some_and(|extension| extension == "rs") {
+                files.push(path);
+            }
+        }
+    }
+    files
+}
+
 pub struct Folder(tempfile::TempDir);
 
 impl Folder {

@@ -64,15 +64,15 @@ fn claims_grow_only_when_all_can_and_no_pod_restarts() {
     bind_claims(&rig);
     is_refused(database(&rig, "2Gi"), "--expand-claims", "does not allow expansion");
     set_class(&rig, true);
-    is_refused(database(&rig, "500Mi"), "--expand-claims", "no claim can shrink");
+    is_refused(database(&rig, "500Mi"), "--expand-claims", "no PVC can shrink");
     let other_class =
         database(&rig, "2Gi").with("/spec/volumeClaimTemplates/0/spec/storageClassName", "fast");
     is_refused(other_class, "--expand-claims", "storageClassName");
-    is_refused(database(&rig, "2Gi"), "", "`--expand-claims` grows its claims too");
+    is_refused(database(&rig, "2Gi"), "", "`--expand-claims` grows its PVCs too");
 
     rig.sh(&format!("{MIGRATE} --expand-claims && kubectl apply -f new.yaml"))
         .exits(0)
-        .says("claim data 1Gi to 2Gi");
+        .says("volume claim template data 1Gi to 2Gi");
     assert_arrived(&rig, "StatefulSet", "app=web");
     assert_eq!(sizes(&rig), vec![json!("2Gi"); REPLICAS]);
     assert_eq!(["pods", "persistentvolumeclaims"].map(|plural| uids(&rig, plural)), before[1..]);
@@ -127,7 +127,7 @@ fn a_budget_that_lets_no_pod_go_stops_a_new_service_name_beforehand() {
     });
     rig.folder.write("new.yaml", stream(&[database(&rig, "1Gi").with("/spec/serviceName", "peers")]));
     let before = uids(&rig, "statefulsets");
-    rig.sh(MIGRATE).exits(1).says("a disruption budget does not let web-2 go");
+    rig.sh(MIGRATE).exits(1).says("a PodDisruptionBudget does not allow evicting web-2");
     assert_eq!(uids(&rig, "statefulsets"), before);
 }
 
@@ -140,6 +140,6 @@ fn the_plan_names_a_claim_label_as_the_change() {
     rig.folder.write("new.yaml", stream(&[labelled]));
     let pods = uids(&rig, "pods");
     let run = rig.sh(MIGRATE).exits(0);
-    assert_eq!(row(&run, "web"), "claim data labels +team=a | 0 | none | no");
+    assert_eq!(row(&run, "web"), "volume claim template data labels +team=a | 0 | none | no");
     assert_eq!(uids(&rig, "pods"), pods);
 }
