@@ -83,16 +83,38 @@ impl Application<'_> {
             )
             .into();
         };
+        let source = &self.with_overrides(source, &folder);
         let rendering = if source["directory"].is_null() && tree.has_chart_in(&folder) {
             self.release(source, ChartLocation::Folder(folder))
         } else if source["directory"].is_null() && tree.kustomization_in(&folder).is_some() {
             Recipe::Kustomization { edits: kustomize_edits(&source["kustomize"], &folder, tree), folder }
                 .into()
         } else {
-            Recipe::Manifests(manifests_in(&folder, &source["directory"], tree)).into()
+            let mut unread = Vec::new();
+            if let Some(options) = source["directory"].get("jsonnet") {
+                unread.push(MissingInput::new("its Jsonnet files".into(), options));
+            }
+            Rendering {
+                unread,
+                ..Recipe::Manifests(manifests_in(&folder, &source["directory"], tree)).into()
+            }
         };
         let revision = text_of(&source["targetRevision"]).filter(|revision| revision != "HEAD");
         Rendering { revision: revision.into(), ..rendering }
+    }
+
+    /// Returns the source with the options from the `.argocd-source.yaml` files in its folder, which override the
+    /// Application's own.
+    fn with_overrides(&self, source: &Value, folder: &Path) -> Value {
+        let mut source = source.clone();
+        for suffix in [String::new(), format!("-{}", name_of(self.lookup.object))] {
+            for overrides in
+                self.lookup.tree().documents(&folder.join(format!(".argocd-source{suffix}.yaml"))).iter()
+            {
+                merge(&mut source, &fields_of(overrides, &["helm", "kustomize", "directory"]));
+            }
+        }
+        source
     }
 
     /// Resolves a path in a source. Returns `None` if the source is another repository, or if the path does not
@@ -120,7 +142,11 @@ impl Application<'_> {
                 None if is_optional && !named.contains("://") => {}
                 None => unread.push(MissingInput::new(
                     format!("the values file {named}, which is not in the repository"),
-                    &json!(named),
+                    // Another revision of the source that has the file may give other values.
+                    &json!([
+                        named,
+                        self.sources.iter().filter(|source| source["ref"].is_string()).collect::<Vec<_>>()
+                    ]),
                 )),
             }
         }
@@ -252,6 +278,18 @@ fn matches(glob: &str, path: &str) -> bool {
     let parts = glob.split_once('{').and_then(|(before, rest)| Some((before, rest.split_once('}')?)));
     let (before, (choices, after)) = parts.unwrap_or((glob, ("", "")));
     choices.split(',').any(|choice| WildMatch::new(&format!("{before}{choice}{after}")).matches(path))
+}
+
+/// Merges maps key by key, and replaces anything else, as a JSON merge patch does.
+fn merge(value: &mut Value, patch: &Value) {
+    match (value, patch) {
+        (Value::Object(fields), Value::Object(changes)) => {
+            for (key, change) in changes {
+                merge(fields.entry(key).or_insert(Value::Null), change);
+            }
+        }
+        (value, _) => *value = patch.clone(),
+    }
 }
 
 #[cfg(test)]

@@ -170,15 +170,20 @@ impl Upgrade<'_> {
     /// Returns the reason why an error might not happen in the cluster, if there is one. The caller then reports the
     /// error as a warning.
     fn doubt_about(&self, problem: &Problem, placeholders: &Placeholders) -> Option<String> {
-        let changed = changed_words(&problem.notes);
-        let were_renamed =
-            |then: &&std::sync::Arc<DeployTarget>| then.declaration.is_some() && then.name != self.now.name;
+        // Flux deletes the objects of a Kustomization that is gone only if that had `prune`.
+        let may_be_deleted = |then: &&std::sync::Arc<DeployTarget>| {
+            let prunes = |object: &serde_json::Value| {
+                object["kind"] != "Kustomization" || object["spec"]["prune"] == true
+            };
+            then.name != self.now.name
+                && then.declaration.as_ref().is_some_and(|declaration| prunes(&declaration.object))
+        };
         if self.now.is_a_guess {
             Some("nothing in the repository is known to deploy this file; to make this an error, name the file as a PATH or with `--values`".into())
-        } else if changed.iter().any(|word| placeholders.has(word)) && has_only_other_values(&problem.notes) {
+        } else if differs_only_in_variables(&problem.notes, placeholders) {
             Some("the change depends on a variable whose value is not in the repository".into())
         } else {
-            let then = self.pair.then.as_ref().filter(were_renamed)?;
+            let then = self.pair.then.as_ref().filter(may_be_deleted)?;
             Some(format!(
                 "this object used to be deployed by {}, so Flux or Argo CD may delete it before creating it again",
                 then.name
@@ -325,11 +330,13 @@ pub fn changed_words<'n>(notes: &'n [(&str, String)]) -> BTreeSet<&'n str> {
     &words_of(notes, "running") ^ &words_of(notes, "rendered")
 }
 
-/// Whether the `running` and `rendered` notes have the same number of labels. If they do not, a label was added or
-/// removed, and the selector changes whatever value a variable has.
-fn has_only_other_values(notes: &[(&str, String)]) -> bool {
-    let count = |label| {
-        notes.iter().filter(|note| note.0 == label).map(|note| note.1.matches('=').count()).sum::<usize>()
-    };
-    count("running") == count("rendered")
+/// Whether the running and the rendered value could be equal, depending on variables. `app=web` and `app=${APP}` could
+/// be. `app=web` and `app=shop,env=${ENV}` cannot, whatever the variable's value is.
+fn differs_only_in_variables(notes: &[(&str, String)], placeholders: &Placeholders) -> bool {
+    let [running, rendered] = ["running", "rendered"].map(|label| -> Vec<&str> {
+        notes.iter().filter(|note| note.0 == label).flat_map(|note| label_words(&note.1)).collect()
+    });
+    let may_be_equal =
+        |(one, other): (&&str, &&str)| one == other || placeholders.has(one) || placeholders.has(other);
+    running != rendered && running.len() == rendered.len() && running.iter().zip(&rendered).all(may_be_equal)
 }

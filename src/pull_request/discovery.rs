@@ -21,13 +21,14 @@ use serde_json::Value;
 use super::argo::renderings_of_application;
 use super::flux::{rendering_of_kustomization, rendering_of_release};
 use super::lookup::Lookup;
+use super::loose_files;
 use super::pairs::{Pair, pair_by_name};
 use super::roots;
 use super::scope::PathFilter;
 use super::target::{DeployTarget, Recipe, Rendering, is_of, name_of};
 use super::tree::{Tree, folder_of};
 use super::workspace::{Side, Workspace, in_parallel};
-use crate::render::{ChartLocation, ChartRelease, ValuesSource};
+use crate::render::{ChartLocation, ChartRelease};
 
 /// The API groups and kinds that deploy workloads in ways that selector-guard cannot render. A change to such an
 /// object is reported as `not-compared`.
@@ -52,11 +53,11 @@ pub fn discover(workspace: &Workspace, scope: &PathFilter, namespace: Option<&st
         drop_roots_that_are_deployed(workspace.tree(side), targets);
     }
 
-    let read: BTreeSet<_> = head.iter().flat_map(|target| files_used_by(target)).collect();
-    for [then, now] in roots::loose_files(workspace, namespace, |file| read.contains(file)) {
-        base.push(Arc::new(then));
-        head.push(Arc::new(now));
-    }
+    let deployed: BTreeSet<_> =
+        head.iter().chain(&base).flat_map(|target| target.deployed_files()).cloned().collect();
+    let [then, now] = loose_files::find(workspace, scope, namespace, |file| deployed.contains(file));
+    base.extend(then.into_iter().map(Arc::new));
+    head.extend(now.into_iter().map(Arc::new));
     pair_by_name(&base, &head)
 }
 
@@ -94,7 +95,7 @@ fn with_descendants(
                     child.rendering.recipe.clone(),
                 ))
             });
-            deployed.extend(children.iter().flat_map(|child| child.inputs.iter().cloned()));
+            deployed.extend(children.iter().flat_map(|child| child.deployed_files().cloned()));
             parents = children.iter().filter(|child| may_have_children(child, tree)).cloned().collect();
             all.extend(children);
         }
@@ -247,7 +248,9 @@ fn drop_roots_that_are_deployed(tree: &Tree, targets: &mut Vec<Arc<DeployTarget>
                 .filter(|other| other.root_name() != root.name && !dropped.contains(other.root_name()))
         };
         if !own_files.is_empty()
-            && own_files.iter().all(|file| others().any(|other| other.inputs.contains(file)))
+            && own_files.iter().all(|file| {
+                others().any(|other| other.inputs.contains(file) && other.rendering.recipe.deploys(file))
+            })
         {
             dropped.insert(root.name.clone());
         }
@@ -271,22 +274,4 @@ fn own_files(root: &DeployTarget, tree: &Tree) -> Vec<PathBuf> {
         Recipe::Release(release) if !release.values.is_empty() => Vec::new(),
         _ => Vec::from_iter(root.main_file(tree)),
     }
-}
-
-/// Returns the input files that affect the target's render. A chart's inputs are its whole folder, so this leaves out
-/// a file such as `values-prod.yaml` that is in that folder but is not passed to Helm.
-fn files_used_by(target: &DeployTarget) -> impl Iterator<Item = &Path> {
-    let is_unused = |file: &PathBuf| {
-        let Recipe::Release(ChartRelease { chart: ChartLocation::Folder(chart), values, .. }) =
-            &target.rendering.recipe
-        else {
-            return false;
-        };
-        let name = file.file_name().unwrap_or_default().to_string_lossy();
-        folder_of(file) == chart
-            && name.contains("values")
-            && name != "values.yaml"
-            && !values.contains(&ValuesSource::File(file.clone()))
-    };
-    target.inputs.iter().filter(move |file| !is_unused(file)).map(PathBuf::as_path)
 }

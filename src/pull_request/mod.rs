@@ -17,6 +17,7 @@ mod discovery;
 mod flux;
 mod git;
 mod lookup;
+mod loose_files;
 mod pairs;
 mod repair;
 mod report;

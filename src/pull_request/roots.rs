@@ -5,12 +5,11 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
-use serde_json::{Value, json};
+use serde_json::Value;
 
 use super::scope::{PathFilter, is_a_component};
 use super::target::{DeployTarget, Recipe};
 use super::tree::{Tree, folder_of, is_yaml, shown};
-use super::workspace::Workspace;
 use crate::input::kustomization::FILE_NAMES;
 use crate::render::{ChartLocation, ChartRelease, ValuesSource};
 
@@ -32,9 +31,12 @@ pub fn find(tree: &Tree, scope: &PathFilter, namespace: Option<&str>) -> Vec<Dep
         } else {
             continue;
         };
-        let inputs = tree.inputs_of(&recipe);
-        included.extend(inputs.iter().filter(|input| *input != file).cloned());
-        read.extend(inputs.iter().cloned());
+        for input in tree.inputs_of(&recipe).iter().filter(|input| recipe.deploys(input)) {
+            read.insert(input.clone());
+            if input != file {
+                included.insert(input.clone());
+            }
+        }
         candidates.push((file, recipe));
     }
 
@@ -76,7 +78,7 @@ pub fn find(tree: &Tree, scope: &PathFilter, namespace: Option<&str>) -> Vec<Dep
 
 /// Returns a release of the chart in `folder` with its default values. The real release name is not known, so a fixed
 /// name is used. The comparison needs only the same name on both sides.
-fn chart_in(folder: &Path, namespace: Option<&str>) -> ChartRelease {
+pub fn chart_in(folder: &Path, namespace: Option<&str>) -> ChartRelease {
     ChartRelease::new(ChartLocation::Folder(folder.to_owned()), "release".into(), namespace.map(String::from))
 }
 
@@ -123,60 +125,4 @@ fn folders_of_host_objects(tree: &Tree, read: &BTreeSet<PathBuf>) -> Vec<DeployT
         ..DeployTarget::root(shown(folder), Recipe::Manifests(files).into(), tree)
     };
     roots.map(root).collect()
-}
-
-/// Returns targets for the changed files that no other target reads, such as a plain Deployment manifest or a
-/// helmfile. Something outside the repository may well deploy them.
-///
-/// Each item has the target for the base commit, and then the target for the working tree. Only files that exist on
-/// both sides are considered.
-pub fn loose_files(
-    workspace: &Workspace,
-    namespace: Option<&str>,
-    is_read: impl Fn(&Path) -> bool,
-) -> Vec<[DeployTarget; 2]> {
-    let mut loose_files = Vec::new();
-    for file in workspace.head.files.intersection(&workspace.base.files).filter(|file| !is_read(file)) {
-        let name = file.file_name().unwrap_or_default().to_string_lossy();
-        let is_values = name.contains("values") && !name.ends_with(".json");
-        let recipe_on = |tree: &Tree| {
-            let unknown = |reason| Some(Recipe::unknown(reason, &json!(&*tree.text(file))));
-            if name.starts_with("helmfile") && name.contains(".y") {
-                unknown("selector-guard cannot render a helmfile")
-            } else if name.ends_with(".jsonnet") || name.ends_with(".libsonnet") {
-                unknown("selector-guard cannot render Jsonnet")
-            } else if !is_yaml(file) || is_hidden(file, Path::new("")) {
-                None
-            } else if is_values && tree.has_chart_in(folder_of(file)) {
-                Some(Recipe::Release(ChartRelease {
-                    values: vec![ValuesSource::File(file.clone())],
-                    ..chart_in(folder_of(file), namespace)
-                }))
-            } else if is_values {
-                unknown(
-                    "it is not known which chart gets these values; name the chart as a PATH, and this file with `--values`",
-                )
-            } else {
-                has_a_workload(file, tree).then(|| Recipe::Manifests(vec![file.clone()]))
-            }
-        };
-        let target_on = |tree: &Tree| {
-            Some(DeployTarget {
-                is_a_guess: true,
-                ..DeployTarget::root(shown(file), recipe_on(tree)?.into(), tree)
-            })
-        };
-        if workspace.is_changed(file)
-            && let (Some(then), Some(now)) = (target_on(&workspace.base), target_on(&workspace.head))
-        {
-            loose_files.push([then, now]);
-        }
-    }
-    loose_files
-}
-
-fn has_a_workload(file: &Path, tree: &Tree) -> bool {
-    let is_a_workload =
-        |document: &Value| document["kind"].is_string() && document["spec"]["template"].is_object();
-    tree.documents(file).iter().any(is_a_workload)
 }

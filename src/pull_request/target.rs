@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use super::flux::Variables;
 use super::tree::{Files, Tree, folder_of};
 use crate::model::short_hash;
-use crate::render::{ChartLocation, ChartRelease, MissingInput};
+use crate::render::{ChartLocation, ChartRelease, MissingInput, ValuesSource};
 
 /// One thing that a repository deploys, as it is in either the base commit or the working tree.
 pub struct DeployTarget {
@@ -90,6 +90,18 @@ impl Recipe {
             Self::Release(_) | Self::Unknown { .. } => None,
         }
     }
+
+    /// Whether one of the recipe's input files is a part of what it deploys. A chart's inputs are its whole folder,
+    /// which may also hold a `values-prod.yaml` that Helm is not given, or even a kustomization of its own.
+    pub fn deploys(&self, input: &Path) -> bool {
+        let Self::Release(ChartRelease { chart: ChartLocation::Folder(chart), values, .. }) = self else {
+            return true;
+        };
+        let Ok(within) = input.strip_prefix(chart) else { return true };
+        let parts_of_a_chart = ["Chart.yaml", "values.yaml", "templates", "charts", "crds", "files"];
+        parts_of_a_chart.iter().any(|part| within.starts_with(part))
+            || values.contains(&ValuesSource::File(input.to_owned()))
+    }
 }
 
 impl From<Recipe> for Rendering {
@@ -138,6 +150,10 @@ impl DeployTarget {
             Some(_) => format!("{} in {}", self.name, self.root_name()),
             None => self.name.clone(),
         }
+    }
+
+    pub fn deployed_files(&self) -> impl Iterator<Item = &PathBuf> {
+        self.inputs.iter().filter(|file| self.rendering.recipe.deploys(file))
     }
 
     pub fn is_a_helm_release(&self) -> bool {

@@ -27,6 +27,8 @@ pub struct Inputs {
     pub kustomizations: BTreeSet<PathBuf>,
     /// Maps each path that goes through a symlink to the real path.
     pub links: BTreeMap<PathBuf, PathBuf>,
+    /// The kustomizations that list a third-party function. If it is run, it may read any file in that folder.
+    pub folders_with_functions: BTreeSet<PathBuf>,
     /// The folders that have been added with all their files, such as charts.
     folders: BTreeSet<PathBuf>,
 }
@@ -96,9 +98,8 @@ impl Inputs {
             for config in plugin_configs(folder, listed) {
                 self.add_named(folder, &config, config["kind"] == "HelmChartInflationGenerator");
                 if config["apiVersion"] != "builtin" && !belongs_to_the_guard(&config) {
-                    // A third-party function may read any file in the kustomization's folder. Its program is named in
-                    // an annotation, and is needed too.
-                    self.add_whole_folder(folder);
+                    self.folders_with_functions.insert(folder.to_owned());
+                    // The function's program is named in an annotation.
                     let annotation = &config["metadata"]["annotations"]["config.kubernetes.io/function"];
                     self.add_named(folder, &documents(annotation.as_str().unwrap_or_default()).into(), false);
                 }

@@ -64,6 +64,11 @@ impl Kustomize<'_> {
         let mut inputs = Inputs::of_kustomization(folder, edits);
         let folder = fs::canonicalize(folder).unwrap_or_else(|_| folder.to_owned());
         inputs.kustomizations.insert(folder.clone());
+        if self.runs_functions {
+            for with_function in inputs.folders_with_functions.clone() {
+                inputs.add_whole_folder(&with_function);
+            }
+        }
         let mirror = Mirror::of(&inputs)?;
         let mut build = Build::default();
         for included in &inputs.kustomizations {

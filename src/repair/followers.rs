@@ -108,7 +108,8 @@ fn leaders(workloads: &[Workload], render: &[Object], baseline: &Baseline) -> In
             .collect();
         for own in matched.iter().copied().filter(|own| can_follow(*own, leader)) {
             let follower = &workloads[own];
-            let has_a_rival = follower.pod_labels().is_some_and(|labels| rivals.iter().any(|rival| rival.matches(labels)));
+            let has_a_rival =
+                follower.pod_labels().is_some_and(|labels| rivals.iter().any(|rival| rival.matches(labels)));
             if !has_a_rival || had_the_old_labels(follower, workload) {
                 leaders.entry(own).or_insert(leader);
             }

@@ -160,7 +160,10 @@ impl Pinning<'_, '_> {
         let mut problem = Problem::about(Rule::ImmutableField, object, path, message);
         // A StatefulSet's fields are names and sizes. A field of a custom kind could hold a password.
         if object.kind.is("apps", "StatefulSet") {
-            problem = problem.quoting(object, path).note("rendered", to_flow(rendered)).note("running", to_flow(running));
+            problem = problem
+                .quoting(object, path)
+                .note("rendered", to_flow(rendered))
+                .note("running", to_flow(running));
         }
         self.plan.predicted_refusals.push(problem.note("baseline", self.citation).with_help(help));
         self.workload.is_blocked = true;

@@ -35,8 +35,6 @@ const FEATURES: [&str; 11] = [
 /// The parts of features that decide, and leave reading and writing to their neighbours.
 const PURE_PARTS: [&str; 2] = ["migrate/plan", "webhook/decision"];
 
-
-
 fn assert_none_mentions(folder: &str, forbidden: &[String]) {
     for path in rust_files_in(&format!("src/{folder}")) {
         let text = std::fs::read_to_string(&path).unwrap();

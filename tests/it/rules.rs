@@ -6,7 +6,8 @@ use crate::support::*;
 
 #[test]
 fn every_rule_is_named_by_a_test() {
-    let integration = rust_files_in("tests/it").into_iter().map(|file| std::fs::read_to_string(file).unwrap());
+    let integration =
+        rust_files_in("tests/it").into_iter().map(|file| std::fs::read_to_string(file).unwrap());
     // The one rule that no input can fire is `internal-fault`. The unit tests of the final check plant a fault.
     let final_check = std::fs::read_to_string(in_repository("src/repair/final_check.rs")).unwrap();
     let tests = integration.collect::<String>() + final_check.split_once("#[cfg(test)]").unwrap().1;
@@ -15,8 +16,10 @@ fn every_rule_is_named_by_a_test() {
     let manual = std::fs::read_to_string(in_repository("src/problem/rules.md")).unwrap();
     let rules: Vec<_> = manual.lines().filter_map(|line| line.strip_prefix("## ")).collect();
     // An Event's reason, and the rule's name in Rust, have no dashes.
-    let in_camel_case = |rule: &str| rule.split('-').map(|word| word[..1].to_uppercase() + &word[1..]).collect::<String>();
-    let untested: Vec<_> = rules.iter().filter(|rule| !code.contains(**rule) && !code.contains(&in_camel_case(rule))).collect();
+    let in_camel_case =
+        |rule: &str| rule.split('-').map(|word| word[..1].to_uppercase() + &word[1..]).collect::<String>();
+    let untested: Vec<_> =
+        rules.iter().filter(|rule| !code.contains(**rule) && !code.contains(&in_camel_case(rule))).collect();
     assert!(rules.len() > 50 && untested.is_empty(), "no test names {untested:?}");
 }
 
@@ -28,8 +31,12 @@ fn results(old: &[Value], new: &[Value]) -> Vec<String> {
 
 #[test]
 fn a_hook_and_a_new_job_get_the_pinned_labels() {
-    let hook = job("check", "app=shop").with("/metadata/annotations", json!({"helm.sh/hook": "post-upgrade"}));
-    let found = results(&[deployment("web", "app=web", "")], &[deployment("web", "app=shop", ""), hook, job("seed", "app=shop")]);
+    let hook =
+        job("check", "app=shop").with("/metadata/annotations", json!({"helm.sh/hook": "post-upgrade"}));
+    let found = results(
+        &[deployment("web", "app=web", "")],
+        &[deployment("web", "app=shop", ""), hook, job("seed", "app=shop")],
+    );
     for expected in ["hook-relabelled Job check", "pods-relabelled Job seed"] {
         assert!(found.iter().any(|result| result == expected), "{found:?}");
     }

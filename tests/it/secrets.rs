@@ -99,11 +99,17 @@ fn an_error_in_the_input_gives_its_place_and_none_of_its_text() {
 #[test]
 fn an_immutable_field_of_a_custom_workload_is_named_and_not_quoted() {
     let worker = |password: &str| {
-        let spec = json!({"selector": matching("app=web"), "template": template("app=web"), "login": password});
+        let spec =
+            json!({"selector": matching("app=web"), "template": template("app=web"), "login": password});
         stream(&[object("example.com/v1", "Worker", "web", spec)])
     };
     let kind = json!({"group": "example.com", "kind": "Worker", "template": "spec.template", "selector": "spec.selector", "immutable": ["spec.login"]});
-    let folder = Folder::new().with("old.yaml", worker("old")).with("config.yaml", config(json!({"kinds": [kind]})).to_string());
-    let run = folder.guard("check --config config.yaml --baseline old.yaml --format json", worker(MARKER)).exits(1).says("spec.login");
+    let folder = Folder::new()
+        .with("old.yaml", worker("old"))
+        .with("config.yaml", config(json!({"kinds": [kind]})).to_string());
+    let run = folder
+        .guard("check --config config.yaml --baseline old.yaml --format json", worker(MARKER))
+        .exits(1)
+        .says("spec.login");
     assert!(!run.stdout.contains(MARKER), "{}", run.stdout);
 }

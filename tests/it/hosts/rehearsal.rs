@@ -215,7 +215,9 @@ fn a_pending_release_is_named_by_the_audit_with_the_way_out() {
 #[ignore = "needs a cluster"]
 fn a_misplaced_field_is_named_and_so_is_the_failure_of_helm_3_once_it_changes() {
     // `limits` belongs under `resources`.
-    let misplaced = |memory: &str| idle("app=web").with("/spec/template/spec/containers/0/limits", json!({"memory": memory}));
+    let misplaced = |memory: &str| {
+        idle("app=web").with("/spec/template/spec/containers/0/limits", json!({"memory": memory}))
+    };
     let rig = helm_rig(3);
     write_chart(&rig.folder, &[settings("old"), misplaced("1Gi")]);
     rig.sh(&format!("{GUARDED} --install")).exits(0).says("warning[field-dropped]").says("limits");

@@ -161,6 +161,9 @@ fn an_application_is_built_with_its_options_and_what_is_not_rendered_is_named() 
     };
     let folder = branched(overlays().with("argo/apps.yaml", argo(source.clone(), "1")));
     let labelled = source.with("/kustomize", json!({"commonLabels": {"team": "a"}}));
+    folder.write("prod/.argocd-source.yaml", "kustomize: {commonLabels: {team: a}}");
+    folder.guard("check --base main", "").exits(1);
+    folder.sh("rm prod/.argocd-source.yaml").exits(0);
     folder.write("argo/apps.yaml", argo(labelled.clone(), "1"));
     folder.guard("check --base main", "").exits(1).says("argo/apps.yaml");
     folder.write("argo/apps.yaml", argo(labelled.with("/kustomize/labelWithoutSelector", true), "2"));
@@ -181,4 +184,22 @@ fn plain_manifests_are_an_error_only_where_something_says_that_they_are_deployed
     folder.write("examples/web.yaml", stream(&[deployment("web", "app=shop", "")]));
     folder.guard("check --base main", "").exits(0).says("warning[selector-changed]");
     folder.guard("check --base main examples", "").exits(1).says("examples/web.yaml:");
+
+    folder.sh("git mv examples/web.yaml examples/key-values.yaml").exits(0);
+    folder.guard("check --base main", "").exits(0).says("warning[selector-changed]");
+    folder
+        .sh("git mv examples/key-values.yaml examples/web.yaml && echo 'a: [' >> examples/web.yaml")
+        .exits(0);
+    folder.guard("check --base main", "").exits(0).says("warning[not-compared]");
+}
+
+#[test]
+#[ignore = "needs kustomize"]
+fn a_chart_at_the_root_hides_no_overlay_and_an_unknown_variable_excuses_only_its_own_label() {
+    let folder = overlays().with("Chart.yaml", "{apiVersion: v2, name: all, version: 1.0.0}");
+    let folder = branched(folder.with("prod/kustomization.yaml", overlay("env: prod, zone: east")));
+    folder.write("prod/kustomization.yaml", overlay("env: prod, zone: '${ZONE}'"));
+    folder.guard("check --base main", "").exits(0).says("warning[selector-changed]");
+    folder.write("prod/kustomization.yaml", overlay("env: live, zone: '${ZONE}'"));
+    folder.guard("check --base main", "").exits(1);
 }
