@@ -230,8 +230,11 @@ fn it_comes_back_when_the_server_says_and_starts_an_expired_list_again() {
     answers.extend((0..6).map(|_| Reaction::ComeBackIn(0)));
     let proxy = Proxy::start(&rig, move |_| answers.pop().unwrap_or(Reaction::Forward));
     rig.sh("selector-guard --live --kubeconfig proxied < new.yaml").exits(0).says("selector-pinned");
-    let paged: Vec<_> = proxy.requests().iter().take(9).map(|line| line.contains("limit=")).collect();
-    assert_eq!(paged, [[true; 7].as_slice(), &[false, true]].concat());
+    // Only the list that has expired is asked for again in one piece. Other lists run beside it, in any order.
+    let requests = proxy.requests();
+    let is_paged = |line: &&String| line.contains("limit=");
+    assert_eq!(requests[..7].iter().filter(is_paged).count(), 7, "{requests:#?}");
+    assert_eq!(requests[7..10].iter().filter(is_paged).count(), 2, "{requests:#?}");
 }
 
 #[test]

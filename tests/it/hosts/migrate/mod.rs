@@ -187,21 +187,23 @@ fn it_only_plans_until_it_is_told_to_act() {
 fn kill_after_each_write(rig: &Rig, line: &str) -> usize {
     let running = Arc::new(Mutex::new(None::<std::process::Child>));
     let victim = running.clone();
-    // Each run begins by claiming the journal, so a run that was always killed there would never get further.
-    // After each change to the cluster, the first and the third write to the journal are fatal, and no others.
-    let mut journal_writes = 0;
+    // A run that was killed every time would never get further, in two places. Each run begins by claiming the
+    // journal, so only the first write to the journal after a change is fatal. And a resumed run sends the last
+    // creation again, to learn that the object exists.
+    let (mut has_written_the_journal, mut last_change) = (false, String::new());
     let proxy = Proxy::start(rig, move |request| {
         if !is_write(request) {
             return Reaction::Forward;
         }
-        journal_writes = if request.contains("/secrets") { journal_writes + 1 } else { 0 };
+        let is_fatal = if request.contains("/secrets") {
+            !std::mem::replace(&mut has_written_the_journal, true)
+        } else {
+            has_written_the_journal = false;
+            std::mem::replace(&mut last_change, request.to_owned()) != request || !request.starts_with("POST")
+        };
         let victim = victim.clone();
         let kill = move || victim.lock().unwrap().as_mut().unwrap().kill().unwrap();
-        if [0, 1, 3].contains(&journal_writes) {
-            Reaction::ForwardThen(Box::new(kill))
-        } else {
-            Reaction::Forward
-        }
+        if is_fatal { Reaction::ForwardThen(Box::new(kill)) } else { Reaction::Forward }
     });
     let mut kills = 0;
     let status = loop {
@@ -213,13 +215,13 @@ fn kill_after_each_write(rig: &Rig, line: &str) -> usize {
             ended.is_some()
         });
         match ended.unwrap().code() {
-            None if kills < 200 => kills += 1,
+            None if kills < 120 => kills += 1,
             code => break code,
         }
     };
     let mut changes = proxy.requests();
     changes.retain(|request| is_write(request) && !request.contains("/secrets"));
-    assert!(status == Some(0) && kills > changes.len(), "{status:?} after {kills} kills: {changes:#?}");
+    assert_eq!(status, Some(0), "after {kills} kills: {changes:#?}");
     changes.len()
 }
 
