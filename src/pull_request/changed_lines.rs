@@ -66,7 +66,7 @@ impl<'c> ChangedLines<'c> {
                 // In order of importance: the file is not documentation, the line has the labels that changed, its
                 // document is the finding's object or the HelmRelease or Application, and it sets a version.
                 let score = (
-                    !file.source.name.ends_with(".md"),
+                    ![".md", ".txt"].iter().any(|prose| file.source.name.ends_with(prose)),
                     labels.iter().filter(|label| line.words.contains(**label)).count(),
                     document.is_some_and(|(_, name)| names.contains(&name.as_str())),
                     VERSION_FIELDS.iter().any(|field| line.words.contains(*field)),

@@ -53,8 +53,15 @@ pub fn discover(workspace: &Workspace, scope: &PathFilter, namespace: Option<&st
         drop_roots_that_are_deployed(workspace.tree(side), targets);
     }
 
-    let deployed: BTreeSet<_> =
-        head.iter().chain(&base).flat_map(|target| target.deployed_files()).cloned().collect();
+    let mut deployed: BTreeSet<_> = head.iter().flat_map(|target| target.deployed_files()).cloned().collect();
+    // A file that only the base commit deploys was taken out of use, unless the branch has made it unreadable.
+    let is_broken =
+        |file: &PathBuf| workspace.head.files.contains(file) && workspace.head.documents(file).is_empty();
+    let retired = base
+        .iter()
+        .flat_map(|target| target.deployed_files())
+        .filter(|file| !deployed.contains(*file) && !is_broken(file));
+    deployed.extend(retired.cloned().collect::<Vec<_>>());
     let [then, now] = loose_files::find(workspace, scope, namespace, |file| deployed.contains(file));
     base.extend(then.into_iter().map(Arc::new));
     head.extend(now.into_iter().map(Arc::new));

@@ -8,7 +8,7 @@ use std::path::Path;
 
 use serde_json::{Value, json};
 
-use super::roots::{chart_in, is_hidden};
+use super::roots::{chart_in, is_a_host_object, is_hidden};
 use super::scope::PathFilter;
 use super::target::{DeployTarget, Recipe};
 use super::tree::{Tree, folder_of, is_yaml, shown};
@@ -64,7 +64,7 @@ pub fn find(
     [then, now]
 }
 
-/// Whether the file has an object with a selector or another immutable field.
+/// Whether the file has an object with a selector or another immutable field, or a Flux or Argo CD object.
 fn has_manifests(file: &Path, tree: &Tree, workspace: &Workspace) -> bool {
     let is_compared = |document: &Value| {
         document["kind"].as_str().is_some_and(|kind| {
@@ -73,7 +73,7 @@ fn has_manifests(file: &Path, tree: &Tree, workspace: &Workspace) -> bool {
                 || immutable::row_of(workspace.kinds, None, kind).is_some()
         })
     };
-    tree.documents(file).iter().any(is_compared)
+    tree.documents(file).iter().any(|document| is_compared(document) || is_a_host_object(document))
 }
 
 /// Returns `None` for a file that has nothing to do with Kubernetes, as far as its name tells.

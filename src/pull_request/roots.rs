@@ -88,7 +88,7 @@ fn is_for_kustomize(documents: &[Value]) -> bool {
     !documents.iter().any(is_a_host_object)
 }
 
-fn is_a_host_object(document: &Value) -> bool {
+pub fn is_a_host_object(document: &Value) -> bool {
     document["apiVersion"]
         .as_str()
         .is_some_and(|version| HOST_GROUPS.iter().any(|group| version.contains(group)))

@@ -190,7 +190,7 @@ impl HoldReview<'_> {
                 .longest_wait
                 .map(|wait| format!(", or after {}", humantime::format_duration(wait)));
             problem = problem.with_help(format!(
-                "the webhook sets the new selector as soon as a ready pod matches it{}",
+                "the webhook sets the new selector once the pods that match it have taken over{}",
                 limit.unwrap_or_default()
             ));
         }

@@ -147,6 +147,8 @@ fn a_flux_kustomization_is_built_with_its_components_and_its_variables() {
         folder.write("cluster/apps.yaml", flux(change.with("/force", true)));
         folder.guard("check --base main", "").exits(0);
     }
+    folder.write("cluster/apps.yaml", flux(spec) + "half: [typed");
+    folder.guard("check --base main", "").exits(0).says("cluster/apps.yaml has changed");
 }
 
 #[test]
