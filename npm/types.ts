@@ -29,10 +29,10 @@ export interface WorkloadSummary {
   rules: string[];
   /** Whether its pods are replaced because of their labels or affinity terms. `null` if that is not known. */
   restarts: boolean | null;
-  /** Both are there if its selector is pinned, in the syntax of `kubectl --selector`. */
+  /** This and `renderedSelector` are there if the selector is pinned, in the syntax of `kubectl --selector`. */
   runningSelector?: string;
   renderedSelector?: string;
-  /** Those that were edited to go on selecting its pods. */
+  /** The Services and other objects that were edited so that they go on selecting this workload's pods. */
   consumers: string[];
 }
 
@@ -54,7 +54,7 @@ export interface Finding {
   };
 }
 
-/** Which Services, budgets and policies select which workloads. */
+/** Which Services, PodDisruptionBudgets and policies select which workloads. */
 export interface Graph {
   workloads: WorkloadNode[];
   consumers: ConsumerNode[];
@@ -96,6 +96,6 @@ export interface ConsumerNode {
 export interface Link {
   /** An index into `Graph.workloads`. */
   workload: number;
-  /** It misses running pods of a workload that it is meant for, or selects one that it is not. */
+  /** The selector misses running pods of a workload that it is meant for, or it selects a workload that it should not. */
   broken: boolean;
 }

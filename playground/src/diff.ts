@@ -30,7 +30,7 @@ export function showDiff(result: Result): void {
     mergeControls: false,
     highlightChanges: false,
     collapseUnchanged: { margin: 4, minSize: 3 },
-    // The worker has done the comparing.
+    // The worker has worked out the changes already, so CodeMirror is given those and does not diff again.
     diffConfig: { override: () => changes.map((change) => new Change(...change)) },
   });
   view.setState(

@@ -20,7 +20,7 @@ export function find<T extends Element>(
   return found;
 }
 
-/** A message, with what it has in backticks as code. */
+/** Turns a message into nodes, in which each part between backticks is a `<code>` element. */
 export function withCode(text: string): (Node | string)[] {
   return text.split("`").map((part, index) => (index % 2 === 1 ? element("code", "", part) : part));
 }
@@ -36,7 +36,10 @@ export function fullName({ name, namespace }: { name: string; namespace?: string
 
 const PAGE_SIZE = 100;
 
-/** Thousands of rows would make typing slow, so the rest come at the press of a button, which `wrap` makes a row of. */
+/**
+ * Shows the first rows, and a button for more, because thousands of rows would make typing slow.
+ * `wrap` puts that button into a row of the list or the table.
+ */
 export function showInPages<T>(
   parent: HTMLElement,
   all: T[],

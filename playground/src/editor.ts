@@ -11,7 +11,7 @@ import { find } from "./dom";
 import { setOrigin, trackingOrigin, type Origin } from "./origin";
 import { inPageWords } from "./wording";
 
-/** Shared with the diff. Colours come from the stylesheet, so that they follow the theme. */
+/** The extensions that the editors and the diff share. The stylesheet sets the colours, so they follow the theme. */
 export function viewing(label: string): Extension {
   return [
     lineNumbers(),
@@ -69,7 +69,7 @@ export class Editor {
       event.stopPropagation();
       open(event.dataTransfer.files[0]);
     };
-    // Ahead of CodeMirror, which would insert the file rather than replace the text.
+    // This listener runs before CodeMirror's own, which would insert the file instead of replacing the text.
     card.addEventListener("drop", drop, { capture: true });
   }
 
@@ -128,7 +128,7 @@ export class Editor {
   }
 }
 
-/** PowerShell writes UTF-16. */
+/** Reads UTF-8, or UTF-16 with a byte-order mark, which is what `kubectl get > file` writes in PowerShell. */
 function decode(buffer: ArrayBuffer): string {
   const first = new Uint8Array(buffer).at(0);
   const encoding = first === 0xff ? "utf-16le" : first === 0xfe ? "utf-16be" : "utf-8";

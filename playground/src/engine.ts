@@ -1,6 +1,6 @@
 import type { Job, Result } from "./worker";
 
-/** A worker that was killed sends no event, so silence is all there is to go by. */
+/** A worker that the browser has killed sends no event. So a worker that is silent for this long counts as dead. */
 const PATIENCE_MS = 4000;
 const PATIENCE_MS_PER_CHARACTER = 0.002;
 

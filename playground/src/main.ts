@@ -43,7 +43,7 @@ function onEdit(): void {
   refresh();
 }
 
-/** The address no longer says what is in the editors. */
+/** Takes a share link out of the address bar, because the editors no longer show that link's text. */
 function leaveLink(): void {
   if (location.hash !== "") history.replaceState(null, "", location.pathname);
 }
@@ -123,7 +123,7 @@ async function followAddress(): Promise<void> {
   if (hasLink) showNotice("This share link is damaged or cut short, so it was not opened.");
 }
 
-/** False where the browser does not allow it, as on a page that is not served securely. */
+/** Copies text to the clipboard. Returns false if the browser forbids that, as it does on a page without HTTPS. */
 async function copy(text: string, from: HTMLButtonElement): Promise<boolean> {
   const label = (from.dataset.label ??= from.textContent);
   const isCopied = await Promise.resolve()

@@ -31,7 +31,7 @@ export function showPicture(graph: Graph): void {
   const selected = consumers.flatMap((consumer) =>
     PHASES.flatMap(([phase]) => consumer[phase].map((link) => link.workload)),
   );
-  // In their consumers' order, so that few links cross.
+  // The workloads are drawn in the order of the Services and policies that select them, so that few lines cross.
   const workloads = troubledFirst([...new Set([...selected, ...graph.workloads.keys()])], troubleOf);
   const hidden = linked.length + graph.workloads.length - consumers.length - workloads.length;
   const panels =

@@ -11,7 +11,7 @@ export interface Work {
   isFromLink: boolean;
 }
 
-/** As the page calls them. */
+/** The headings of the three editors. */
 export const TITLES: Texts = { baseline: "Running", render: "About to be applied", config: "Config" };
 
 export function isField(name: unknown): name is Field {

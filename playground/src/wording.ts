@@ -5,7 +5,7 @@ import { TITLES, isField } from "./state";
 const PASTE_RUNNING =
   "paste what is running, as `kubectl get deploy,sts,ds,job,svc,pods -o yaml` prints it, under Running";
 
-/** In place of the whole help. */
+/** For these rules, the page shows this text instead of the finding's own help. */
 const HELP_BY_RULE: Record<string, string> = {
   "no-baseline": PASTE_RUNNING,
   "strip-unconfirmed": `if they are, stripping them changes the selector; to be sure, ${PASTE_RUNNING}`,

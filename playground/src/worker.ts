@@ -11,9 +11,9 @@ export interface Result extends Outcome {
   texts: Texts;
   /** The render and the output as an editor holds them, with line feeds. */
   shown: { render: string; output: string };
-  /** Where those differ, as `fromA`, `toA`, `fromB` and `toB`. */
+  /** Where the render and the output differ, as `fromA`, `toA`, `fromB` and `toB`. */
   changes: [number, number, number, number][];
-  /** Only if it was asked for. `null` if the input cannot be read. */
+  /** What a share link would hold. It is there only if the job asked for it, and `null` if the input cannot be read. */
   shareable?: Shareable | null;
 }
 
@@ -68,7 +68,7 @@ async function shareable(texts: Texts, findings: Finding[]): Promise<Shareable |
   };
 }
 
-/** A repair neither adds nor removes a document, so they pair up, and most of a large render needs no diff. */
+/** Diffs document by document. A repair never adds or removes one, so most of a large render needs no diff at all. */
 function changesBetween(before: string, after: string): Result["changes"] {
   const split = (text: string): string[] => text.split(/^(?=---)/m);
   const documents = [split(before), split(after)] as const;
@@ -92,6 +92,7 @@ function changesBetween(before: string, after: string): Result["changes"] {
 const loaded = repair({ render: "" }).then(() => postMessage("loaded"));
 
 addEventListener("message", ({ data }: MessageEvent<Job>) => {
-  // Reported as the worker's own error, so that the page replaces it: after a trap, its memory is not to be trusted.
+  // A failure is reported as an error of the worker, so that the page starts a new worker. After a WebAssembly trap,
+  // the module's memory may be corrupt.
   loaded.then(() => work(data)).then((result) => postMessage(result), reportError);
 });
