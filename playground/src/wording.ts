@@ -16,6 +16,7 @@ const HELP_BY_RULE: Record<string, string> = {
 const PHRASES: [RegExp, string][] = [
   [/\b(?:the )?baseline,? baseline\b(?!:)/g, TITLES.baseline],
   [/\bthe baseline, (?=baseline:)/g, ""],
+  [/\bcheck that the baseline\b/g, `check that ${TITLES.baseline}`],
   [/\bthere is no baseline\b/g, `${TITLES.baseline} is empty`],
   [/\bwith no baseline\b/g, `with nothing under ${TITLES.baseline}`],
   [/`--live` reads the cluster.*/g, PASTE_RUNNING],

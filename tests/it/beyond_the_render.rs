@@ -272,3 +272,15 @@ fn stripping_leaves_exclusions_and_widens_no_grant() {
     let run = Folder::new().guard("--strip stage", stream(&render)).exits(0);
     assert_eq!((peers(&run), run.selector("Service", "leader")), (unowned, labels("app=api,leader=it")));
 }
+
+#[test]
+fn a_service_that_its_author_has_narrowed_in_other_ways_keeps_the_pinned_out_label() {
+    let running = [deployment("web", "app=web", ""), service("alerts", "app=alerts")];
+    let selector_after = |rendered: &str| {
+        upgrade(&running, &[deployment("web", "app=web,team=a", ""), service("alerts", rendered)])
+            .exits(0)
+            .selector("Service", "alerts")
+    };
+    assert_eq!(selector_after("app=alerts,team=a"), labels("app=alerts"));
+    assert_eq!(selector_after("app=alerts,part=router,team=a"), labels("app=alerts,part=router,team=a"));
+}

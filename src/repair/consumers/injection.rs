@@ -174,13 +174,21 @@ impl<'a> Injection<'a> {
             // second comparison leaves them out.
             let is_set_at_run_time =
                 |key: &str| SetAtRunTime::by_name(key).is_likely() && !index.is_in_a_template(key);
-            let by_template =
-                |selector: &Selector| in_the_render(&selector.filtered(|key| !is_set_at_run_time(key)));
+            let template_terms = |selector: &Selector| selector.filtered(|key| !is_set_at_run_time(key));
+            // A peer such as `role=client` has no other term, and without that one it would select every workload.
+            let is_for_other_pods = !template_terms(&meant).requires_a_label()
+                && !Targets::find(request, index).were_selected(request, index);
             in_the_render(&meant) == targets
-                && (!Targets::find(request, index).were_selected(request, index)
-                    || by_template(&meant) == by_template(rendered))
+                && (is_for_other_pods
+                    || in_the_render(&template_terms(&meant)) == in_the_render(&template_terms(rendered)))
         } else {
-            !has_a_target && in_the_render(&meant) == targets && pointed_outside()
+            // If the author has narrowed the selector with other labels too, as for pods that an operator makes and
+            // labels, then this label was most likely written on purpose along with those.
+            let has_only_gained_the_label = before.selector.is_within(&meant);
+            has_only_gained_the_label
+                && !has_a_target
+                && in_the_render(&meant) == targets
+                && pointed_outside()
         };
         (is_injection && meant.keys().all(|key| request.can_use(key))).then_some(meant)
     }

@@ -74,10 +74,13 @@ impl Upgrade<'_> {
             if result.selects(pod) != is_meant && (has_target || !was_selected) {
                 return Some(Breach::OtherPods(pod.clone()));
             }
-            // A placement term that moves from `version=1` to `version=2` with its pods leaves the old ones out on purpose.
+            // An affinity term that moves from `version=1` to `version=2` with its pods leaves the old ones out on purpose.
             let is_only_for_new_pods = |old: &Pod| {
                 let asks_for = |consumer: &Consumer, key: &str| {
-                    !consumer.alternatives[0].1["matchLabels"][key].is_null()
+                    let selector = &consumer.alternatives[0].1;
+                    let mut expressions = selector["matchExpressions"].as_array().into_iter().flatten();
+                    !selector["matchLabels"][key].is_null()
+                        || expressions.any(|term| term["key"] == key && term["operator"] == "In")
                 };
                 rendered.is_placement
                     && KEYS.iter().any(|key| {
