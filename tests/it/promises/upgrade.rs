@@ -58,6 +58,16 @@ impl Upgrade<'_> {
         })
     }
 
+    /// The policies of which a warning says that they select nothing as rendered, but could take in a pinned
+    /// workload's pods if those get a label such as `role=primary` at run time. Nothing tells whether they do.
+    fn uncertain_policies(&self) -> Vec<&str> {
+        let warnings = self.outcome.findings.iter().filter(|finding| {
+            finding.rule() == "consumer-uncertain"
+                && finding.message().contains("selects nothing as rendered")
+        });
+        warnings.filter_map(|finding| Some(finding.object()?.name)).collect()
+    }
+
     /// What to save as two files, to run a failed case by hand.
     pub fn inputs(&self) -> String {
         let running = [self.applied, &self.world.strangers()].concat();
@@ -193,6 +203,13 @@ impl Upgrade<'_> {
                 !rendered.is_policy && !rendered.is_service && self.announces_a_gap(&place.0);
             match breach {
                 Some(Breach::DropsRunning(_)) if may_have_a_gap => tally.warned += 1,
+                Some(Breach::OtherPods(gained))
+                    if result.selects(&gained)
+                        && !gained.labels["role"].is_null()
+                        && self.uncertain_policies().contains(&place.0.as_str()) =>
+                {
+                    tally.warned += 1
+                }
                 Some(breach) => breaches.push((format!("{place:?} {versions:?}"), breach)),
                 None => {}
             }
@@ -209,6 +226,10 @@ impl Upgrade<'_> {
                 .unwrap()
                 .repair(text)
                 .unwrap();
+        // By now such a policy is running and may admit the pinned pods, which is a reason to refuse.
+        if retried.output.is_none() && !self.uncertain_policies().is_empty() {
+            return;
+        }
         let again = objects(
             retried
                 .output
