@@ -143,6 +143,17 @@ impl Upgrade<'_> {
         Ok(comparison)
     }
 
+    /// Returns the changes from `running` to `render` that the API server is sure to refuse. Their `repairable` notes
+    /// are removed, because no repair is offered for an approved change or for a workload that has moved.
+    fn sure_refusals(&self, render: &Render, running: Snapshot) -> Result<Vec<Problem>> {
+        let mut refusals = self.context.guard(self.now, running)?.plan_check(render)?.take_problems();
+        refusals.retain(|problem| problem.risk.is_sure_refusal());
+        for refusal in &mut refusals {
+            refusal.notes.retain(|(label, _)| *label != "repairable");
+        }
+        Ok(refusals)
+    }
+
     /// Handles the changes that the branch approves by updating a lock file. Removes those objects from `running`, so
     /// that they cause no error, and returns a warning for each change.
     fn approvals(&self, render: &Render, running: &mut Snapshot) -> Result<Vec<Problem>> {
@@ -150,12 +161,10 @@ impl Upgrade<'_> {
         if approved.is_empty() {
             return Ok(Vec::new());
         }
-        let mut refusals = self.context.guard(self.now, running.clone())?.plan_check(render)?.take_problems();
-        refusals.retain(|problem| problem.risk.is_sure_refusal());
+        let refusals = self.sure_refusals(render, running.clone())?;
         remove_from_baseline(running, |id| approved.contains_key(id));
-        let warning = |mut refusal: Problem| {
+        let warning = |refusal: Problem| {
             let lock = approved.get(refusal.object_id()?)?;
-            refusal.notes.retain(|(label, _)| *label != "repairable");
             let help = "the API server will still refuse the change, so run `selector-guard migrate` before this is applied";
             Some(
                 refusal
@@ -200,15 +209,14 @@ impl Upgrade<'_> {
         for moved in &self.pair.moved_in {
             let applied = self.context.applied(Side::Base, &moved.from, None)?;
             let running = self.context.running(&moved.from, &applied, self.now)?;
-            for problem in self.context.guard(self.now, running)?.plan_check(render)?.take_problems() {
+            for problem in self.sure_refusals(render, running)? {
                 let has_moved = problem
                     .object_id()
                     .is_some_and(|id| moved.workloads.contains(&id_in_target(id, self.now)));
-                if !has_moved || !problem.risk.is_sure_refusal() {
+                if !has_moved {
                     continue;
                 }
-                let mut problem = problem.note("moved from", moved.from.full_name());
-                problem.notes.retain(|(label, _)| *label != "repairable");
+                let problem = problem.note("moved from", moved.from.full_name());
                 problems.push(if moved.from.root_name() == self.now.root_name() {
                     problem
                 } else {
@@ -233,13 +241,9 @@ impl Upgrade<'_> {
         let unread: BTreeSet<_> = self.after.unread.iter().map(|unread| &unread.what).collect();
         if !unread.is_empty() {
             let what = format!("{} was compared without {}", self.now.name, listed(unread));
-            let texts = |applied: &AppliedManifests| {
-                applied.streams.iter().map(|stream| stream.source.clone()).collect::<Vec<_>>()
-            };
-            let is_the_same_render = texts(self.before)
-                .iter()
-                .map(|one| &one.text)
-                .eq(texts(self.after).iter().map(|one| &one.text));
+            let [before, after] = [self.before, self.after]
+                .map(|applied| applied.streams.iter().map(|stream| &stream.source.text));
+            let is_the_same_render = before.eq(after);
             let may_hide_the_change = self.after.unread != self.before.unread || is_the_same_render;
             problems.push(if may_hide_the_change {
                 not_compared(what)
@@ -312,13 +316,13 @@ fn as_uncertain_warning(problem: Problem, doubt: String) -> Problem {
     problem.risking(Risk::certain(Harm::Other)).note("not certain", doubt)
 }
 
-/// Returns the label keys and values in the notes that have this label, such as `running`.
-fn words_of<'n>(notes: &'n [(&str, String)], label: &str) -> BTreeSet<&'n str> {
-    let facts = notes.iter().filter(|note| note.0 == label).map(|note| note.1.as_str());
-    facts.flat_map(label_words).collect()
+/// Returns the label keys and values in the notes that have this label, such as `running`, in their order.
+fn words_of<'n>(notes: &'n [(&str, String)], label: &str) -> Vec<&'n str> {
+    notes.iter().filter(|note| note.0 == label).flat_map(|note| label_words(&note.1)).collect()
 }
 
-/// Splits a text such as `app=web,team=a` or `app: "web"` into its label keys and values.
+/// Splits a text such as `app=web,team=a` or `app: "web"` into its label keys and values. Unlike `labels::words`,
+/// this keeps letters outside ASCII, because the text may be any field's value, such as `city: Zürich` in a ConfigMap.
 pub fn label_words(text: &str) -> impl Iterator<Item = &str> {
     text.split(|character: char| !character.is_alphanumeric() && !"-_./".contains(character))
         .filter(|word| !word.is_empty())
@@ -327,15 +331,15 @@ pub fn label_words(text: &str) -> impl Iterator<Item = &str> {
 /// Returns the label keys and values that differ between a finding's `running` and `rendered` notes. For `app=web`
 /// and `app=web,team=a`, they are `team` and `a`.
 pub fn changed_words<'n>(notes: &'n [(&str, String)]) -> BTreeSet<&'n str> {
-    &words_of(notes, "running") ^ &words_of(notes, "rendered")
+    let [running, rendered] =
+        ["running", "rendered"].map(|label| BTreeSet::from_iter(words_of(notes, label)));
+    &running ^ &rendered
 }
 
 /// Whether the running and the rendered value could be equal, depending on variables. `app=web` and `app=${APP}` could
 /// be. `app=web` and `app=shop,env=${ENV}` cannot, whatever the variable's value is.
 fn differs_only_in_variables(notes: &[(&str, String)], placeholders: &Placeholders) -> bool {
-    let [running, rendered] = ["running", "rendered"].map(|label| -> Vec<&str> {
-        notes.iter().filter(|note| note.0 == label).flat_map(|note| label_words(&note.1)).collect()
-    });
+    let [running, rendered] = ["running", "rendered"].map(|label| words_of(notes, label));
     let may_be_equal =
         |(one, other): (&&str, &&str)| one == other || placeholders.has(one) || placeholders.has(other);
     running != rendered && running.len() == rendered.len() && running.iter().zip(&rendered).all(may_be_equal)

@@ -60,12 +60,7 @@ impl Pair {
     }
 
     pub fn is_a_remote_chart(&self) -> bool {
-        self.sides().any(|(_, target)| {
-            matches!(
-                target.rendering.recipe,
-                Recipe::Release(ChartRelease { chart: ChartLocation::Remote(_), .. })
-            )
-        })
+        self.sides().any(|(_, target)| target.is_a_remote_chart())
     }
 }
 

@@ -38,7 +38,7 @@ impl PatchFile {
             return tree.kustomization_in(folder).map(Self::BesideKustomization);
         }
         let Declaration { object, parent } =
-            target.declaration.as_ref().filter(|one| one.object["kind"] == "HelmRelease")?;
+            target.declaration.as_ref().filter(|_| target.is_a_helm_release())?;
         // A HelmRelease may be defined in a base and patched in an overlay, and a patch replaces the whole
         // `postRenderers` list. So the best file is one that has as many post-renderers as the built HelmRelease.
         // After that, a file that the branch changes is preferred, and then a file that names the chart.

@@ -160,6 +160,11 @@ impl DeployTarget {
         self.declaration.as_ref().is_some_and(|declaration| declaration.object["kind"] == "HelmRelease")
     }
 
+    /// Whether the target's chart is fetched from a Helm repository or a registry, and is not in this repository.
+    pub fn is_a_remote_chart(&self) -> bool {
+        matches!(self.rendering.recipe, Recipe::Release(ChartRelease { chart: ChartLocation::Remote(_), .. }))
+    }
+
     /// Returns the file that defines the target, such as its `kustomization.yaml`. A finding points at this file when
     /// no changed line explains it.
     pub fn main_file(&self, tree: &Tree) -> Option<PathBuf> {

@@ -6,7 +6,7 @@ use std::path::PathBuf;
 
 use super::discovery::declares_others;
 use super::flux::Placeholders;
-use super::target::{DeployTarget, Recipe};
+use super::target::DeployTarget;
 use super::tree::is_yaml;
 use super::workspace::{Rendered, Side, Workspace};
 use crate::baseline::Snapshot;
@@ -15,7 +15,7 @@ use crate::guard::Guard;
 use crate::input::{Config, Render, Stream};
 use crate::model::{Host, Id, Program};
 use crate::problem::Result;
-use crate::render::{ChartLocation, ChartRelease, MissingInput};
+use crate::render::MissingInput;
 use crate::yaml::Source;
 
 /// The two sides of the repository, with the config and the command-line options that apply to every target.
@@ -87,10 +87,7 @@ impl UpgradeContext<'_> {
         // in the render. Here those objects are compared as targets of their own, so they are removed from the
         // baseline to avoid that finding.
         let is_a_target = |kind: &str| match kind {
-            "HelmRelease" | "OCIRepository" => !matches!(
-                now.rendering.recipe,
-                Recipe::Release(ChartRelease { chart: ChartLocation::Remote(_), .. })
-            ),
+            "HelmRelease" | "OCIRepository" => !now.is_a_remote_chart(),
             "Application" => declares_others(now, &self.workspace.head),
             _ => false,
         };
