@@ -199,8 +199,8 @@ impl Row {
     ) -> FieldChange {
         let within = match field.shape {
             Shape::Contents | Shape::SecretContents => Path::default(),
-            // Look in the pod's `spec` first. A change to a Job's pod labels alone would be repaired, so the labels
-            // are not the reason for the refusal if anything else differs.
+            // Look for the difference in the pod's `spec` before its labels. If a Job changes both its image and its
+            // pod labels, the finding should name the image, because the guard can repair the labels but not the image.
             Shape::Pod => first_contradiction(&serde_json::json!({"spec": after["spec"]}), before)
                 .or_else(|| first_contradiction(after, before))
                 .unwrap_or_default(),

@@ -21,8 +21,9 @@ pub struct ForeignPods {
 }
 
 impl ForeignPods {
-    /// Returns the pod templates in the render's unknown kinds, or nothing if the render has no pin or no policy. To
-    /// save time, only documents that mention the value of a pinned workload's pod label are parsed.
+    /// Returns the pod templates inside the render's custom resources, such as a KEDA ScaledJob. They matter only if a
+    /// workload's selector is pinned and the render has a policy, such as a NetworkPolicy, so otherwise the list is
+    /// empty. To save time, only documents that mention the value of a pinned workload's pod label are parsed.
     pub fn all_in(render: &Render, baseline: &Baseline, workloads: &[Workload]) -> Vec<Self> {
         let pinned = workloads.iter().filter(|workload| workload.pinned.is_some());
         let values: IndexSet<&str> = pinned

@@ -22,8 +22,9 @@ impl LockedSidecar {
         file.with_file_name(format!(".{}.in-use", file.file_name().unwrap_or_default().to_string_lossy()))
     }
 
-    /// Whether a process was killed while it held the lock for `file`: the hidden file exists, but nobody holds its
-    /// lock. If so, the hidden file is removed.
+    /// Whether a process was killed while it held the lock for `file`. For `plan.yaml`, the lock is taken on the
+    /// hidden file `.plan.yaml.in-use`, which a process removes when it finishes. If that file exists and no process
+    /// has it locked, then its owner was killed. In that case this function also removes the hidden file.
     #[cfg(feature = "cluster")]
     pub fn was_left_behind(file: &Path) -> bool {
         Self::path_beside(file).exists() && Self::beside(file, false).is_ok_and(|lock| lock.is_some())

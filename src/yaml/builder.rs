@@ -91,7 +91,8 @@ pub struct Builder<'a> {
 
 impl<'a> Builder<'a> {
     /// Creates a builder for one document, which begins at offset `base` of its stream. `text` is what the parser
-    /// reads: either `original`, or a copy of the same length in which `lenient` has masked some spellings.
+    /// reads. It is usually `original`. If `original` has YAML that kubectl accepts and the parser does not, such as
+    /// `"a"#comment`, then `text` is a copy of the same length in which the `lenient` module has replaced that part.
     pub fn new(text: &'a str, original: &'a str, base: usize, aliased: usize) -> Self {
         Self { text, original, base, aliased, ..Self::default() }
     }

@@ -224,8 +224,9 @@ impl RenderedConsumer<'_> {
             index.names(selected_before)
         );
         // The loss is not blamed on the repair if the author changed the selector on purpose. That is assumed when a
-        // policy's peer is pointed at other pods. It is also assumed when any selector changes in a release whose
-        // workloads ask for the same labels as when they were last pinned.
+        // policy's peer is pointed at other pods. It is also assumed when a selector changes although the workloads
+        // are rendered with the same labels as when they were last pinned. For example, if a Service goes from
+        // `app=web` to `app=shop` while its Deployment's labels stay as they were, no label rename explains that.
         let asks_for_the_same_labels = |set: &PodSetId| {
             let asked = self.baseline.entries.get(index[*set].id).and_then(|entry| entry.asked.as_ref());
             asked.zip(index[*set].rendered).is_some_and(|(asked, labels)| asked.matches(labels))
