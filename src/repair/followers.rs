@@ -96,22 +96,30 @@ fn leaders(workloads: &[Workload], render: &[Object], baseline: &Baseline) -> In
         let Some(selector) = &workload.rendered.selector else { continue };
         let home = workload.id.namespace.as_deref();
         let matched = selected(selector, &Scope::only(home));
-        // Another running workload may keep its rendered labels, and have the same rendered selector or a narrower
-        // one. A template that this rival selects too could belong with either workload. It follows the leader only
-        // if it runs with the leader's old labels, as it does on a retry of the upgrade that relabelled it.
+        // The leader's rendered selector may also match another running workload, whose pods lack the labels that the
+        // pin keeps. A template that this rival selects too could belong with either workload, unless the rival's
+        // selector is simply the broader of the two. Such a template follows the leader only if it runs with the
+        // leader's old labels, as it does on a retry of the upgrade that relabelled it.
         let rivals: Vec<_> = matched
             .iter()
             .map(|other| &workloads[*other])
             .filter(|other| other.running.is_some() && !is_leader(other))
+            .filter(|other| {
+                other.pod_labels().is_some_and(|labels| with_pinned_labels(labels, workload) != *labels)
+            })
             .filter_map(|other| other.rendered.selector.as_ref())
-            .filter(|other| other.is_within(selector))
+            .filter(|other| other.is_within(selector) || !selector.is_within(other))
             .collect();
         for own in matched.iter().copied().filter(|own| can_follow(*own, leader)) {
             let follower = &workloads[own];
             let has_a_rival =
                 follower.pod_labels().is_some_and(|labels| rivals.iter().any(|rival| rival.matches(labels)));
-            if !has_a_rival || had_the_old_labels(follower, workload) {
-                leaders.entry(own).or_insert(leader);
+            if has_a_rival && !had_the_old_labels(follower, workload) {
+                continue;
+            }
+            let chosen = leaders.entry(own).or_insert(leader);
+            if closeness(follower, workload) > closeness(follower, &workloads[*chosen]) {
+                *chosen = leader;
             }
         }
         if !rivals.contains(&selector) {
@@ -151,6 +159,20 @@ fn leaders(workloads: &[Workload], render: &[Object], baseline: &Baseline) -> In
         }
     }
     leaders
+}
+
+/// Ranks the leaders whose rendered selectors all match one follower.
+///
+/// The best leader gives the follower exactly the labels that it runs with, so that a retry repeats the choice of the
+/// first attempt. Next comes a leader whose old labels the follower runs with. After that, a leader on
+/// `name=store,part=worker` is a closer match than one on `name=store`.
+fn closeness(follower: &Workload, leader: &Workload) -> (bool, bool, usize) {
+    let running = follower.record_in_baseline().and_then(|record| record.pod_labels.as_ref());
+    let changes_nothing = running
+        .zip(follower.pod_labels())
+        .is_some_and(|(running, own)| with_pinned_labels(own, leader) == *running);
+    let terms = leader.rendered.selector.iter().flat_map(Selector::terms).count();
+    (changes_nothing, had_the_old_labels(follower, leader), terms)
 }
 
 /// Returns the terms of a pinned workload's rendered selector that its running selector lacks, such as `name=store`.

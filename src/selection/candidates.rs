@@ -10,28 +10,24 @@
 
 use indexmap::{IndexMap, IndexSet};
 
-use super::ConsumerRequest;
 use super::proof::RELEASE_KEYS;
 use super::translator::Translator;
+use super::{ConsumerRequest, Matcher, PodSet};
 use crate::model::{Labels, Operator, Requirement, Role, Selector, Term, labels};
 
 impl Translator<'_, '_> {
     /// Lists the selectors to try, best first. They are only guesses: none is used until [`approve`](Self::approve)
     /// has accepted it.
     pub fn candidates(&self) -> IndexSet<Selector> {
-        let ConsumerRequest { rendered, in_template, only_candidate, .. } = self.request;
+        let ConsumerRequest { rendered, only_candidate, .. } = self.request;
         if let Some(only) = only_candidate {
             return IndexSet::from([only.clone()]);
         }
         let (kept, running, pinned) =
             (self.kept_terms(), self.request.running_selector(), self.shared_pinned_terms());
         let mut candidates = IndexSet::from([rendered.clone()]);
-        // In an affinity or topology spread term, prefer the running selector. Any other selector, however good,
-        // would change the pod template and so restart the pods.
         if let Some(running) = running
-            && *in_template
-            && running.keys().all(|key| self.request.can_use(key))
-            && running.is_within(&kept)
+            && self.is_worth_keeping(running, &kept)
         {
             candidates.insert(running.clone());
         }
@@ -50,6 +46,15 @@ impl Translator<'_, '_> {
         candidates.insert(self.extended(&kept, &self.lasting_labels()));
         candidates.insert(self.with_values(true));
         candidates.insert(self.extended(&kept, &self.pinned_values()));
+        if let Some(running) = running {
+            // The narrowest selector leaves out the most pods of other workloads. But it may also leave out pods that both
+            // the running and the rendered selector match, so try it with only those selectors' keys too.
+            let values = self.lasting_values();
+            candidates.insert(self.extended(&kept, &values));
+            candidates.insert(
+                self.extended(&kept, &values.filtered(|key| running.has_key(key) || rendered.has_key(key))),
+            );
+        }
         if !self.excluded.is_empty() {
             let mut running_exclusions = Selector::default();
             for term in self.running_exclusions().filter(|term| self.request.can_use(term.key)) {
@@ -74,6 +79,29 @@ impl Translator<'_, '_> {
                 .filter(|candidate| !role.is_policy() || !self.relies_on_the_release_label(candidate, role)),
         );
         narrow
+    }
+
+    /// Whether to try the running selector before any other edit, because any other would restart the pods.
+    ///
+    /// That is so for an affinity or topology spread term, which is part of the pod template. It is also so for a
+    /// Service whose pods keep a label only for its sake, since they would lose that label.
+    fn is_worth_keeping(&self, running: &Selector, kept: &Selector) -> bool {
+        let ConsumerRequest { rendered, role, in_template, .. } = self.request;
+        // The author may have dropped a term such as `role notin (replica)`, and then it must not come back.
+        let is_outdated = |term: Term| {
+            !self.request.can_use(term.key)
+                || (!rendered.implies(term)
+                    && self.target_sets().any(|set| set.gets_at_run_time(term.key).is_likely()))
+        };
+        let keeps_a_label_for_it = |set: &PodSet| {
+            let is_put_back = |key: &str| {
+                value_of(set.rendered, key).is_none() && !set.owners.iter().any(|owner| owner.has_key(key))
+            };
+            set.running_template.as_deref() == set.repaired && running.keys().any(is_put_back)
+        };
+        let avoids_a_restart =
+            *in_template || (*role == Role::Service && self.target_sets().any(keeps_a_label_for_it));
+        avoids_a_restart && running.is_within(kept) && !running.terms().any(is_outdated)
     }
 
     /// Whether the candidate matches pods that are tied to the workload by nothing but the release label, such as
@@ -115,8 +143,13 @@ impl Translator<'_, '_> {
     fn can_be_written(&self, candidate: &Selector) -> bool {
         // A repair never turns `app=web` into a selector that requires no label, which would match unrelated pods
         // too. It never adds a required label to such a selector either, since that one is meant for pods outside
-        // the render.
-        candidate.requires_a_label() == self.request.rendered.requires_a_label()
+        // the render. For the same reason `app=db,role=primary` never becomes `role=primary`, which any pod may get at
+        // run time.
+        let rendered = &self.request.rendered;
+        let needs_a_template_label =
+            |selector| Matcher::new(selector, self.open_keys).closed_terms().any(Term::is_positive);
+        candidate.requires_a_label() == rendered.requires_a_label()
+            && (needs_a_template_label(candidate) || !needs_a_template_label(rendered))
             && (self.request.form.holds_expressions() || candidate.match_expressions.is_empty())
     }
 
@@ -207,20 +240,22 @@ impl Translator<'_, '_> {
         shared.into()
     }
 
+    /// The narrowest selector for the targets' new pods and for their running pods that are selected today. If the
+    /// running pods have `app=web,tier=front` and the new pods `app=web,tier=edge`, it is
+    /// `app=web,tier in (edge,front)`. That tells them from another workload's pods which have `app=web` too.
+    fn lasting_values(&self) -> Selector {
+        let new = self.target_sets().filter_map(|set| set.repaired);
+        let old =
+            self.pods_to_keep.iter().filter(|pod| self.may_be_selected_today(pod)).map(|pod| pod.labels);
+        any_of(&Vec::from_iter(new.chain(old))).filtered(|key| !labels::may_be_volatile(key))
+    }
+
     /// A selector that lists every target's pinned value for each key that they all have. For two targets that are
     /// pinned to `app=read` and `app=write`, it is `app in (read,write)`.
     fn pinned_values(&self) -> Selector {
         let pinned: Vec<_> =
             self.target_sets().filter_map(|set| set.owning_selectors().into_iter().next()).collect();
-        let mut selector = Selector::default();
-        for key in pinned.iter().take(1).flat_map(|first| first.match_labels.keys()) {
-            let values: Option<IndexSet<_>> =
-                pinned.iter().map(|one| one.match_labels.get(key).cloned()).collect();
-            if let Some(values) = values {
-                selector.push(Term::new(key, Operator::In, &Vec::from_iter(values)));
-            }
-        }
-        selector
+        any_of(&Vec::from_iter(pinned.iter().map(|selector| &selector.match_labels)))
     }
 
     /// `NotIn` terms for the old labels that pins keep on the excluded workloads. The rendered `name notin (web)`
@@ -241,6 +276,19 @@ impl Translator<'_, '_> {
         }
         selector
     }
+}
+
+/// The narrowest selector of `In` terms that matches all of these label maps. It has one term for each key that they
+/// all have, with every value that one of them has for it.
+fn any_of(maps: &[&Labels]) -> Selector {
+    let mut selector = Selector::default();
+    for key in maps.iter().take(1).flat_map(|first| first.keys()) {
+        let values: Option<IndexSet<_>> = maps.iter().map(|labels| labels.get(key).cloned()).collect();
+        if let Some(values) = values {
+            selector.push(Term::new(key, Operator::In, &Vec::from_iter(values)));
+        }
+    }
+    selector
 }
 
 fn value_of<'l>(labels: Option<&'l Labels>, key: &str) -> Option<&'l String> {

@@ -7,8 +7,9 @@
 use indexmap::{IndexMap, IndexSet};
 use serde_json::Value;
 
+use super::pod_set::RunningPod;
 use super::translator::Translator;
-use super::{ConsumerRequest, PodSets, Selection};
+use super::{ConsumerRequest, PeerList, PodSets, Selection};
 use crate::model::{Consumer, Object, Role, Scope, Selector};
 use crate::yaml::{Node, Path, Step};
 
@@ -31,11 +32,12 @@ impl AddedPeer {
     }
 }
 
-impl Translator<'_, '_> {
-    /// Works out which peers to add next to the rendered peer. Also returns the targets that have running pods
-    /// which even the added peers miss. Returns `None` if the selector is not a peer, or if adding peers cannot
-    /// help.
-    pub fn added_peers(&self) -> Option<(Vec<AddedPeer>, PodSets)> {
+impl<'t> Translator<'t, '_> {
+    /// Works out which peers to add next to the rendered peer, or returns `None` if adding peers cannot help.
+    ///
+    /// It cannot help if the selector is not a peer, if the peer only excludes, or if it admits a workload that it is not
+    /// meant for. Nor can it if no safe peer admits the new pods of some target.
+    pub fn added_peers(&self) -> Option<Vec<AddedPeer>> {
         let rendered = &self.request.rendered;
         if self.request.role != Role::Peer
             || !rendered.requires_a_label()
@@ -43,65 +45,79 @@ impl Translator<'_, '_> {
         {
             return None;
         }
+        // A hook or a CronJob has no selector of its own, and usually has the labels of a workload that has one.
+        // So those workloads go first, and their peers often admit the other pods too.
+        let (with_a_selector, without): (Vec<_>, Vec<_>) =
+            self.targets.iter().copied().partition(|target| !self.index[*target].owners.is_empty());
         let mut peers = IndexSet::new();
-        let mut missed = PodSets::new();
-        for target in self.targets {
-            let request = ConsumerRequest {
-                scope: Scope::only(self.index[*target].id.namespace.as_deref()),
-                ..self.request.clone()
-            };
-            let only_this = PodSets::from([*target]);
-            let alone = Translator::new(&request, self.index, &only_this, self.open_keys);
-            let has_new_pods = alone.lost(rendered).is_empty();
-            let has_running_pods = alone.missed(rendered).next().is_none();
-            if has_new_pods
-                && has_running_pods
-                && rendered.terms().all(|term| alone.holds_in_a_stalled_rollout(term))
-            {
-                continue;
-            }
-            match alone.peer_for_the_target(self.request) {
-                Some(peer) => {
-                    missed.extend(alone.missed(&peer.selector).map(|pod| pod.set));
-                    peers.insert(peer);
+        for targets in [with_a_selector, without] {
+            let earlier = self.list_of(&peers);
+            for target in targets {
+                let scope = Scope::only(self.index[target].id.namespace.as_deref());
+                let (request, only_this) =
+                    (ConsumerRequest { scope, ..self.request.clone() }, PodSets::from([target]));
+                let alone = Translator::new(&request, self.index, &only_this, self.open_keys);
+                let is_let_in = |labels| self.is_admitted_by(&earlier, target, labels);
+                let has_a_peer = self.index[target].repaired.is_some_and(is_let_in);
+                let has_new_pods = has_a_peer || alone.lost(rendered).is_empty();
+                let has_running_pods = alone.missed(rendered).all(|pod| is_let_in(pod.labels))
+                    && (has_a_peer || rendered.terms().all(|term| alone.holds_in_a_stalled_rollout(term)));
+                if has_new_pods && has_running_pods {
+                    continue;
                 }
-                None if !has_new_pods => return None,
-                None if !has_running_pods => {
-                    missed.insert(*target);
+                match alone.peer_for_the_target(self.request) {
+                    // A peer that admits nothing beyond the rendered peer would only be noise in the policy.
+                    Some(peer) if peer.selector.is_within(rendered) => {}
+                    Some(peer) => _ = peers.insert(peer),
+                    None if has_new_pods => {}
+                    None => return None,
                 }
-                None => {}
             }
         }
-        Some((peers.into_iter().collect(), missed))
+        Some(peers.into_iter().collect())
+    }
+
+    /// The targets' running pods that are admitted neither by `selector` nor by one of the peers added next to it.
+    pub fn missed_with(&self, selector: &Selector, added: &[AddedPeer]) -> Vec<RunningPod<'t>> {
+        let added = self.list_of(added);
+        self.missed(selector)
+            .filter(|pod| !self.is_admitted_by(&added, pod.set, pod.labels))
+            .copied()
+            .collect()
+    }
+
+    fn list_of<'p>(&self, added: impl IntoIterator<Item = &'p AddedPeer>) -> PeerList {
+        added.into_iter().map(|peer| peer.selection(self.request)).collect()
     }
 
     /// Builds a peer for this translator's single target, or returns `None` if no such peer is safe. The peer has
-    /// the rendered terms that can stay, plus the terms of one of the target's own selectors. `whole` is the
-    /// request for the rendered peer, with all of its namespaces.
+    /// the rendered terms that can stay, plus the terms of one of the target's own selectors. `whole` is the request
+    /// for the rendered peer, with all of its namespaces.
     fn peer_for_the_target(&self, whole: &ConsumerRequest) -> Option<AddedPeer> {
-        let (set, kept) = (self.target_sets().next()?, self.kept_terms());
-        let peer = |owner: &Selector| AddedPeer {
-            namespace: set.id.namespace.clone(),
-            selector: self.extended(&kept, owner),
-        };
+        let target = *self.targets.first()?;
+        let (set, kept) = (&self.index[target], self.kept_terms());
+        let owners = set.owning_selectors();
+        let (pinned, other_owners) = owners.split_first()?;
+
+        let mut selectors = vec![self.extended(&kept, pinned)];
+        // An earlier repair may have added a peer for this workload. Try that peer's selector too, because it matches
+        // both the old and the new pods even if that rollout has stalled.
+        for Selection { selector, scope, .. } in &whole.running {
+            if selector.is_within(pinned) && self.index.reaches(scope, target) {
+                selectors.push(self.extended(&kept, selector));
+            }
+        }
+        selectors.extend(other_owners.iter().map(|owner| self.extended(&kept, owner)));
+
         let is_safe = |peer: &AddedPeer| {
             self.lost(&peer.selector).is_empty()
                 && self.gained(&peer.selector).is_empty()
                 && self.extra_pods(&peer.selector).iter().all(|pod| self.is_selected_today(pod))
                 && whole.prove(&[whole.as_rendered(), peer.selection(whole)], self.index).is_ok()
         };
-        let owners = set.owning_selectors();
-        let mut peers: Vec<_> = owners.iter().map(|owner| peer(owner)).collect();
-        // An earlier repair may have added a peer for the pinned selector. That peer still matches every pod of a
-        // rollout that has stalled since, so try it too, right after the peer for the pinned selector itself.
-        let is_for_the_pin = |running: &&Selection| {
-            running.scope == self.request.scope
-                && owners.first().is_some_and(|pinned| running.selector.is_within(pinned))
-        };
-        let earlier = whole.running.iter().filter(is_for_the_pin).map(|running| peer(&running.selector));
-        let after_the_first = peers.len().min(1);
-        peers.splice(after_the_first..after_the_first, earlier);
-        peers.into_iter().filter(is_safe).min_by_key(|peer| self.missed(&peer.selector).count())
+        let peers =
+            selectors.into_iter().map(|selector| AddedPeer { namespace: set.id.namespace.clone(), selector });
+        peers.filter(is_safe).min_by_key(|peer| self.missed(&peer.selector).count())
     }
 }
 
@@ -112,7 +128,7 @@ pub struct AddedPeers(IndexMap<Path, IndexSet<Value>>);
 
 impl AddedPeers {
     /// Records peers to add next to the peer `beside`. `home` is the policy's namespace. Returns false if one of
-    /// the peers cannot be written in this kind of policy.
+    /// the peers cannot be written in this kind of policy, and the caller must then refuse the upgrade.
     pub fn add(&mut self, beside: &Consumer, home: Option<&str>, peers: &[AddedPeer]) -> bool {
         for peer in peers {
             let written = beside.write_peer(&peer.selector, peer.namespace.as_deref(), home);

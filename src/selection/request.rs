@@ -3,12 +3,10 @@
 //! The file also keeps track of Services' selectors for Istio subsets, since a subset selects among its Service's
 //! pods.
 
-use std::sync::Arc;
-
 use indexmap::IndexMap;
 
 use super::proof::Breach;
-use super::{PodIndex, PodSet, Selection, Versions, prove};
+use super::{PeerList, PodIndex, PodSet, Selection, Versions, prove};
 use crate::baseline::Baseline;
 use crate::model::{Consumer, Form, Id, Labels, Object, Role, Scope, Selector};
 
@@ -24,14 +22,15 @@ pub struct ConsumerRequest {
     pub scope: Scope,
     /// The namespace of the object that has the selector.
     pub home: Option<String>,
-    /// The selector's version in the baseline, followed by any peers that an earlier repair added next to it. Empty
-    /// if the selector is new.
+    /// The selector's version in the baseline, or nothing if the selector is new. For a peer, that is followed by
+    /// the running peers that it [takes over](super::hand_over), such as one that an earlier repair added next to it.
     pub running: Vec<Selection>,
     /// Whether the proof must ignore `running`, because those selectors may belong to another rule of the policy.
     pub is_proved_as_new: bool,
     /// For a peer in a new rule, the running peers of the rules that the render no longer has. Rules are recognised
     /// by their ports, so a rule that gains a port looks like one rule being removed and another being added.
-    pub predecessors: Arc<[Selection]>,
+    pub predecessors: PeerList,
+    pub siblings: Siblings,
     pub context: Context,
     pub form: Form,
     pub role: Role,
@@ -46,6 +45,16 @@ pub struct ConsumerRequest {
     /// Whether the result should also match the pods that are running. It is false for a selector that a migration
     /// only applies after those pods are gone.
     pub keeps_running_pods: bool,
+}
+
+/// For a peer, all the peers of its rule. Both lists stay empty as long as the peer can be repaired by itself.
+#[derive(Clone, Default, PartialEq, Eq, Hash)]
+pub struct Siblings {
+    /// The peers as rendered. This peer may come to select a workload that one of them is meant for.
+    pub rendered: PeerList,
+    /// The peers as repaired. A running pod that one of them admits is not reported as missed. This list has no
+    /// influence on which selector is chosen, or else two peers could each leave a pod to the other.
+    pub output: PeerList,
 }
 
 /// Terms that apply together with a selector, but are not written in it. They are the terms that `matchLabelKeys`
@@ -78,7 +87,8 @@ impl ConsumerRequest {
             home: home.map(String::from),
             running: Vec::new(),
             is_proved_as_new: false,
-            predecessors: Arc::default(),
+            predecessors: PeerList::default(),
+            siblings: Siblings::default(),
             context: Context::default(),
             form: consumer.form,
             role: consumer.role,

@@ -11,13 +11,10 @@
 //! ```
 
 use std::cmp::Reverse;
-use std::sync::Arc;
 
 use indexmap::{IndexMap, IndexSet};
 
-use super::boxes::{Boxes, ExamplePod};
-use super::proof::UNKNOWN_NAMESPACE;
-use super::{ConsumerRequest, Matcher, PodIndex, Selection, Targets};
+use super::{ConsumerRequest, Matcher, PeerList, PodIndex, Selection, Targets};
 use crate::model::{Consumer, Role, RunningSelector};
 
 /// A group of selectors that have the same place in an object. Examples are a policy's one `podSelector`, all the
@@ -31,7 +28,7 @@ pub struct SelectorRule<'r> {
     /// were new.
     pub is_ambiguous: bool,
     /// See [`ConsumerRequest::predecessors`].
-    predecessors: Arc<[Selection]>,
+    predecessors: PeerList,
 }
 
 impl<'r> SelectorRule<'r> {
@@ -66,29 +63,24 @@ impl<'r> SelectorRule<'r> {
             let selections = selectors.iter().map(|(_, running)| Selection::running(peer, running, home));
             removed_peers.entry(place.0.clone()).or_default().extend(selections);
         }
-        let removed_peers: IndexMap<_, Arc<[_]>> =
-            removed_peers.into_iter().map(|(pattern, peers)| (pattern, peers.into())).collect();
+        let removed_peers: IndexMap<_, _> =
+            removed_peers.into_iter().map(|(pattern, peers)| (pattern, PeerList::from_iter(peers))).collect();
         let rule = |((pattern, rule), consumers): ((String, Option<String>), Vec<&'r Consumer<'r>>)| {
-            let lists = pattern.matches('[').count();
             let predecessors = removed_peers.get(&pattern).cloned().unwrap_or_default();
             let known = in_baseline.get(&(pattern.clone(), rule));
             // A lock may not record which rule a selector is in. Then every selector at this kind of path is a
             // possible match.
             let found = known.or(in_baseline.get(&(pattern, None))).map_or(&[][..], Vec::as_slice);
-            // The selectors may come from several list items that look alike. For peers that is harmless: two
-            // `ingress` rules with the same ports mean the same as one rule with both lists of peers. It is not
-            // harmless for the items of Cilium's `specs`, which add a third list to the path, because each item
-            // applies to different pods.
-            let outermost: IndexSet<_> = found.iter().map(|(path, _)| path.split(']').next()).collect();
-            let are_alternatives = consumers[0].role == Role::Peer && lists == 2;
+            let (first, paths) = (consumers[0], found.iter().map(|(path, _)| path.as_str()));
+            let has_one_meaning =
+                span_one_item(paths) || (first.role == Role::Peer && are_interchangeable(first));
             Self {
                 running: found
                     .iter()
                     .map(|(_, running)| Selection::running(consumers[0], running, home))
                     .collect(),
-                is_ambiguous: !found.is_empty()
-                    && (known.is_none() || (outermost.len() > 1 && !are_alternatives)),
-                predecessors: if found.is_empty() { predecessors } else { Arc::default() },
+                is_ambiguous: !found.is_empty() && (known.is_none() || !has_one_meaning),
+                predecessors: if found.is_empty() { predecessors } else { PeerList::default() },
                 consumers,
             }
         };
@@ -98,6 +90,21 @@ impl<'r> SelectorRule<'r> {
     /// Whether these selectors are the peers of a policy rule, such as the items of a NetworkPolicy's `from`.
     pub fn is_of_peers(&self) -> bool {
         self.consumers[0].role == Role::Peer
+    }
+
+    /// Whether there are several peers, and a pod gets the same access whichever of them matches it.
+    ///
+    /// That is not certain for peers in separate rules that have an `action`, as in an AdminNetworkPolicy. Such rules
+    /// apply in order, and a `Deny` may stand between two `Allow`s.
+    pub fn has_alternative_peers(&self) -> bool {
+        let first = self.consumers[0];
+        if !self.is_of_peers() || self.consumers.len() == 1 {
+            return false;
+        }
+        let action = first.peer_list().map(|list| first.object.get(&list.parent().join("action")));
+        let is_ordered = action.is_some_and(|action| !action.is_null());
+        let paths: Vec<_> = self.consumers.iter().map(|peer| peer.path.to_string()).collect();
+        span_one_item(paths.iter().map(String::as_str)) || (are_interchangeable(first) && !is_ordered)
     }
 
     /// The running selectors that the proof may rely on. For a policy there are none if they may belong to another
@@ -139,41 +146,30 @@ impl<'r> SelectorRule<'r> {
         if unpaired.is_empty() {
             return;
         }
-        let changed: Vec<_> = unpaired.keys().copied().collect();
-        let (positions, boxes): (Vec<_>, Vec<_>) = changed
-            .iter()
-            .enumerate()
-            .flat_map(|(position, one)| one.boxes().map(move |pods| (position, pods)))
-            .unzip();
-        let boxes = Boxes::from_iter(boxes);
-        let related: Vec<_> = requests
-            .iter()
-            .map(|request| with_the_same_pods(request, &changed, (&boxes, &positions), index))
-            .collect();
         // Pair each changed selector with the most similar running selector among those that select the same pods.
-        for (request, related) in
-            requests.iter_mut().zip(&related).filter(|(request, _)| request.running.is_empty())
-        {
-            let free = related.iter().copied().filter(|position| unpaired[*position] > 0);
-            if let Some(closest) =
-                free.min_by_key(|position| (distance(request, changed[*position]), *position))
-            {
-                unpaired[closest] -= 1;
-                request.running.push(changed[closest].clone());
+        let changed: PeerList = unpaired.keys().copied().cloned().collect();
+        for request in requests.iter_mut().filter(|request| request.running.is_empty()) {
+            let mut related = with_the_same_pods(request, &changed, index);
+            related.retain(|position, _| unpaired[*position] > 0);
+            let closest =
+                related.into_iter().min_by_key(|(position, running)| (distance(request, running), *position));
+            if let Some((position, running)) = closest {
+                unpaired[position] -= 1;
+                request.running.push(running.clone());
             }
         }
-        // A running peer that is still unpaired may have been added by an earlier repair. Give it to each rendered
-        // peer that is meant for the same pods.
+        unpaired.retain(|_, count| *count > 0);
+        // A running peer that is still unpaired may have been added by an earlier repair.
         if self.is_of_peers() {
-            for (request, related) in requests.iter_mut().zip(&related) {
-                let free = related.iter().filter(|position| unpaired[**position] > 0);
-                request.running.extend(free.map(|position| changed[*position].clone()));
+            let left_over: PeerList = unpaired.keys().copied().cloned().collect();
+            for request in requests.iter_mut() {
+                hand_over(&left_over, request, index);
             }
         }
         // A selector that matches no pod of the render can still be paired, if exactly one unpaired running
         // selector looks into the same namespaces.
         let mut free_by_scope = IndexMap::<_, Vec<_>>::new();
-        for (running, _) in unpaired.iter().filter(|(_, count)| **count > 0) {
+        for running in unpaired.keys() {
             free_by_scope.entry(&running.scope).or_default().push(*running);
         }
         for request in requests.iter_mut().filter(|request| request.running.is_empty()) {
@@ -184,43 +180,61 @@ impl<'r> SelectorRule<'r> {
     }
 }
 
-/// Returns the positions in `running` of the selectors that match the running template of one of the request's
-/// targets. If there is none, returns those that have the same scope and match every pod that the rendered selector
-/// does.
+/// Whether it makes no difference which of several alike list items a peer is in.
 ///
-/// `boxes` is an index over `running`, and `positions` gives the position in `running` of each box.
-fn with_the_same_pods(
+/// Two `ingress` rules with the same ports mean the same as one rule with both lists of peers. That does not hold for
+/// the items of Cilium's `specs`, which add a third list to the path, because each item applies to different pods.
+fn are_interchangeable(peer: &Consumer) -> bool {
+    peer.path.pattern().matches('[').count() == 2
+}
+
+/// Whether all these paths lead into the same item of their outermost list, as `specs[0].a` and `specs[0].b` do.
+fn span_one_item<'p>(paths: impl Iterator<Item = &'p str>) -> bool {
+    paths.map(|path| path.split(']').next()).collect::<IndexSet<_>>().len() <= 1
+}
+
+/// Makes a rendered peer responsible for those of the running peers `going` that admit its pods today. These are
+/// peers that the rule will no longer have, so the rendered peer has to admit the running pods in their place.
+///
+/// Returns whether that added any peer to `request.running`.
+pub fn hand_over(going: &PeerList, request: &mut ConsumerRequest, index: &PodIndex) -> bool {
+    if going.all().is_empty() {
+        return false;
+    }
+    let known: IndexSet<_> = request.running.iter().collect();
+    let related = with_the_same_pods(request, going, index).into_values();
+    let taken_over: Vec<_> = related.filter(|peer| !known.contains(peer)).cloned().collect();
+    let has_changed = !taken_over.is_empty();
+    request.running.extend(taken_over);
+    has_changed
+}
+
+/// Returns the selectors in `running` that match the running template of one of the request's targets, by their
+/// positions. If there is none, returns those that have the same scope and match every pod that the rendered
+/// selector does.
+fn with_the_same_pods<'r>(
     request: &ConsumerRequest,
-    running: &[&Selection],
-    (boxes, positions): (&Boxes, &[usize]),
+    running: &'r PeerList,
     index: &PodIndex,
-) -> IndexSet<usize> {
+) -> IndexMap<usize, &'r Selection> {
     let Targets { sets, open_keys, .. } = Targets::find(request, index);
     let open_terms = request.rendered.filtered(|key| open_keys.iter().any(|open| open == key));
-    let mut found = IndexSet::new();
+    let mut found = IndexMap::new();
     for target in sets {
         let Some(template) = &index[target].running_template else { continue };
         let labels = open_terms.and(&request.other_terms).satisfied_by(template, template);
-        let pod =
-            ExamplePod::new(&labels, index[target].id.namespace.as_deref().unwrap_or(UNKNOWN_NAMESPACE));
-        found.extend(boxes.near(&pod).map(|near| positions[near]).filter(|position| {
-            let Selection { selector, scope, .. } = running[*position];
+        let near = running.near(&labels, index[target].id.namespace.as_deref());
+        found.extend(near.into_iter().filter(|(_, Selection { selector, scope, .. })| {
             Matcher::new(selector, &open_keys).selects_template(&index[target], template)
                 && index.reaches(scope, target)
         }));
     }
     if found.is_empty() {
-        let namespace =
-            request.scope.listed().and_then(|names| names.first().copied()).unwrap_or(UNKNOWN_NAMESPACE);
-        found.extend(
-            boxes
-                .near(&ExamplePod::new(&request.rendered.match_labels, namespace))
-                .map(|near| positions[near])
-                .filter(|position| {
-                    running[*position].scope == request.scope
-                        && request.rendered.is_within(&running[*position].selector)
-                }),
-        );
+        let namespace = request.scope.listed().and_then(|names| names.first().copied());
+        let near = running.near(&request.rendered.match_labels, namespace);
+        found.extend(near.into_iter().filter(|(_, running)| {
+            running.scope == request.scope && request.rendered.is_within(&running.selector)
+        }));
     }
     found
 }
@@ -229,7 +243,7 @@ fn with_the_same_pods(
 ///
 /// The same scope counts most. Next come shared keys and shared values, since a rename usually keeps one of the
 /// two: `app=web` becomes `name=web` or `app=shop`. A similar number of terms breaks a tie.
-fn distance(request: &ConsumerRequest, running: &Selection) -> impl Ord {
+fn distance(request: &ConsumerRequest, running: &Selection) -> impl Ord + use<> {
     let likeness = running.selector.terms().map(|old| {
         let alike = request
             .rendered

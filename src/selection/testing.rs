@@ -106,6 +106,7 @@ pub fn request(rendered: &str, running: Option<&str>) -> ConsumerRequest {
         running: running.map(|text| selection(text, Scope::only(Some("shop")))).into_iter().collect(),
         is_proved_as_new: false,
         predecessors: Default::default(),
+        siblings: Default::default(),
         scope: Scope::only(Some("shop")),
         context: Context::default(),
         form: Form::LabelSelector,

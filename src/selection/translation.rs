@@ -5,6 +5,7 @@
 //! translation is `app=db,role=primary`. This file decides whether a selector needs translating, and picks the best
 //! candidate.
 
+use super::pod_set::RunningPod;
 use super::targets::with_open_keys;
 use super::translator::Translator;
 use super::{
@@ -59,6 +60,9 @@ pub struct Translated {
     pub not_excluded: PodSets,
     /// A candidate that would have matched all the running pods, and the reason why it cannot be used.
     pub rejected: Option<Rejected>,
+    /// Whether the result is a compromise. Either the selector had to be narrowed to keep another workload out, or no
+    /// selector could take the rendered one's place without putting a running pod at risk.
+    pub is_second_best: bool,
     /// Whether the running selector matches any running pod of a target.
     pub has_pods_today: bool,
     /// The workloads outside the render whose pods the new selector goes on matching, although the rendered one
@@ -96,10 +100,11 @@ pub fn translate(request: &ConsumerRequest, index: &PodIndex) -> Translation {
         Evidence::Doubtful => false,
     };
     let change = if !has_targets {
-        Change::NoTarget(untargeted(request, index))
+        Change::NoTarget(untargeted(&translator))
     } else if !is_affected && gained.is_empty() {
-        let missed = translator.missed(&request.rendered).filter(|pod| translator.is_selected_today(pod));
-        Change::Unaffected { missed: missed.map(|pod| pod.set).collect() }
+        let mut missed = missed_by_the_rule(&translator, &request.rendered, &[]);
+        missed.retain(|pod| translator.is_selected_today(pod));
+        Change::Unaffected { missed: missed.iter().map(|pod| pod.set).collect() }
     } else {
         choose(&translator)
             .map_or_else(|rejected| Change::Impossible { lost, gained, rejected }, Change::Translated)
@@ -120,14 +125,22 @@ struct Damage {
 
 impl Damage {
     fn of(candidate: &Selector, translator: &Translator) -> Self {
+        // Changing an affinity or topology spread term restarts the pods. That is not worth it just to take in old pods
+        // which the term does not select today. The exception is a rendered term that is wider than the running one: a retry
+        // would switch to that term, so it is better to switch now, while the pods are being replaced anyway.
+        let request = translator.request;
+        let avoids_a_restart = request.in_template
+            && request.running_selector() == Some(candidate)
+            && !candidate.is_within(&request.rendered);
         Self {
             changes_a_running_pod: translator
                 .missed(candidate)
                 .any(|pod| translator.may_be_selected_today(pod))
                 || !translator.not_excluded(candidate).is_empty(),
             is_unsafe_in_a_stall: !candidate.terms().all(|term| translator.holds_in_a_stalled_rollout(term))
-                || translator.drops_a_needed_exclusion(candidate),
-            misses_a_running_pod: translator.missed(candidate).next().is_some(),
+                || translator.drops_a_needed_exclusion(candidate)
+                || translator.may_exclude_stalled_pods(candidate),
+            misses_a_running_pod: !avoids_a_restart && translator.missed(candidate).next().is_some(),
         }
     }
 }
@@ -139,34 +152,60 @@ fn choose(translator: &Translator) -> Result<Translated, Option<Rejected>> {
     let (best, rejected) = best_replacement(translator);
     let wants_peers = best.as_ref().is_none_or(|(damage, _)| *damage != Damage::default());
     let peers = if wants_peers { translator.added_peers() } else { None };
-    let (selector, added_peers, missed) = match (peers, best) {
-        (Some((peers, missed)), best) if missed.is_empty() || best.is_none() => {
-            (request.rendered.clone(), peers, missed)
+    let (selector, added_peers) = match (peers, best) {
+        (Some(peers), Some((_, selector))) if !are_peers_better(translator, &peers, &selector) => {
+            (selector, Vec::new())
         }
-        (_, Some((_, selector))) => {
-            let missed = translator.missed(&selector).map(|pod| pod.set).collect();
-            (selector, Vec::new(), missed)
-        }
-        _ => return Err(rejected),
+        (Some(peers), _) => (request.rendered.clone(), peers),
+        (None, Some((_, selector))) => (selector, Vec::new()),
+        (None, None) if is_covered_by_siblings(translator) => (request.rendered.clone(), Vec::new()),
+        (None, None) => return Err(rejected),
     };
-    let dropped = translator.missed(&selector).filter(|pod| {
-        let is_let_in = added_peers.iter().any(|peer| peer.selector.matches(pod.labels));
-        missed.contains(&pod.set) && translator.may_be_selected_today(pod) && !is_let_in
-    });
-    let dropped = dropped.map(|pod| pod.set).collect();
+    let missed = missed_by_the_rule(translator, &selector, &added_peers);
+    let dropped = missed.iter().filter(|pod| translator.may_be_selected_today(pod));
     let extra = translator.extra_pods(&selector).into_iter().map(|pod| pod.set);
     let has_pods_today = translator.pods_to_keep.iter().any(|pod| translator.is_selected_today(pod));
 
     Ok(Translated {
-        dropped,
+        dropped: dropped.map(|pod| pod.set).collect(),
         not_excluded: translator.not_excluded(&selector),
         strangers: extra.filter(|set| index[*set].is_someone_elses()).collect(),
         selector,
         added_peers,
-        missed,
+        missed: missed.iter().map(|pod| pod.set).collect(),
         rejected,
+        is_second_best: wants_peers || !translator.gained(&request.rendered).is_empty(),
         has_pods_today,
     })
+}
+
+/// Whether it is better to add `peers` next to the rendered peer than to replace it with `replacement`. It is if the
+/// peers admit every running pod, or at least drop fewer of those that are admitted today.
+fn are_peers_better(translator: &Translator, peers: &[AddedPeer], replacement: &Selector) -> bool {
+    let dropped =
+        |missed: &[RunningPod]| missed.iter().filter(|pod| translator.may_be_selected_today(pod)).count();
+    let with_peers = translator.missed_with(&translator.request.rendered, peers);
+    with_peers.is_empty() || dropped(&with_peers) < dropped(&translator.missed_with(replacement, &[]))
+}
+
+/// Whether a peer can stay as rendered although it misses a target, because other peers of its rule admit that target.
+fn is_covered_by_siblings(translator: &Translator) -> bool {
+    let rendered = &translator.request.rendered;
+    let lost = translator.lost(rendered);
+    !lost.is_empty()
+        && lost.iter().all(|set| translator.sibling_admits_new_pods(*set))
+        && translator.gained(rendered).is_empty()
+}
+
+/// The targets' running pods that `selector` misses, unless it is a peer and some other peer of its rule admits them.
+fn missed_by_the_rule<'t>(
+    translator: &Translator<'t, '_>,
+    selector: &Selector,
+    added_peers: &[AddedPeer],
+) -> Vec<RunningPod<'t>> {
+    let mut missed = translator.missed_with(selector, added_peers);
+    missed.retain(|pod| !translator.sibling_admits(pod));
+    missed
 }
 
 /// Returns the approved candidate that does the least damage, and the earliest one if there is a tie.
@@ -193,7 +232,9 @@ fn best_replacement(translator: &Translator) -> (Option<(Damage, Selector)>, Opt
     (best, rejected)
 }
 
-fn untargeted(request: &ConsumerRequest, index: &PodIndex) -> Untargeted {
+/// Works out what the repair means for a selector that is not meant for any workload in the render.
+fn untargeted(translator: &Translator) -> Untargeted {
+    let Translator { request, index, .. } = *translator;
     let ConsumerRequest { rendered, scope, context, .. } = request;
     let running = request.running.first();
     let mut selected_before =
@@ -205,8 +246,10 @@ fn untargeted(request: &ConsumerRequest, index: &PodIndex) -> Untargeted {
     } else {
         Default::default()
     };
+    let matters =
+        |set: &PodSetId| request.may_target(&index[*set]) && !translator.is_meant_by_a_sibling(*set);
     let is_caused_by_the_repair = |set: &PodSetId| {
-        request.may_target(&index[*set])
+        matters(set)
             && !Matcher::within(rendered, &context.rendered, &open_keys)
                 .selects(&index[*set], Phase::Rendered)
     };
@@ -225,7 +268,7 @@ fn untargeted(request: &ConsumerRequest, index: &PodIndex) -> Untargeted {
         gained.extend(&had_before);
         selected_before.extend(had_before);
     }
-    selected_before.retain(|set| request.may_target(&index[*set]));
+    selected_before.retain(matters);
     Untargeted { selected_before, gained, may_gain }
 }
 

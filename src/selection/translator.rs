@@ -160,7 +160,8 @@ impl<'t, 'a> Translator<'t, 'a> {
                 && Matcher::new(&positive, self.open_keys).selects(set, Phase::Rendered)
                 && !self.meant.selects(set, Phase::Rendered)
         };
-        self.sets_to_examine(&self.meant).filter(|set| is_excluded(&self.index[*set])).collect()
+        let sets = self.sets_to_examine(&self.meant);
+        sets.filter(|set| is_excluded(&self.index[*set]) && !self.is_meant_by_a_sibling(*set)).collect()
     }
 
     /// Finds the targets that the running selector matches, and for which a stalled rollout cannot be ruled out.
@@ -241,6 +242,16 @@ impl<'t, 'a> Translator<'t, 'a> {
         self.excluded.iter().any(|set| may_need_it(&self.index[*set]))
     }
 
+    /// Whether the candidate may shut out pods that a stalled rollout has left. A selector that only excludes matches
+    /// such pods whatever their old labels are, so any exclusion that it does not have yet might hit them.
+    pub fn may_exclude_stalled_pods(&self, candidate: &Selector) -> bool {
+        let rendered = &self.request.rendered;
+        let adds_to = |running: &Selector| !rendered.and(running).is_within(candidate);
+        !rendered.requires_a_label()
+            && !self.index.shows_pods()
+            && self.request.running_selector().is_some_and(adds_to)
+    }
+
     /// The `NotIn` and `DoesNotExist` terms of the running selector.
     pub fn running_exclusions(&self) -> impl Iterator<Item = Term<'t>> + use<'t> {
         self.request
@@ -250,9 +261,12 @@ impl<'t, 'a> Translator<'t, 'a> {
             .filter(|term| !term.is_positive())
     }
 
-    /// The workloads whose new pods the candidate selects, although the rendered selector was not meant for them.
+    /// The workloads whose new pods the candidate selects, although the rendered selector was not meant for them,
+    /// and neither was another peer of its rule.
     pub fn gained(&self, candidate: &Selector) -> PodSets {
-        self.differing_from_rendered(candidate, true)
+        let mut gained = self.differing_from_rendered(candidate, true);
+        gained.retain(|set| !self.is_meant_by_a_sibling(*set));
+        gained
     }
 
     /// The workloads whose new pods the candidate misses, although the rendered selector was meant for them.
@@ -313,7 +327,7 @@ impl<'t, 'a> Translator<'t, 'a> {
                 || (matcher.identifies() && matcher.selects_pod(set, pod));
             selects && self.index.reaches(scope, pod.set)
         };
-        self.request.running.iter().chain(self.request.predecessors.iter()).any(may_select)
+        self.request.running.iter().chain(self.request.predecessors.all()).any(may_select)
     }
 
     /// The running pods that the candidate selects, although the rendered selector matches neither these pods nor
@@ -326,6 +340,7 @@ impl<'t, 'a> Translator<'t, 'a> {
             matcher.selects_pod(set, pod)
                 && !self.meant.selects_pod(set, pod)
                 && !self.meant.selects(set, Phase::Rendered)
+                && !self.is_meant_by_a_sibling(pod.set)
         });
         pods
     }

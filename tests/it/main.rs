@@ -22,6 +22,7 @@ mod limits;
 mod lock;
 mod packaging;
 mod patches;
+mod peers;
 mod pin;
 mod policies;
 mod promises;

@@ -108,3 +108,63 @@ fn a_refusal_names_what_stands_in_the_way_and_a_command_to_paste() {
         .says("Deployment other")
         .says("selector-guard migrate deployment/web --selector 'name=store'");
 }
+
+#[test]
+fn a_policy_keeps_old_and_new_pods_that_only_a_changing_label_tells_from_another_workloads() {
+    let other = deployment("other", "app=web,tier=batch", "");
+    let old = [
+        deployment("web", "app=web", "tier=front"),
+        other.clone(),
+        policy("web", matching("app=web,tier=front"), json!([])),
+    ];
+    let new =
+        [deployment("web", "name=web", "tier=edge"), other, policy("web", matching("name=web"), json!([]))];
+    let run = upgrade(&old, &new).exits(0);
+    let tiers = json!([{"key": "tier", "operator": "In", "values": ["edge", "front"]}]);
+    assert_eq!(
+        run.object("NetworkPolicy", "web")["spec"]["podSelector"],
+        matching("app=web").with("/matchExpressions", tiers)
+    );
+}
+
+#[test]
+fn a_cron_job_follows_the_same_workload_on_a_retry() {
+    let old = [
+        deployment("web", "app=web", ""),
+        deployment("db", "app=db,tier=data", ""),
+        cron_job("app=db,tier=data"),
+    ];
+    let new = [
+        deployment("web", "name=shop", ""),
+        deployment("db", "name=shop,part=db", ""),
+        cron_job("name=shop,part=db"),
+    ];
+    let run = upgrade(&old, &new).exits(0);
+    assert_eq!(cron_labels(&run), labels("name=shop,part=db,app=db,tier=data"));
+    assert_eq!(cron_labels(&upgrade(&objects(&run.stdout), &new).exits(0)), cron_labels(&run));
+}
+
+#[test]
+fn the_pods_that_a_cron_job_may_have_from_its_old_template_do_not_block_an_upgrade() {
+    let release = |database, job| {
+        [
+            deployment("db", database, ""),
+            cron_job(job),
+            policy("db", json!({}), json!([{"podSelector": matching(job)}])),
+        ]
+    };
+    upgrade(&release("app=db", "task=backup"), &release("app=pg", "app=pg,job=dump"))
+        .exits(0)
+        .says("warning[traffic-gap]");
+}
+
+#[test]
+fn a_spread_constraint_does_not_get_back_a_role_that_its_author_dropped() {
+    let spread = |own, selector: &str| {
+        let constraints = json!([{"topologyKey": "zone", "labelSelector": matching(selector)}]);
+        [deployment("db", own, "").with("/spec/template/spec/topologySpreadConstraints", constraints)]
+    };
+    let run = upgrade(&spread("app=db", "app=db,role=replica"), &spread("app=pg", "app=pg")).exits(0);
+    let pod_spec = &run.object("Deployment", "db")["spec"]["template"]["spec"];
+    assert_eq!(pod_spec["topologySpreadConstraints"][0]["labelSelector"], matching("app=db"));
+}

@@ -80,17 +80,12 @@ impl<'a> Injection<'a> {
         let Consumer { object, written, .. } = subject.consumer;
         let runs_with_none =
             subject.entry.and_then(|entry| entry.selectors.as_ref()).is_some_and(IndexMap::is_empty);
-        let names_a_workload = || {
-            written
-                .match_labels
-                .iter()
-                .any(|(key, value)| self.names.contains(&(key.as_str(), value.as_str())))
-        };
+
         object.kind.is("", "Service")
             && !object.is_ignored()
             && runs_with_none
             && written.terms().all(|term| self.has(term))
-            && (is_meant_to_have_none || !names_a_workload())
+            && (is_meant_to_have_none || !self.has_a_name(written))
     }
 
     /// Whether any label that `rendered` has and `meant` lacks is being injected for the first time in this release.
@@ -132,18 +127,29 @@ impl<'a> Injection<'a> {
                 && (meant.requires_a_label() || meant == before.selector);
             fits.then_some((meant, injected, !overwritten.is_empty()))
         };
+        // kustomize also puts an injected label in the object's own metadata.
+        let is_on_the_object = |injected: &Selector| {
+            object.common.is_within(injected) && injected.matches(&consumer.object.labels())
+        };
         let (before, (meant, injected, overwrites)) = match request.running.first() {
             Some(before) => (before, without_injected(before)?),
             // A policy rule that gains a port counts as a new rule, so its peers have no running version. An
             // identical peer in another running rule is then accepted as evidence, but only if the label is on every
             // selector of the object, as an injected label would be.
+            //
+            // Removing the label also opens the new ports to more pods, so the object's own labels must show the
+            // injection too. If it has none, the peer must at least not look as if it was changed along with a workload.
             None => {
                 let rest = rendered.retaining(|term| !self.has(term));
                 object.in_object.get(&(consumer.path.pattern(), rest))?.iter().find_map(|before| {
                     let (meant, injected, overwrites) = without_injected(before)?;
                     let is_the_same_peer =
                         meant == before.selector && !overwrites && object.common.is_within(&injected);
-                    is_the_same_peer.then_some((before, (meant, injected, overwrites)))
+                    let was_injected = is_the_same_peer
+                        && (is_on_the_object(&injected)
+                            || (consumer.object.labels().is_empty()
+                                && !self.follows_a_workload(request, &injected, index)));
+                    was_injected.then_some((before, (meant, injected, overwrites)))
                 })?
             }
         };
@@ -162,12 +168,10 @@ impl<'a> Injection<'a> {
         };
         let is_injection = if overwrites {
             // A chart that renames its pods also renames the selectors for them, and those selectors must be
-            // translated and not restored. An injection can be told from a rename because kustomize also puts the
-            // label in the object's own metadata.
-            let is_on_the_object =
-                object.common.is_within(&injected) && injected.matches(&consumer.object.labels());
-            pointed_outside()
-                && (!has_a_target || (is_on_the_object && (request.role.is_policy() || request.in_template)))
+            // translated and not restored. Only the object's metadata can tell an injection from such a rename.
+            is_on_the_object(&injected)
+                && pointed_outside()
+                && (!has_a_target || request.role.is_policy() || request.in_template)
         } else if request.role.is_policy() {
             // If the label makes the policy select some of the render's workloads and not others, the author wrote
             // it on purpose. Labels that are set at run time, such as `role=primary`, are in no template, so the
@@ -191,6 +195,19 @@ impl<'a> Injection<'a> {
                 && pointed_outside()
         };
         (is_injection && meant.keys().all(|key| request.can_use(key))).then_some(meant)
+    }
+    /// Whether a peer seems to have gained the labels `gained` in step with a workload that it is meant for. It does if
+    /// it has the workload's whole rendered selector, or if one of the labels is a new name for some workload's pods.
+    fn follows_a_workload(&self, request: &ConsumerRequest, gained: &Selector, index: &PodIndex) -> bool {
+        let targets = Targets::find(request, index).sets;
+        let mut selectors = targets.iter().filter_map(|set| index[*set].owners.last());
+        selectors.any(|selector| request.rendered.is_within(selector))
+            || (!targets.is_empty() && self.has_a_name(gained))
+    }
+
+    /// Whether one of the selector's labels may be a new name for a workload's pods.
+    fn has_a_name(&self, selector: &Selector) -> bool {
+        selector.match_labels.iter().any(|(key, value)| self.names.contains(&(key.as_str(), value.as_str())))
     }
 }
 

@@ -8,6 +8,7 @@
 mod half_applied;
 mod injection;
 pub mod outside;
+mod peers;
 mod refusals;
 pub mod unknown;
 mod warnings;
@@ -25,11 +26,11 @@ use super::validate::invalid;
 use super::workload::Workload;
 use super::{Edit, Plan, Strippable};
 use crate::baseline::{Baseline, Entry};
-use crate::model::{Consumer, Id, Object, Role, Selector, Unreadable};
+use crate::model::{Consumer, Id, Object, Selector, Unreadable};
 use crate::problem::{Problem, Risk, Rule};
 use crate::selection::{
     AddedPeer, AddedPeers, Change, ConsumerRequest, Context, HostServices, PodIndex, PodSetId, PodSets,
-    SelectorRule, Translation, Versions, prove, services_first, translate,
+    SelectorRule, Translation, services_first, translate,
 };
 use crate::yaml::{Node, Path};
 
@@ -166,19 +167,11 @@ impl ConsumerRepairer<'_, '_> {
                     index,
                 })
                 .collect();
-            let mut decisions: Vec<_> = subjects.iter().map(|subject| self.decide(subject)).collect();
-            // Each peer was proved against its own running version, but the rule as a whole may still lose a pod
-            // that one peer selects as running and another selects as rendered. In that case keep every peer as
-            // rendered and only add new peers beside them, which cannot lose a pod.
-            if rule.is_of_peers() && !self.peers_are_proved(&rule, &subjects, &decisions) {
-                for subject in &mut subjects {
-                    subject.request.only_candidate = Some(subject.request.rendered.clone());
-                }
-                decisions = subjects.iter().map(|subject| self.decide(subject)).collect();
-            }
-            if rule.is_of_peers() {
-                forget_gains_that_another_peer_has(&mut decisions);
-            }
+            let decisions = if rule.is_of_peers() {
+                self.decide_peers(&rule, &mut subjects)
+            } else {
+                subjects.iter().map(|subject| self.decide(subject)).collect()
+            };
             for (subject, mut decision) in subjects.iter().zip(decisions) {
                 if !added.add(subject.consumer, home, &decision.added_peers) {
                     decision.problems = vec![subject.namespace_unknown(&decision.added_peers)];
@@ -326,31 +319,6 @@ impl ConsumerRepairer<'_, '_> {
         translation
     }
 
-    /// Whether the peers of one policy rule, taken together as decided, pass the proof that no unrelated pod gains
-    /// or loses access.
-    fn peers_are_proved(
-        &self,
-        rule: &SelectorRule,
-        subjects: &[RenderedConsumer],
-        decisions: &[Decision],
-    ) -> bool {
-        let rendered: Vec<_> = subjects.iter().map(|subject| subject.request.as_rendered()).collect();
-        let mut output = Vec::new();
-        for (RenderedConsumer { request, .. }, decision) in subjects.iter().zip(decisions) {
-            output.push(request.as_rendered().with_selector(&decision.selector));
-            output.extend(decision.added_peers.iter().map(|peer| peer.selection(request)));
-        }
-        let versions = Versions {
-            running: rule.surely_running(),
-            rendered: &rendered,
-            output: &output,
-            within: &Selector::default(),
-            role: Role::Peer,
-            home: subjects[0].id.namespace.as_deref(),
-        };
-        output == rendered || prove(&versions, self.index.own_pods()).is_ok()
-    }
-
     /// Adds the decision's problems to the plan, and also its edit if the selector changes.
     fn record(&mut self, subject: &RenderedConsumer, decision: Decision) {
         let RenderedConsumer { consumer, request, position, id, .. } = subject;
@@ -446,22 +414,6 @@ impl ConsumerRepairer<'_, '_> {
             if held.last() != Some(consumer) {
                 held.push(consumer.clone());
             }
-        }
-    }
-}
-
-/// Drops the problems of a peer that starts to select extra pods, if another peer of the same rule is meant for
-/// those pods. Peers are alternatives, so the rule as a whole gains nothing.
-fn forget_gains_that_another_peer_has(decisions: &mut [Decision]) {
-    let translations = decisions.iter().filter_map(|decision| decision.translation.as_ref());
-    let translated = translations.filter(|translation| matches!(translation.change, Change::Translated(_)));
-    let meant: PodSets = translated.flat_map(|translation| &translation.targets.sets).copied().collect();
-    for decision in decisions {
-        if let Some(Change::NoTarget(untargeted)) = decision.translation.as_ref().map(|found| &found.change)
-            && !untargeted.gained.is_empty()
-            && untargeted.gained.is_subset(&meant)
-        {
-            decision.problems.clear();
         }
     }
 }

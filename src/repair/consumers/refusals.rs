@@ -129,10 +129,12 @@ impl RenderedConsumer<'_> {
             problem
                 .with_help("roll out the new pod labels first, and change this selector in a later release")
         };
-        Some(
-            self.with_nearest_miss(problem, rejected.as_ref())
-                .risking(self.risk_of_losing(&(dropped | not_excluded), Risk::certain(Harm::TrafficGap))),
-        )
+        // A CronJob has pods only while one of its Jobs runs. Unless the baseline shows such pods, there is no known
+        // damage to refuse the upgrade for.
+        let mut harmed = dropped | not_excluded;
+        harmed.retain(|set| self.index[*set].id.kind != "CronJob" || self.index[*set].pods.is_some());
+        let risk = self.risk_of_losing(&harmed, Risk::certain(Harm::TrafficGap));
+        Some(self.with_nearest_miss(problem, rejected.as_ref()).risking(risk))
     }
 
     /// Adds a `tried` note with the closest selector that was rejected and the reason, since the reader is likely to
@@ -234,6 +236,17 @@ impl RenderedConsumer<'_> {
         let is_repointed = (matches!(request.role, Role::Peer | Role::Grant)
             || selected_before.iter().all(asks_for_the_same_labels))
             && request.running_selector() != Some(&request.rendered);
+        // An unchanged policy may match only pods that are left over from an older template, as on a retry of a stalled
+        // rollout. That rollout takes them out of the policy, with or without this upgrade.
+        let loses_a_label_now = |set: &PodSetId| {
+            let (Some(old), Some(new)) = (&index[*set].running_template, index[*set].repaired) else {
+                return true;
+            };
+            request.rendered.terms().any(|term| term.holds_for(old) && !term.holds_for(new))
+        };
+        let is_under_way = request.role.is_policy()
+            && request.running_selector() == Some(&request.rendered)
+            && !selected_before.iter().any(loses_a_label_now);
         let problem = self
             .problem(Rule::ConsumerSelectsNothing, what)
             .with_help("change the selector to match the pods' new labels, or remove it");
@@ -248,7 +261,7 @@ impl RenderedConsumer<'_> {
             self.consumer.object.kind.is("", "Service") && selected_before.iter().any(has_pods_that_stay);
         let risk =
             self.risk_of_losing(selected_before, Risk { is_certain, ..Risk::likely(Harm::ServiceLosesPods) });
-        Some(problem.risking(risk.due_to_repair(risk.is_due_to_repair && !is_repointed)))
+        Some(problem.risking(risk.due_to_repair(risk.is_due_to_repair && !is_repointed && !is_under_way)))
     }
 
     /// Builds the error for a peer that reaches other namespaces and needs an extra peer for the pinned pods. The

@@ -1,6 +1,7 @@
 //! The promises, over generated histories of upgrades written in generated styles. The seed is fixed;
 //! `PROPTEST_RNG_SEED` and `PROPTEST_CASES` explore further.
 
+mod gaps;
 mod style;
 mod truth;
 mod upgrade;
@@ -30,8 +31,10 @@ struct Tally {
     refused: u32,
     /// Refusals after which `--accept '*'` gives an output that breaks no promise for any pod of the world.
     needless: u32,
-    /// Consumers in repaired upgrades, and those of them that are off with a warning that says so.
+    /// The Services, PodDisruptionBudgets, policies and spread constraints in the repaired upgrades.
     consumers: u32,
+    /// Those of them that miss running pods because no selector could keep them, or that may take in a pod which gets
+    /// `role` at run time. Each must have a warning that says so.
     warned: u32,
     added_peers: u32,
 }

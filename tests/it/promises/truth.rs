@@ -14,6 +14,12 @@ pub struct Pod {
     pub labels: Value,
 }
 
+impl Pod {
+    pub fn without_a_role(&self) -> Self {
+        Self { labels: self.labels.clone().with("/role", Value::Null), ..self.clone() }
+    }
+}
+
 pub fn name(object: &Value) -> String {
     object["metadata"]["name"].as_str().unwrap().to_owned()
 }

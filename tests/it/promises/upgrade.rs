@@ -1,6 +1,6 @@
 //! Holds one repaired upgrade to the promises about its Services, PodDisruptionBudgets and policies.
 
-use selector_guard::{Outcome, Severity};
+use selector_guard::Outcome;
 use serde_json::{Value, json};
 
 use super::truth::{
@@ -24,11 +24,11 @@ pub enum Breach {
 
 /// One consumer, at each stage.
 #[derive(Clone, Copy, Debug)]
-struct Versions<'c> {
-    before: Option<&'c Consumer>,
-    authored: &'c Consumer,
-    rendered: &'c Consumer,
-    result: &'c Consumer,
+pub struct Versions<'c> {
+    pub before: Option<&'c Consumer>,
+    pub authored: &'c Consumer,
+    pub rendered: &'c Consumer,
+    pub result: &'c Consumer,
 }
 
 pub struct Upgrade<'u> {
@@ -49,15 +49,6 @@ impl Upgrade<'_> {
         selector(self.applied).is_some_and(|running| Some(running) != selector(self.render))
     }
 
-    /// Whether a warning says that this consumer misses the running pods during the rollout.
-    fn announces_a_gap(&self, consumer: &str) -> bool {
-        self.outcome.findings.iter().any(|finding| {
-            finding.rule() == "traffic-gap"
-                && finding.severity() > Severity::Info
-                && finding.object().is_some_and(|object| object.name == consumer)
-        })
-    }
-
     /// The policies of which a warning says that they select nothing as rendered, but could take in a pinned
     /// workload's pods if those get a label such as `role=primary` at run time. Nothing tells whether they do.
     fn uncertain_policies(&self) -> Vec<&str> {
@@ -68,20 +59,46 @@ impl Upgrade<'_> {
         warnings.filter_map(|finding| Some(finding.object()?.name)).collect()
     }
 
-    /// What to save as two files, to run a failed case by hand.
+    /// The case, as the baseline and the render that repeat it by hand, and the output that it gave.
     pub fn inputs(&self) -> String {
         let running = [self.applied, &self.world.strangers()].concat();
-        format!("running: {}\nrendered: {}", Value::from(running), Value::from(self.render))
+        format!(
+            "with Pods: {}\nrunning: {}\nrendered: {}\noutput: {}",
+            self.world.shows_pods,
+            Value::from(running),
+            Value::from(self.render),
+            Value::from(self.output)
+        )
     }
 
     /// Promise 2, for one consumer.
-    fn broken_promise(&self, before: &Consumer, rendered: &Consumer, result: &Consumer) -> Option<Breach> {
+    pub fn broken_promise(
+        &self,
+        before: &Consumer,
+        rendered: &Consumer,
+        result: &Consumer,
+    ) -> Option<Breach> {
         let (running, meant, new) = (pods(self.applied), pods(self.render), pods(self.output));
         let has_target = meant.iter().any(|pod| rendered.selects(pod));
         for (position, (as_rendered, pod)) in meant.iter().zip(&new).enumerate() {
             let (is_meant, old) = (rendered.selects(as_rendered), running.get(position));
             let was_selected = old.is_some_and(|old| before.selects(old));
-            if result.selects(pod) != is_meant && (has_target || !was_selected) {
+            // An unchanged selector on `app=db,role=primary` that has never matched this workload may be meant for
+            // an operator's pods. Only the workload's own Pods could show that they get `role`. Such a pod was not selected
+            // before, so it loses nothing.
+            let changed = rendered.alternatives.iter().filter(|one| !before.alternatives.contains(one));
+            let changed = Consumer { alternatives: changed.cloned().collect(), ..Consumer::default() };
+            let may_be_for_other_pods = !was_selected
+                && !self.world.shows_pods
+                && !changed.selects(as_rendered)
+                && !rendered.selects(&as_rendered.without_a_role());
+            if is_meant && may_be_for_other_pods {
+                continue;
+            }
+            // A selector that is rendered for no workload may go on matching the pods that a pin leaves unchanged, unless it
+            // is a policy's.
+            let may_stay_selected = !has_target && was_selected && !rendered.is_policy;
+            if result.selects(pod) != is_meant && !may_stay_selected {
                 return Some(Breach::OtherPods(pod.clone()));
             }
             // An affinity term that moves from `version=1` to `version=2` with its pods leaves the old ones out on purpose.
@@ -116,7 +133,7 @@ impl Upgrade<'_> {
     }
 
     /// Promise 5, by trying every pod. No warning excuses a breach of it.
-    fn wronged_bystander(&self, versions: &Versions) -> Option<Pod> {
+    pub fn wronged_bystander(&self, versions: &Versions) -> Option<Pod> {
         let Versions { before, authored, rendered, result } = *versions;
         let was_admitted = |pod: &Pod| before.is_some_and(|before| before.selects(pod));
         let locked_out = |pod: &Pod| {
@@ -198,11 +215,10 @@ impl Upgrade<'_> {
                 Some(pod) => Some(Breach::Bystander(pod)),
                 None => self.broken_promise(&before.cloned().unwrap_or_default(), &rendered, result),
             };
-            // Only a PodDisruptionBudget or a spread constraint may miss the old pods, and only if that is announced.
-            let may_have_a_gap =
-                !rendered.is_policy && !rendered.is_service && self.announces_a_gap(&place.0);
             match breach {
-                Some(Breach::DropsRunning(_)) if may_have_a_gap => tally.warned += 1,
+                Some(Breach::DropsRunning(_)) if self.may_have_a_gap(&place.0, &versions) => {
+                    tally.warned += 1
+                }
                 Some(Breach::OtherPods(gained))
                     if result.selects(&gained)
                         && !gained.labels["role"].is_null()

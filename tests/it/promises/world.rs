@@ -16,7 +16,7 @@ pub const ROLES: [Option<&str>; 3] = [None, Some("primary"), Some("replica")];
 pub const KEYS: [&str; 4] = ["app", "tier", "example.com/team", "on"];
 pub const VALUES: [&str; 5] = ["a", "b", "c", "no", "1.0"];
 /// The label that `commonLabels` adds, with the value `yes`.
-const INJECTED: &str = "injected";
+pub const INJECTED: &str = "injected";
 /// The label by which policies admit other teams' pods, with the value `yes`.
 pub const CLIENT: &str = "client";
 
