@@ -1,7 +1,7 @@
 //! Checks one target in the working tree as an upgrade of the same target in the base commit. Whatever cannot be
 //! compared is reported as `not-compared`.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeSet, HashMap, HashSet};
 
 use super::flux::Placeholders;
 use super::pairs::{Pair, id_in_target};
@@ -268,7 +268,7 @@ impl Upgrade<'_> {
         let facts = |finding: &'_ Finding| {
             (finding.message.clone(), finding.current_value(), finding.proposed_value())
         };
-        let known: Vec<_> = self.before.entry_findings.iter().map(facts).collect();
+        let known: HashSet<_> = self.before.entry_findings.iter().map(facts).collect();
         let mut new =
             self.after.entry_findings.iter().filter(|finding| !known.contains(&facts(finding))).peekable();
         if new.peek().is_none() {

@@ -28,7 +28,6 @@ use super::scope::PathFilter;
 use super::target::{DeployTarget, Recipe, Rendering, is_of, name_of};
 use super::tree::{Tree, folder_of};
 use super::workspace::{Side, Workspace, in_parallel};
-use crate::render::{ChartLocation, ChartRelease};
 
 /// The API groups and kinds that deploy workloads in ways that selector-guard cannot render. A change to such an
 /// object is reported as `not-compared`.
@@ -207,11 +206,7 @@ fn targets_with_affected_releases(
             names.insert(file.to_string_lossy().into_owned());
         }
         for file in workspace.head.files.iter().filter(|file| file.ends_with("Chart.yaml")) {
-            let chart = Recipe::Release(ChartRelease::new(
-                ChartLocation::Folder(folder_of(file).to_owned()),
-                String::new(),
-                None,
-            ));
+            let chart = Recipe::Release(roots::chart_in(folder_of(file), None));
             if workspace.head.inputs_of(&chart).iter().any(|input| workspace.is_changed(input)) {
                 names.insert(folder_of(file).to_string_lossy().into_owned());
             }

@@ -46,6 +46,7 @@ impl Reporter<'_> {
     pub fn report(&self, compared: Vec<(&Pair, TargetComparison)>, response: &mut Response) {
         let changed_lines = ChangedLines::new(self.workspace);
         let mut rows = IndexMap::<_, ReportRow>::new();
+        let mut listed = IndexSet::new();
         for (pair, comparison) in compared {
             response.sources.push(CheckedSource { name: pair.name(), outcome: comparison.outcome });
             response.compared = Some(response.compared.unwrap_or(0) + comparison.compared);
@@ -54,11 +55,7 @@ impl Reporter<'_> {
             };
             for mut workload in comparison.workloads {
                 workload.selectors.iter_mut().flatten().for_each(restored);
-                if response
-                    .workloads
-                    .iter()
-                    .all(|known| (&known.id, &known.selectors) != (&workload.id, &workload.selectors))
-                {
+                if listed.insert((workload.id.clone(), workload.selectors.clone())) {
                     response.workloads.push(workload);
                 }
             }

@@ -9,6 +9,7 @@ use std::path::Path;
 use serde_json::Value;
 
 use crate::input::Stream;
+use crate::model::labels;
 use crate::yaml::Source;
 
 pub fn documents_in(file: &Path) -> Vec<Value> {
@@ -29,9 +30,5 @@ pub fn items(list: &Value) -> impl Iterator<Item = &Value> {
 /// Returns a string, number or boolean as text, such as `1.2` for a version that was written without quotes. Returns
 /// `None` for an empty string and for any other value.
 pub fn text_of(value: &Value) -> Option<String> {
-    match value {
-        Value::String(text) if !text.is_empty() => Some(text.clone()),
-        Value::Number(_) | Value::Bool(_) => Some(value.to_string()),
-        _ => None,
-    }
+    labels::text_of(value).filter(|text| !text.is_empty())
 }

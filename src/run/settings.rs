@@ -51,9 +51,7 @@ impl<'a> Settings<'a> {
                 Some(parent) if !options.is_legacy_plugin => parent,
                 _ => Path::new(""),
             };
-            for file in &mut config.spec.baseline {
-                *file = folder.join(&file).to_string_lossy().into();
-            }
+            resolve_baselines(&mut config, folder);
         }
         config.spec.accept.extend(options.accept.iter().cloned());
         Ok(Self {
@@ -71,9 +69,7 @@ impl<'a> Settings<'a> {
     /// SelectorGuard resource under `transformers:`.
     #[cfg(feature = "cluster")]
     pub fn of_entry(system: &'a dyn System, options: &'a Options, mut config: Config, folder: &Path) -> Self {
-        for file in &mut config.spec.baseline {
-            *file = folder.join(&file).to_string_lossy().into();
-        }
+        resolve_baselines(&mut config, folder);
         let (kinds, host, kustomization) = (config.kinds(), config.host(), folder.to_string_lossy().into());
         Self { system, options, config, kinds, host, is_function_entry: true, kustomization }
     }
@@ -182,5 +178,13 @@ impl<'a> Settings<'a> {
         snapshot.data_holders.extend(deleted);
         (guard.overrides, guard.namespace) = (vec![snapshot], Some(cluster.namespace.clone()));
         guard.plan_check(render)
+    }
+}
+
+/// Rewrites the paths in `spec.baseline`, which are relative to `folder`, so that they can be opened from the working
+/// directory.
+fn resolve_baselines(config: &mut Config, folder: &Path) {
+    for file in &mut config.spec.baseline {
+        *file = folder.join(&file).to_string_lossy().into();
     }
 }

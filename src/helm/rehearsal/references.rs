@@ -11,6 +11,7 @@ use crate::cluster::dry_run::{DryRunStep, Manifests};
 use crate::cluster::{CONCURRENCY, Cluster, Resource};
 use crate::model::Object;
 use crate::problem::{Harm, Problem, Risk, Rule};
+use crate::render::items;
 use crate::system::parallel;
 use crate::yaml::Path;
 
@@ -167,9 +168,6 @@ impl CreatorInRelease {
 /// Returns the Secrets, ConfigMaps and keys without which the template's pods cannot start. References that are
 /// marked `optional` are left out.
 fn required_by(template: &Value) -> Vec<Reference<'_>> {
-    fn items(list: &Value) -> impl Iterator<Item = &Value> {
-        list.as_array().into_iter().flatten()
-    }
     let spec = &template["spec"];
     let mut sources = Vec::new();
     for container in items(&spec["initContainers"]).chain(items(&spec["containers"])) {
