@@ -10,7 +10,7 @@ use serde_json::Value;
 use super::pod_set::RunningPod;
 use super::translator::Translator;
 use super::{ConsumerRequest, PeerList, PodSets, Selection};
-use crate::model::{Consumer, Object, Role, Scope, Selector};
+use crate::model::{Consumer, Labels, Object, Role, Scope, Selector};
 use crate::yaml::{Node, Path, Step};
 
 /// A peer to add to a policy rule. It admits the pods that match `selector` in one namespace.
@@ -49,13 +49,21 @@ impl<'t> Translator<'t, '_> {
         // So those workloads go first, and their peers often admit the other pods too.
         let (with_a_selector, without): (Vec<_>, Vec<_>) =
             self.targets.iter().copied().partition(|target| !self.index[*target].owners.is_empty());
+        let without_running = ConsumerRequest { running: Vec::new(), ..self.request.clone() };
         let mut peers = IndexSet::new();
         for targets in [with_a_selector, without] {
             let earlier = self.list_of(&peers);
             for target in targets {
+                let template = self.index[target].running_template.as_deref();
+                let running = self
+                    .running_near(target, template.unwrap_or(&Labels::new()))
+                    .into_iter()
+                    .cloned()
+                    .collect();
+                let whole = ConsumerRequest { running, ..without_running.clone() };
                 let scope = Scope::only(self.index[target].id.namespace.as_deref());
                 let (request, only_this) =
-                    (ConsumerRequest { scope, ..self.request.clone() }, PodSets::from([target]));
+                    (ConsumerRequest { scope, ..whole.clone() }, PodSets::from([target]));
                 let alone = Translator::new(&request, self.index, &only_this, self.open_keys);
                 let is_let_in = |labels| self.is_admitted_by(&earlier, target, labels);
                 let has_a_peer = self.index[target].repaired.is_some_and(is_let_in);
@@ -65,7 +73,7 @@ impl<'t> Translator<'t, '_> {
                 if has_new_pods && has_running_pods {
                     continue;
                 }
-                match alone.peer_for_the_target(self.request) {
+                match alone.peer_for_the_target(&whole) {
                     // A peer that admits nothing beyond the rendered peer would only be noise in the policy.
                     Some(peer) if peer.selector.is_within(rendered) => {}
                     Some(peer) => _ = peers.insert(peer),

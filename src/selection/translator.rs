@@ -6,9 +6,9 @@
 
 use super::pod_set::RunningPod;
 use super::proof::Breach;
-use super::{ConsumerRequest, Matcher, Phase, PodIndex, PodSet, PodSetId, PodSets, Selection};
+use super::{ConsumerRequest, Matcher, PeerList, Phase, PodIndex, PodSet, PodSetId, PodSets, Selection};
 use crate::model::SetAtRunTime;
-use crate::model::{Pods, Role, Selector, Term, labels};
+use crate::model::{Labels, Pods, Role, Selector, Term, labels};
 
 /// Tests candidates for one selector, such as a Service's, against the workloads that the repair changes.
 pub struct Translator<'t, 'a> {
@@ -27,6 +27,8 @@ pub struct Translator<'t, 'a> {
     pub excluded: PodSets,
     /// The targets that may still have older pods than the baseline shows, left over from a rollout that stalled.
     may_have_stalled: Vec<&'t PodSet<'a>>,
+    /// The running peers that this peer has taken over, which are all of `request.running` but the first.
+    taken_over: PeerList,
 }
 
 /// Why a candidate cannot replace the rendered selector.
@@ -66,6 +68,7 @@ impl<'t, 'a> Translator<'t, 'a> {
             pods_to_keep: Vec::new(),
             excluded: PodSets::new(),
             may_have_stalled: Vec::new(),
+            taken_over: request.running.iter().skip(1).cloned().collect(),
         };
         if request.keeps_running_pods {
             translator.pods_to_keep = translator.find_pods_to_keep();
@@ -308,9 +311,22 @@ impl<'t, 'a> Translator<'t, 'a> {
             .collect()
     }
 
+    /// The selector's own running version, and those of the peers it has taken over that may match pods of `set` with
+    /// these labels. A peer for a whole release may take over a thousand peers, each for one workload.
+    pub fn running_near(&self, set: PodSetId, labels: &Labels) -> Vec<&Selection> {
+        let mut running = Vec::from_iter(self.request.running.first());
+        if !self.taken_over.all().is_empty() {
+            let open_terms = self.request.rendered.retaining(|term| self.meant.is_open(term));
+            let example = open_terms.and(&self.request.other_terms).satisfied_by(labels, labels);
+            let near = self.taken_over.near(&example, self.index[set].id.namespace.as_deref());
+            running.extend(near.into_iter().map(|(_, peer)| peer));
+        }
+        running
+    }
+
     /// Whether the running selector matches this pod.
     pub fn is_selected_today(&self, pod: &RunningPod) -> bool {
-        self.request.running.iter().any(|Selection { selector, scope, .. }| {
+        self.running_near(pod.set, pod.labels).into_iter().any(|Selection { selector, scope, .. }| {
             Matcher::new(selector, self.open_keys).selects_pod(&self.index[pod.set], pod)
                 && self.index.reaches(scope, pod.set)
         })
@@ -327,7 +343,10 @@ impl<'t, 'a> Translator<'t, 'a> {
                 || (matcher.identifies() && matcher.selects_pod(set, pod));
             selects && self.index.reaches(scope, pod.set)
         };
-        self.request.running.iter().chain(self.request.predecessors.all()).any(may_select)
+        self.running_near(pod.set, pod.labels)
+            .into_iter()
+            .chain(self.request.predecessors.all())
+            .any(may_select)
     }
 
     /// The running pods that the candidate selects, although the rendered selector matches neither these pods nor
