@@ -47,13 +47,15 @@ impl Translator<'_, '_> {
         candidates.insert(self.with_values(true));
         candidates.insert(self.extended(&kept, &self.pinned_values()));
         if let Some(running) = running {
-            // The narrowest selector leaves out the most pods of other workloads. But it may also leave out pods that both
-            // the running and the rendered selector match, so try it with only those selectors' keys too.
-            let values = self.lasting_values();
-            candidates.insert(self.extended(&kept, &values));
-            candidates.insert(
-                self.extended(&kept, &values.filtered(|key| running.has_key(key) || rendered.has_key(key))),
-            );
+            // The narrowest selector leaves out the most pods of other workloads. But it may also leave out pods that
+            // both the running and the rendered selector match. So try it with only those two selectors' keys as well,
+            // and then with only the running selector's.
+            let narrowest = self.lasting_values();
+            let on_known_keys = narrowest.filtered(|key| running.has_key(key) || rendered.has_key(key));
+            let on_running_keys = narrowest.filtered(|key| running.has_key(key));
+            for values in [narrowest, on_known_keys, on_running_keys] {
+                candidates.insert(self.extended(&kept, &values));
+            }
         }
         if !self.excluded.is_empty() {
             let mut running_exclusions = Selector::default();

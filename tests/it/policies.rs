@@ -168,3 +168,14 @@ fn a_spread_constraint_does_not_get_back_a_role_that_its_author_dropped() {
     let pod_spec = &run.object("Deployment", "db")["spec"]["template"]["spec"];
     assert_eq!(pod_spec["topologySpreadConstraints"][0]["labelSelector"], matching("app=db"));
 }
+
+#[test]
+fn the_running_selectors_key_gets_the_new_value_if_nothing_narrower_keeps_every_pod() {
+    let old = [deployment("web", "tier=a", "team=old"), budget("web", matching("team=old"))];
+    let new = [deployment("web", "team=new", "app=shop,tier=b"), budget("web", matching("app=shop,tier=b"))];
+    let teams = json!([{"key": "team", "operator": "In", "values": ["new", "old"]}]);
+    assert_eq!(
+        upgrade(&old, &new).exits(0).selector("PodDisruptionBudget", "web"),
+        json!({"matchExpressions": teams})
+    );
+}
