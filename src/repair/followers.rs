@@ -96,10 +96,13 @@ fn leaders(workloads: &[Workload], render: &[Object], baseline: &Baseline) -> In
         let Some(selector) = &workload.rendered.selector else { continue };
         let home = workload.id.namespace.as_deref();
         let matched = selected(selector, &Scope::only(home));
-        // The leader's rendered selector may also match another running workload, whose pods lack the labels that the
-        // pin keeps. A template that this rival selects too could belong with either workload, unless the rival's
-        // selector is simply the broader of the two. Such a template follows the leader only if it runs with the
-        // leader's old labels, as it does on a retry of the upgrade that relabelled it.
+        // Say the pinned Deployment is rendered with `name=store`. Another Deployment may run on `name=store,part=worker`
+        // with no pin, so its pods never get the old labels. That second Deployment is a *rival*: a CronJob with
+        // `name=store,part=worker` could belong with either one. A workload with a broader selector than the leader's is no
+        // rival.
+        //
+        // A pod template that a rival selects follows the leader only if it already runs with the leader's old labels, as it
+        // does on a retry of the upgrade that relabelled it.
         let rivals: Vec<_> = matched
             .iter()
             .map(|other| &workloads[*other])

@@ -242,9 +242,11 @@ impl Translator<'_, '_> {
         shared.into()
     }
 
-    /// The narrowest selector for the targets' new pods and for their running pods that are selected today. If the
-    /// running pods have `app=web,tier=front` and the new pods `app=web,tier=edge`, it is
-    /// `app=web,tier in (edge,front)`. That tells them from another workload's pods which have `app=web` too.
+    /// A selector that lists, for each label key, every value that the old and the new pods have.
+    ///
+    /// Say a Deployment's running pods have `app=web,tier=front`, and its new pods get `app=web,tier=edge`. The result is
+    /// `app=web,tier in (edge,front)`. Unlike `app=web` alone, that leaves out another workload's `app=web,tier=batch`.
+    /// An old pod counts only if the running selector matches it, since no other old pod has anything to lose.
     fn lasting_values(&self) -> Selector {
         let new = self.target_sets().filter_map(|set| set.repaired);
         let old =

@@ -3,6 +3,7 @@
 //! One rule may have a peer for each of a thousand workloads. Asking every peer about every workload would take
 //! quadratic time, so the list can look up the few peers that might admit a given pod.
 
+use std::cell::OnceCell;
 use std::hash::{Hash, Hasher};
 use std::rc::Rc;
 
@@ -18,9 +19,25 @@ pub struct PeerList(Option<Rc<Indexed>>);
 
 struct Indexed {
     peers: Vec<Selection>,
+    /// Built at the first lookup, because most lists are only compared or read from start to end.
+    lookup: OnceCell<Lookup>,
+}
+
+struct Lookup {
     boxes: Boxes,
-    /// For each of `boxes`, the position in `peers` of the peer that it comes from.
+    /// For each of `boxes`, the position in the list of the peer that it comes from.
     positions: Vec<usize>,
+}
+
+impl Lookup {
+    fn of(peers: &[Selection]) -> Self {
+        let (mut boxes, mut positions) = (Vec::new(), Vec::new());
+        for (position, peer) in peers.iter().enumerate() {
+            boxes.extend(peer.boxes());
+            positions.resize(boxes.len(), position);
+        }
+        Self { boxes: Boxes::from_iter(boxes), positions }
+    }
 }
 
 impl PeerList {
@@ -33,7 +50,8 @@ impl PeerList {
     pub fn near(&self, labels: &Labels, namespace: Option<&str>) -> Vec<(usize, &Selection)> {
         let Some(indexed) = &self.0 else { return Vec::new() };
         let pod = ExamplePod::new(labels, namespace.unwrap_or(UNKNOWN_NAMESPACE));
-        let positions = indexed.boxes.near(&pod).map(|near| indexed.positions[near]);
+        let lookup = indexed.lookup.get_or_init(|| Lookup::of(&indexed.peers));
+        let positions = lookup.boxes.near(&pod).map(|near| lookup.positions[near]);
         positions.map(|position| (position, &indexed.peers[position])).collect()
     }
 }
@@ -44,12 +62,7 @@ impl FromIterator<Selection> for PeerList {
         if peers.is_empty() {
             return Self(None);
         }
-        let (mut boxes, mut positions) = (Vec::new(), Vec::new());
-        for (position, peer) in peers.iter().enumerate() {
-            boxes.extend(peer.boxes());
-            positions.resize(boxes.len(), position);
-        }
-        Self(Some(Rc::new(Indexed { peers, boxes: Boxes::from_iter(boxes), positions })))
+        Self(Some(Rc::new(Indexed { peers, lookup: OnceCell::new() })))
     }
 }
 

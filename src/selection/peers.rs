@@ -35,18 +35,16 @@ impl AddedPeer {
 impl<'t> Translator<'t, '_> {
     /// Works out which peers to add next to the rendered peer, or returns `None` if adding peers cannot help.
     ///
-    /// It cannot help if the selector is not a peer, if the peer only excludes, or if it admits a workload that it is not
-    /// meant for. Nor can it if no safe peer admits the new pods of some target.
+    /// It cannot help if the selector is not a peer, if the peer only has exclusions such as `app notin (db)`, or if no
+    /// safe peer admits the new pods of some target.
     pub fn added_peers(&self) -> Option<Vec<AddedPeer>> {
         let rendered = &self.request.rendered;
-        if self.request.role != Role::Peer
-            || !rendered.requires_a_label()
-            || !self.gained(rendered).is_empty()
-        {
+        if self.request.role != Role::Peer || !rendered.requires_a_label() {
             return None;
         }
-        // A hook or a CronJob has no selector of its own, and usually has the labels of a workload that has one.
-        // So those workloads go first, and their peers often admit the other pods too.
+        // Workloads with a `spec.selector`, such as Deployments, are handled first. A CronJob or a test Pod has no such
+        // field, but usually has a Deployment's labels. The peer that is added for that Deployment then admits its pods
+        // too, and it needs no peer of its own.
         let (with_a_selector, without): (Vec<_>, Vec<_>) =
             self.targets.iter().copied().partition(|target| !self.index[*target].owners.is_empty());
         let without_running = ConsumerRequest { running: Vec::new(), ..self.request.clone() };

@@ -8,7 +8,7 @@ use indexmap::IndexMap;
 use super::proof::Breach;
 use super::{PeerList, PodIndex, PodSet, Selection, Versions, prove};
 use crate::baseline::Baseline;
-use crate::model::{Consumer, Form, Id, Labels, Object, Role, Scope, Selector};
+use crate::model::{Consumer, Form, Id, Labels, Object, Role, Scope, Selector, Term};
 
 /// Everything about one selector that its translation depends on. Equal requests get the same translation.
 #[derive(Clone, PartialEq, Eq, Hash)]
@@ -110,6 +110,14 @@ impl ConsumerRequest {
     /// The selector's own version in the baseline, without any peers that an earlier repair added.
     pub fn running_selector(&self) -> Option<&Selector> {
         Some(&self.running.first()?.selector)
+    }
+
+    /// Completes a pod template's labels to those of a pod that this selector could match, for [`PeerList::near`].
+    ///
+    /// The template `app=db` has no `role`, so a lookup by its labels would not find a peer for `app=db,role=primary`.
+    /// This adds a label for each rendered term that `is_set_at_run_time` accepts, and for each term on a replica's name.
+    pub fn with_run_time_labels(&self, labels: &Labels, is_set_at_run_time: impl Fn(Term) -> bool) -> Labels {
+        self.rendered.retaining(is_set_at_run_time).and(&self.other_terms).satisfied_by(labels, labels)
     }
 
     /// Whether the selector can be meant for these pods. Only a policy is meant for pods such as a test hook's.

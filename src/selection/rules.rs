@@ -15,7 +15,7 @@ use std::cmp::Reverse;
 use indexmap::{IndexMap, IndexSet};
 
 use super::{ConsumerRequest, Matcher, PeerList, PodIndex, Selection, Targets};
-use crate::model::{Consumer, Role, RunningSelector};
+use crate::model::{Consumer, Role, RunningSelector, Term};
 
 /// A group of selectors that have the same place in an object. Examples are a policy's one `podSelector`, all the
 /// peers that are admitted on the same ports, and all the affinity terms for one topology key.
@@ -218,11 +218,11 @@ fn with_the_same_pods<'r>(
     index: &PodIndex,
 ) -> IndexMap<usize, &'r Selection> {
     let Targets { sets, open_keys, .. } = Targets::find(request, index);
-    let open_terms = request.rendered.filtered(|key| open_keys.iter().any(|open| open == key));
+    let is_open = |term: Term| open_keys.iter().any(|open| open == term.key);
     let mut found = IndexMap::new();
     for target in sets {
         let Some(template) = &index[target].running_template else { continue };
-        let labels = open_terms.and(&request.other_terms).satisfied_by(template, template);
+        let labels = request.with_run_time_labels(template, is_open);
         let near = running.near(&labels, index[target].id.namespace.as_deref());
         found.extend(near.into_iter().filter(|(_, Selection { selector, scope, .. })| {
             Matcher::new(selector, &open_keys).selects_template(&index[target], template)

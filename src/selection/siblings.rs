@@ -10,8 +10,8 @@ use super::{PeerList, PodSetId};
 use crate::model::{Labels, SetAtRunTime, Term};
 
 impl Translator<'_, '_> {
-    /// Whether another rendered peer of the same rule is meant for this workload. The rule then admits the workload
-    /// whatever this peer selects.
+    /// Whether another item of the same `from` or `to` list matches this workload in the render. If so, the author wants
+    /// the workload admitted, and it does no harm if the peer that is being repaired comes to match it as well.
     pub fn is_meant_by_a_sibling(&self, set: PodSetId) -> bool {
         let siblings = &self.request.siblings.rendered;
         self.index[set].rendered.is_some_and(|labels| self.is_admitted_by(siblings, set, labels))
@@ -51,8 +51,7 @@ impl Translator<'_, '_> {
             }
         };
         let this_peer = request.as_rendered();
-        let run_time_terms = request.rendered.filtered(can_move_between_pods);
-        let example = run_time_terms.and(&request.other_terms).satisfied_by(labels, labels);
+        let example = request.with_run_time_labels(labels, |term| can_move_between_pods(term.key));
         peers.near(&example, index[set].id.namespace.as_deref()).into_iter().any(|(_, peer)| {
             *peer != this_peer
                 && peer.selector.terms().all(is_met)

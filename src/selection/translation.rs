@@ -106,7 +106,7 @@ pub fn translate(request: &ConsumerRequest, index: &PodIndex) -> Translation {
         missed.retain(|pod| translator.is_selected_today(pod));
         Change::Unaffected { missed: missed.iter().map(|pod| pod.set).collect() }
     } else {
-        choose(&translator)
+        choose(&translator, &lost, &gained)
             .map_or_else(|rejected| Change::Impossible { lost, gained, rejected }, Change::Translated)
     };
     Translation { targets, change }
@@ -125,9 +125,11 @@ struct Damage {
 
 impl Damage {
     fn of(candidate: &Selector, translator: &Translator) -> Self {
-        // Changing an affinity or topology spread term restarts the pods. That is not worth it just to take in old pods
-        // which the term does not select today. The exception is a rendered term that is wider than the running one: a retry
-        // would switch to that term, so it is better to switch now, while the pods are being replaced anyway.
+        // Changing an affinity or topology spread term restarts the pods. That is not worth it just to match old pods
+        // which the term does not match today, so the running term is not blamed for missing them.
+        //
+        // The exception is a render that only widens the term, as from `app=web,tier=a` to `app=web`. A retry would switch
+        // to the rendered term, so it is better to switch now, while the pods are being replaced anyway.
         let request = translator.request;
         let avoids_a_restart = request.in_template
             && request.running_selector() == Some(candidate)
@@ -147,18 +149,23 @@ impl Damage {
 
 /// Chooses between replacing the selector and adding peers next to it. If neither works, the error has the
 /// candidate that came nearest, if there was one.
-fn choose(translator: &Translator) -> Result<Translated, Option<Rejected>> {
+///
+/// `lost` and `gained` are the workloads that the selector would miss, and wrongly match, if it stayed as rendered.
+fn choose(translator: &Translator, lost: &PodSets, gained: &PodSets) -> Result<Translated, Option<Rejected>> {
     let Translator { request, index, .. } = translator;
     let (best, rejected) = best_replacement(translator);
     let wants_peers = best.as_ref().is_none_or(|(damage, _)| *damage != Damage::default());
-    let peers = if wants_peers { translator.added_peers() } else { None };
+    // An added peer only admits more pods, so it cannot help if the rendered peer admits too many already.
+    let peers = if wants_peers && gained.is_empty() { translator.added_peers() } else { None };
     let (selector, added_peers) = match (peers, best) {
         (Some(peers), Some((_, selector))) if !are_peers_better(translator, &peers, &selector) => {
             (selector, Vec::new())
         }
         (Some(peers), _) => (request.rendered.clone(), peers),
         (None, Some((_, selector))) => (selector, Vec::new()),
-        (None, None) if is_covered_by_siblings(translator) => (request.rendered.clone(), Vec::new()),
+        (None, None) if gained.is_empty() && siblings_admit_all(translator, lost) => {
+            (request.rendered.clone(), Vec::new())
+        }
         (None, None) => return Err(rejected),
     };
     let missed = missed_by_the_rule(translator, &selector, &added_peers);
@@ -174,7 +181,7 @@ fn choose(translator: &Translator) -> Result<Translated, Option<Rejected>> {
         added_peers,
         missed: missed.iter().map(|pod| pod.set).collect(),
         rejected,
-        is_second_best: wants_peers || !translator.gained(&request.rendered).is_empty(),
+        is_second_best: wants_peers || !gained.is_empty(),
         has_pods_today,
     })
 }
@@ -188,13 +195,10 @@ fn are_peers_better(translator: &Translator, peers: &[AddedPeer], replacement: &
     with_peers.is_empty() || dropped(&with_peers) < dropped(&translator.missed_with(replacement, &[]))
 }
 
-/// Whether a peer can stay as rendered although it misses a target, because other peers of its rule admit that target.
-fn is_covered_by_siblings(translator: &Translator) -> bool {
-    let rendered = &translator.request.rendered;
-    let lost = translator.lost(rendered);
-    !lost.is_empty()
-        && lost.iter().all(|set| translator.sibling_admits_new_pods(*set))
-        && translator.gained(rendered).is_empty()
+/// Whether a peer misses the new pods of some workloads, `lost`, but other peers of its rule admit all of those. The
+/// peer can then stay as it is rendered.
+fn siblings_admit_all(translator: &Translator, lost: &PodSets) -> bool {
+    !lost.is_empty() && lost.iter().all(|set| translator.sibling_admits_new_pods(*set))
 }
 
 /// The targets' running pods that `selector` misses, unless it is a peer and some other peer of its rule admits them.

@@ -245,8 +245,10 @@ impl<'t, 'a> Translator<'t, 'a> {
         self.excluded.iter().any(|set| may_need_it(&self.index[*set]))
     }
 
-    /// Whether the candidate may shut out pods that a stalled rollout has left. A selector that only excludes matches
-    /// such pods whatever their old labels are, so any exclusion that it does not have yet might hit them.
+    /// Whether the candidate adds an exclusion that may shut out pods which a stalled rollout has left.
+    ///
+    /// Say a PodDisruptionBudget on `app notin (db)` would become `app notin (db,web)`. If the baseline shows no Pods,
+    /// some old pod that it covers today may still have `app=web`, although no pod template does any more.
     pub fn may_exclude_stalled_pods(&self, candidate: &Selector) -> bool {
         let rendered = &self.request.rendered;
         let adds_to = |running: &Selector| !rendered.and(running).is_within(candidate);
@@ -316,8 +318,7 @@ impl<'t, 'a> Translator<'t, 'a> {
     pub fn running_near(&self, set: PodSetId, labels: &Labels) -> Vec<&Selection> {
         let mut running = Vec::from_iter(self.request.running.first());
         if !self.taken_over.all().is_empty() {
-            let open_terms = self.request.rendered.retaining(|term| self.meant.is_open(term));
-            let example = open_terms.and(&self.request.other_terms).satisfied_by(labels, labels);
+            let example = self.request.with_run_time_labels(labels, |term| self.meant.is_open(term));
             let near = self.taken_over.near(&example, self.index[set].id.namespace.as_deref());
             running.extend(near.into_iter().map(|(_, peer)| peer));
         }

@@ -80,13 +80,7 @@ fn a_peer_may_match_a_pinned_workload_that_another_peer_is_meant_for() {
 #[test]
 fn a_cron_job_needs_no_peer_of_its_own_when_its_rule_gains_a_port() {
     let release = |labels: &str, ports| {
-        let cron_job = object(
-            "batch/v1",
-            "CronJob",
-            "backup",
-            json!({"jobTemplate": {"spec": {"template": template(labels)}}}),
-        );
-        [deployment("db", labels, ""), cron_job, admitting(&[&format!("*/{labels}")], ports)]
+        [deployment("db", labels, ""), cron_job(labels), admitting(&[&format!("*/{labels}")], ports)]
     };
     let run = upgrade_in_shop(&release("app=db", &[5432]), &release("name=pg", &[5432, 9187])).exits(0);
     assert_eq!(peers(&run), ["*/name=pg", "app=db"]);

@@ -4,15 +4,6 @@ use serde_json::{Value, json};
 
 use crate::support::*;
 
-fn cron_job(pod_labels: &str) -> Value {
-    object(
-        "batch/v1",
-        "CronJob",
-        "backup",
-        json!({"jobTemplate": {"spec": {"template": template(pod_labels)}}}),
-    )
-}
-
 fn cron_labels(run: &Run) -> Value {
     run.object("CronJob", "backup")["spec"]["jobTemplate"]["spec"]["template"]["metadata"]["labels"].clone()
 }

@@ -167,8 +167,9 @@ impl<'a> Injection<'a> {
                 && with_open_keys(&before.selector, &before.scope, Phase::Repaired, index).0.is_empty()
         };
         let is_injection = if overwrites {
-            // A chart that renames its pods also renames the selectors for them, and those selectors must be
-            // translated and not restored. Only the object's metadata can tell an injection from such a rename.
+            // A selector that goes from `app=cache` to `app=shop` may have been overwritten by `commonLabels`, and then gets
+            // its old value back. Or a chart may have renamed it on purpose, and then it must not. `commonLabels` always writes
+            // `app=shop` into the object's own `metadata.labels` too, so the value is restored only if that label is there.
             is_on_the_object(&injected)
                 && pointed_outside()
                 && (!has_a_target || request.role.is_policy() || request.in_template)
@@ -196,8 +197,11 @@ impl<'a> Injection<'a> {
         };
         (is_injection && meant.keys().all(|key| request.can_use(key))).then_some(meant)
     }
-    /// Whether a peer seems to have gained the labels `gained` in step with a workload that it is meant for. It does if
-    /// it has the workload's whole rendered selector, or if one of the labels is a new name for some workload's pods.
+
+    /// Whether a peer seems to have got the labels `gained` because a chart changed one of the workloads that it selects.
+    ///
+    /// One sign is that the peer repeats that workload's whole rendered selector. The other is that a gained label is
+    /// part of a rename, as `name=web` is when a workload's `app=web` becomes `name=web`.
     fn follows_a_workload(&self, request: &ConsumerRequest, gained: &Selector, index: &PodIndex) -> bool {
         let targets = Targets::find(request, index).sets;
         let mut selectors = targets.iter().filter_map(|set| index[*set].owners.last());

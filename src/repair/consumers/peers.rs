@@ -30,8 +30,10 @@ impl ConsumerRepairer<'_, '_> {
 
         let are_alternatives = rule.has_alternative_peers();
 
-        // Each pass adds something to the requests, and nothing is ever taken out again, so the loop ends. The first step
-        // lets a peer rely on the others, so it needs them to be true alternatives. The other two only add duties.
+        // Each pass adds something to the requests, and nothing is ever taken out again, so the loop ends.
+        //
+        // `show_siblings` lets a peer rely on the others, which is safe only if they are true alternatives. The other two
+        // steps make a peer answer for more pods, or edit it less, which is safe for any rule.
         loop {
             let mut changed = Vec::new();
             if are_alternatives {
@@ -92,8 +94,9 @@ impl ConsumerRepairer<'_, '_> {
 
     /// Whether the rule as a whole passes the proof that no unrelated pod gains or loses access.
     ///
-    /// Each peer has passed that proof against its own running version. But a pod that running peer A and rendered peer
-    /// B both admit must stay admitted too, and neither peer's own proof looks at that pod.
+    /// Each peer has passed that proof by itself, which is not enough. Say the running rule admits a stranger's pod through
+    /// `tier=front`, and the rendered rule admits the same pod through `app=shop`. The repair must not lock that pod out.
+    /// But no one peer matches it both as running and as rendered, so no one peer's proof would notice.
     fn is_proved(
         &self,
         rule: &SelectorRule,
@@ -136,8 +139,10 @@ fn could_do_better(decision: &Decision) -> bool {
         || matches!(change, Some(Change::Translated(translated)) if translated.is_second_best)
 }
 
-/// Forbids editing any peer of the rule. A repair can then only add peers, which cannot lose a pod. Returns the
-/// positions of the peers that could still be edited.
+/// The fallback for a rule that failed its proof: every peer must stay exactly as it is rendered.
+///
+/// The repair may still add a peer, such as `app=web` beside the rendered `app=shop`. That takes access away from
+/// nobody. Returns the positions of the peers that were not under this restriction yet.
 fn keep_as_rendered(peers: &mut [RenderedConsumer]) -> Vec<usize> {
     positions_changed_by(peers, |_, peer| {
         let request = &mut peer.request;

@@ -226,9 +226,11 @@ impl RenderedConsumer<'_> {
             index.names(selected_before)
         );
         // The loss is not blamed on the repair if the author changed the selector on purpose. That is assumed when a
-        // policy's peer is pointed at other pods. It is also assumed when a selector changes although the workloads
-        // are rendered with the same labels as when they were last pinned. For example, if a Service goes from
-        // `app=web` to `app=shop` while its Deployment's labels stay as they were, no label rename explains that.
+        // policy's peer is pointed at other pods.
+        //
+        // It is also assumed when the selector changes in a release that does not change the workloads' labels. Say a
+        // Deployment was pinned last month, and is rendered with the same labels today. If its Service now gets a selector
+        // that matches nothing, the author made that edit, and the pin did not cause it.
         let asks_for_the_same_labels = |set: &PodSetId| {
             let asked = self.baseline.entries.get(index[*set].id).and_then(|entry| entry.asked.as_ref());
             asked.zip(index[*set].rendered).is_some_and(|(asked, labels)| asked.matches(labels))

@@ -13,7 +13,8 @@ use super::upgrade::{Upgrade, Versions};
 use super::world::{INJECTED, KEYS};
 
 impl Upgrade<'_> {
-    /// Whether the selector in the object named `consumer` may miss running pods.
+    /// Whether it is acceptable that a repaired selector misses running pods until the rollout has replaced them.
+    /// `consumer` is the name of the object that has the selector, such as a PodDisruptionBudget.
     pub fn may_have_a_gap(&self, consumer: &str, versions: &Versions) -> bool {
         let is_announced = self.outcome.findings.iter().any(|finding| {
             finding.rule() == "traffic-gap"
@@ -63,8 +64,10 @@ fn lasting_pods(objects: &[Value]) -> Vec<Pod> {
     pods(objects).into_iter().chain(cron_job).collect()
 }
 
-/// Selectors that match all the `wanted` pods. Each has the rendered exclusions and, for some choice of keys, an `In`
-/// term with every value that those pods have.
+/// The selectors to try. Each of them matches all the `wanted` pods.
+///
+/// For pods with `app=a,tier=x` and `app=b,tier=x`, the possible terms are `app in (a,b)` and `tier in (x)`. There is one
+/// selector for each combination of those terms, and each also keeps the `NotIn` terms of `rendered`.
 fn selectors_for(wanted: &[Pod], rendered: &Value) -> Vec<Value> {
     let expressions = rendered["matchExpressions"].as_array().into_iter().flatten();
     let exclusions: Vec<_> = expressions.filter(|term| term["operator"] == "NotIn").cloned().collect();

@@ -80,14 +80,14 @@ impl Upgrade<'_> {
     ) -> Option<Breach> {
         let (running, meant, new) = (pods(self.applied), pods(self.render), pods(self.output));
         let has_target = meant.iter().any(|pod| rendered.selects(pod));
+        let changed = rendered.alternatives.iter().filter(|one| !before.alternatives.contains(one));
+        let changed = Consumer { alternatives: changed.cloned().collect(), ..Consumer::default() };
         for (position, (as_rendered, pod)) in meant.iter().zip(&new).enumerate() {
             let (is_meant, old) = (rendered.selects(as_rendered), running.get(position));
             let was_selected = old.is_some_and(|old| before.selects(old));
             // An unchanged selector on `app=db,role=primary` that has never matched this workload may be meant for
             // an operator's pods. Only the workload's own Pods could show that they get `role`. Such a pod was not selected
             // before, so it loses nothing.
-            let changed = rendered.alternatives.iter().filter(|one| !before.alternatives.contains(one));
-            let changed = Consumer { alternatives: changed.cloned().collect(), ..Consumer::default() };
             let may_be_for_other_pods = !was_selected
                 && !self.world.shows_pods
                 && !changed.selects(as_rendered)

@@ -45,6 +45,15 @@ pub fn job(name: &str, pod_labels: &str) -> Value {
         .with("/spec/template/spec/restartPolicy", "Never")
 }
 
+pub fn cron_job(pod_labels: &str) -> Value {
+    object(
+        "batch/v1",
+        "CronJob",
+        "backup",
+        json!({"jobTemplate": {"spec": {"template": template(pod_labels)}}}),
+    )
+}
+
 pub fn service(name: &str, selector: &str) -> Value {
     object("v1", "Service", name, json!({"selector": labels(selector), "ports": [{"port": 80}]}))
 }
